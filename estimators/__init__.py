@@ -1,0 +1,6 @@
+"""Statistics on plain arrays: precision, bias fits, effect estimates and mixtures."""
+
+import lazy_loader
+
+# The public names are listed in __init__.pyi and load on first use, to keep start-up short.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,10 @@
+from .analysis.biases import bias as bias
+from .analysis.comparison import compare as compare
+from .analysis.effects import effect as effect
+from .analysis.estimation import estimate as estimate
+from .analysis.frontiers import frontier as frontier
+from .analysis.nonresponses import nonresponse as nonresponse
+from .analysis.planning import plan as plan
+from .analysis.sensitivities import sensitivity as sensitivity
+from .analysis.simulation import simulate as simulate
+from .analysis.surveys import survey as survey

@@ -1,0 +1,1 @@
+"""Results as plain blocks, and blocks as terminal text, files and pages."""

@@ -1,0 +1,85 @@
+"""The blocks that every report is made of. All text in them is plain, never markup."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True)
+class Text:
+    """A paragraph. The `lead` is the answer in a sentence; `code` is shown verbatim."""
+
+    text: str
+    tone: Literal["plain", "lead", "warning", "note", "code"] = "plain"
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Labelled values, one to a line."""
+
+    title: str
+    items: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A numeric column is set flush right, and its cells are never wrapped or cut."""
+
+    title: str
+    numeric: bool = True
+
+
+@dataclass(frozen=True)
+class Table:
+    """Formatted cells. The first column names the row."""
+
+    title: str
+    columns: Sequence[Column]
+    rows: Sequence[Sequence[str]]
+    total: Sequence[str] | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Span:
+    """A bar from `start` to `end`, or with `mark` an interval around an estimate."""
+
+    label: str
+    start: float
+    end: float
+    value: str
+    mark: float | None = None
+    strong: bool = False
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Spans on one axis, drawn in characters: bars, a schedule or a forest plot."""
+
+    title: str
+    spans: Sequence[Span]
+    reference: float | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A picture for `--plot` and for pages. The terminal leaves it out."""
+
+    title: str
+    draw: Callable[["Axes"], object]
+
+
+Block = Text | Facts | Table | Chart | Figure
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a command shows. Pages also list the `assumptions`, at the end."""
+
+    title: str
+    blocks: Sequence[Block]
+    assumptions: Sequence[Block] = ()

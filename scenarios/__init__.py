@@ -1,0 +1,6 @@
+"""What a user describes: validated scenarios, and the readers of their files."""
+
+import lazy_loader
+
+# The public names are listed in __init__.pyi and load on first use, to keep start-up short.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

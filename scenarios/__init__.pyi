@@ -1,0 +1,9 @@
+from .examples import example as example
+from .loader import load as load
+from .model import Family as Family
+from .model import Limit as Limit
+from .model import Result as Result
+from .model import Scenario as Scenario
+from .model import Setup as Setup
+from .model import Study as Study
+from .model import Variant as Variant
