@@ -1,0 +1,68 @@
+"""Options and types that several commands share."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import click
+
+from planner.report.files import PAGES, PICTURES, check_output
+
+LARGEST_NUMBER = 1e100
+
+
+class Number(click.FloatRange):
+    """A finite number, optionally in a range: `Number(0, 1, min_open=True)`."""
+
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            parsed = float(value)
+        except ValueError:
+            self.fail(
+                f"{value!r} is not a number. Write it like 1500000, 1.5e6 or 0.05.", param, ctx
+            )
+        if not math.isfinite(parsed) or abs(parsed) > LARGEST_NUMBER:
+            self.fail(f"{value!r} is not a finite number below {LARGEST_NUMBER:g}.", param, ctx)
+        return super().convert(parsed, param, ctx)
+
+    def _describe_range(self) -> str:
+        return "" if self.min is None and self.max is None else super()._describe_range()
+
+
+class OutputFile(click.ParamType):
+    """A file to write, checked before the work starts: `OutputFile(".csv")`."""
+
+    name = "file"
+
+    def __init__(self, *suffixes: str) -> None:
+        self.suffixes = suffixes
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        path = Path(value)
+        if self.suffixes and path.suffix.lower() not in self.suffixes:
+            self.fail(f"{str(value)!r} must end in {' or '.join(self.suffixes)}.", param, ctx)
+        check_output(path)
+        return path
+
+
+NUMBER = Number()
+POSITIVE = Number(min=0, min_open=True)
+NOT_NEGATIVE = Number(min=0)
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON object instead of tables."
+)
+plot_option = click.option(
+    "--plot", type=OutputFile(*PICTURES), help="Save the plots in one .png, .svg or .pdf file."
+)
+report_option = click.option(
+    "--report", "page", type=OutputFile(*PAGES), help="Save a page to hand on: .html or .md."
+)
+jobs_option = click.option(
+    "--jobs", type=click.IntRange(min=1), metavar="N", help="Work in N local processes."
+)
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Work on the Dask cluster at this address."
+)

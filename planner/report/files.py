@@ -1,0 +1,93 @@
+"""Output for other programs: whole files, spreadsheet-safe CSV and strict JSON."""
+
+import csv
+import io
+import json
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from estimators.errors import InputError
+
+FilePath = str | os.PathLike[str]
+
+PAGES = (".html", ".htm", ".md")
+PICTURES = (".png", ".svg", ".pdf")
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMERAL = re.compile(r"[+-]?[\d,]*\.?\d+([eE][+-]?\d+)?%?")
+
+
+def check_output(path: FilePath, *, inputs: Iterable[FilePath | None] = ()) -> None:
+    """Refuse a path that cannot be written, or that is one of the `inputs` under any name."""
+    target = os.path.realpath(path)
+    folder, exists = os.path.dirname(target), os.path.exists(target)
+    if exists and not os.path.isfile(target):
+        fault = "it is a folder or a device. Name a file"
+    elif not os.path.isdir(folder):
+        fault = f"there is no folder '{Path(path).parent}'. Create it first"
+    elif not os.access(folder, os.W_OK) or (exists and not os.access(target, os.W_OK)):
+        fault = "permission denied. Choose another place"
+    elif exists and any(p and os.path.exists(p) and os.path.samefile(p, target) for p in inputs):
+        fault = "it is one of the inputs. Choose another name"
+    else:
+        return
+    raise InputError(f"Cannot write {os.fspath(path)}: {fault}.")
+
+
+def write_whole(
+    path: FilePath, content: str | bytes, *, inputs: Iterable[FilePath | None] = ()
+) -> None:
+    """Write all of `content`, or leave whatever is at `path` as it was."""
+    check_output(path, inputs=inputs)
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".studyfolio-{os.urandom(6).hex()}.part")
+    try:
+        draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {os.fspath(path)}: {error.strerror}.") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def csv_text(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
+    """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe.
+
+    Numbers keep every digit. None, NaN and infinities are empty cells.
+    """
+    buffer = io.StringIO()
+    writer = csv.writer(buffer)
+    writer.writerow(map(_csv_cell, header))
+    writer.writerows(map(_csv_cell, row) for row in rows)
+    return buffer.getvalue()
+
+
+def json_text(payload: Mapping[str, Any]) -> str:
+    """Strict JSON in ASCII, with null for what is infinite or undefined."""
+    return json.dumps(_builtin(payload), allow_nan=False)
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, str):
+        return f"'{value}" if _FORMULA.match(value) and not _NUMERAL.fullmatch(value) else value
+    return _builtin(value)
+
+
+def _builtin(value: Any) -> Any:
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): _builtin(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_builtin(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return _builtin(value.tolist() if hasattr(value, "tolist") else float(value))
