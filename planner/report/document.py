@@ -1,6 +1,6 @@
 """The blocks that every report is made of. All text in them is plain, never markup."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -34,13 +34,24 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
-    """Formatted cells. The first column names the row."""
+    """Formatted cells. The first column names the row.
+
+    `marked` holds the (row, column) of cells that get an asterisk, which the note explains.
+    """
 
     title: str
     columns: Sequence[Column]
     rows: Sequence[Sequence[str]]
     total: Sequence[str] | None = None
     note: str = ""
+    marked: Collection[tuple[int, int]] = ()
+
+    def body(self) -> list[list[str]]:
+        """The rows and then the total, with their asterisks."""
+        rows = [list(row) for row in (*self.rows, *([self.total] if self.total else []))]
+        for i, j in self.marked:
+            rows[i][j] = f"* {rows[i][j]}"
+        return rows
 
 
 @dataclass(frozen=True)
@@ -57,20 +68,28 @@ class Span:
 
 @dataclass(frozen=True)
 class Chart:
-    """Spans on one axis, drawn in characters: bars, a schedule or a forest plot."""
+    """Spans on one axis, drawn in characters: bars, a schedule or a forest plot.
+
+    Clear `on_pages` where a figure shows the same thing better.
+    """
 
     title: str
     spans: Sequence[Span]
     reference: float | None = None
     note: str = ""
+    on_pages: bool = True
 
 
 @dataclass(frozen=True)
 class Figure:
-    """A picture for `--plot` and for pages. The terminal leaves it out."""
+    """A picture for `--plot` and for pages. The terminal leaves it out.
+
+    `height` is in inches, at a width of 8.
+    """
 
     title: str
     draw: Callable[["Axes"], object]
+    height: float = 3.8
 
 
 Block = Text | Facts | Table | Chart | Figure

@@ -13,10 +13,10 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 from rich.text import Text as RichText
 
-from planner.report import bars, text
+from planner.report import bars, columns, text
 from planner.report.document import Block, Chart, Facts, Figure, Report, Table, Text
 
-GAP = "  "
+GAP = " " * columns.GAP
 WIDEST_PROSE = 100
 NARROWEST_TEXT = 16
 NARROWEST_BAR, WIDEST_BAR = 16, 50
@@ -113,8 +113,7 @@ class _Layout:
     def table(self, table: Table) -> Iterator[Line]:
         titles = [self.plain(column.title) for column in table.columns]
         numeric = [column.numeric for column in table.columns]
-        body = [*table.rows, table.total] if table.total else table.rows
-        rows = [[self.plain(cell) for cell in row] for row in body]
+        rows = [[self.plain(cell) for cell in row] for row in table.body()]
         least, most = [], []
         for i, title in enumerate(titles):
             cells = {row[i] for row in rows}
@@ -126,11 +125,11 @@ class _Layout:
             least.append(max(1, words, widest if numeric[i] else min(widest, NARROWEST_TEXT)))
             most.append((max(least[i], widest), max(least[i], widest, cell_len(title))))
 
-        for part, chosen in enumerate(_parts(least, self.width)):
+        for part, chosen in enumerate(columns.split(least, self.width)):
             widths = [least[i] for i in chosen]
             # Spare room goes to keeping cells on one line first, and only then titles.
             for wanted in zip(*(most[i] for i in chosen), strict=True):
-                widths = _grow(widths, wanted, self.width)
+                widths = columns.grow(widths, wanted, self.width)
             right = [numeric[i] for i in chosen]
             rule = self.plain(GAP.join("─" * width for width in widths)), _DIM
             if part:
@@ -169,27 +168,3 @@ def _widest(cells: Sequence[str] | set[str]) -> int:
 def _pad(cell: str, width: int, right: bool) -> str:
     space = " " * (width - cell_len(cell))
     return space + cell if right else cell + space
-
-
-def _spare(widths: Sequence[int], room: int) -> int:
-    return room - sum(widths) - len(GAP) * (len(widths) - 1)
-
-
-def _parts(least: Sequence[int], room: int) -> list[list[int]]:
-    """Split the columns into tables that fit, each led by the first column."""
-    parts = [[0]]
-    for i in range(1, len(least)):
-        if len(parts[-1]) > 1 and _spare([least[j] for j in (*parts[-1], i)], room) < 0:
-            parts.append([0])
-        parts[-1].append(i)
-    return parts
-
-
-def _grow(widths: Sequence[int], wanted: Sequence[int], room: int) -> list[int]:
-    """Share the spare room evenly among the columns that want more."""
-    grown = list(widths)
-    modest_first = sorted(range(len(grown)), key=lambda i: wanted[i] - grown[i])
-    for served, i in enumerate(modest_first):
-        share = _spare(grown, room) // (len(grown) - served)
-        grown[i] += max(0, min(wanted[i] - grown[i], share))
-    return grown

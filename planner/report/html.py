@@ -1,0 +1,75 @@
+"""A report as one HTML page that needs no other file, no script and no network."""
+
+from base64 import b64encode
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+
+from planner.report import bars, columns, text
+from planner.report.document import Block, Chart, Figure, Report, Table
+
+# Characters across a printed page. A wider table is split, since paper cannot scroll.
+PAGE_WIDTH = 105
+
+
+def html(report: Report) -> str:
+    """The answer first, then tables, plots and assumptions. Users' text is escaped."""
+    return _template().render(
+        title=report.title,
+        blocks=_arranged(report.blocks),
+        assumptions=_arranged(report.assumptions),
+    )
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        loader=PackageLoader("planner.report", "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: "\n".join(text.lines(value)) if type(value) is str else value,
+    )
+    environment.filters |= {"parts": _parts, "spans": _spans, "image": _image}
+    return environment.get_template("page.html")
+
+
+def _arranged(blocks: Iterable[Block]) -> list[tuple[str, Block]]:
+    shown = [block for block in blocks if not isinstance(block, Chart) or block.on_pages]
+    shown.sort(key=lambda block: isinstance(block, Figure))
+    return [(type(block).__name__, block) for block in shown]
+
+
+def _parts(table: Table) -> list[list[int]]:
+    rows, widths = table.body(), []
+    for i, column in enumerate(table.columns):
+        widest = max((len(row[i]) for row in rows), default=0)
+        word = min(max(map(len, column.title.split()), default=0), 24)
+        widths.append(1 + max(word, widest if column.numeric else min(widest, 24)))
+    return columns.split(widths, PAGE_WIDTH)
+
+
+def _spans(chart: Chart) -> list[dict[str, Any]]:
+    place = bars.axis(chart)
+
+    def percent(x: float | None) -> float | None:
+        return None if x is None else round(100 * place(x), 2)
+
+    return [
+        {
+            "span": span,
+            "ends": sorted(map(place, (span.start, span.end))) if bars.is_drawn(span) else None,
+            "mark": percent(span.mark),
+            "reference": percent(chart.reference),
+        }
+        for span in chart.spans
+    ]
+
+
+def _image(figure: Figure) -> str:
+    from planner.report.plots import render
+
+    return "data:image/svg+xml;base64," + b64encode(render([figure], "svg", titled=False)).decode()
