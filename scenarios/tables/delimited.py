@@ -1,0 +1,119 @@
+"""CSV, TSV and their relatives."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import compress, islice
+
+import numpy as np
+
+from estimators.errors import MAX_FAULTS_SHOWN, InputError
+
+from . import limits
+from .column import END, Column
+from .headers import Grid, Header, Vocabulary
+
+_SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar", " ": "space"}
+_HEAD_CHARACTERS = 200_000
+# Few enough rows to stay in the processor's cache and out of the garbage collector's way.
+_CHUNK = 500
+_SPLIT_NUMBER = re.compile(r"(?:^|,)[^\w,]*\d+,\d[\d.]*(?:,|$)")
+
+
+def read_delimited(text: str, source: str, vocabulary: Vocabulary) -> Grid:
+    text = text.replace(END, "")
+    separator, header = _layout(text[:_HEAD_CHARACTERS], vocabulary)
+    if not header.filled:
+        raise InputError(f"{source} is empty. It needs a header row and a row for each entry.")
+    # StringIO would hold four bytes a character.
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8")
+    rows = _rows(lines, separator, strict=False)
+    headers = next(islice(rows, header.row, None), [])
+    limits.check_size(source, 0, len(headers))
+
+    parts: list[list[str]] = [[] for _ in headers]
+    numbers = [np.zeros(0, np.int64)]
+    faults: list[str] = []
+    line = header.row + 2
+    for chunk in _chunks(_rows(lines, separator, strict=True), source, line):
+        kept = np.arange(line, line := line + len(chunk))
+        limits.check_size(source, line - header.row - 2, len(headers))
+        filled = list(map(bool, map(str.strip, map("".join, chunk))))
+        if not all(filled):
+            chunk, kept = list(compress(chunk, filled)), kept[filled]
+        if set(map(len, chunk)) - {len(headers)}:
+            faults += [
+                f"{source}, row {kept[i]} has {len(chunk[i])} cells, but the header has "
+                f"{len(headers)}. Put quotes around any value that holds a "
+                f"{_SEPARATORS[separator]}, or name the extra column."
+                for i in _overflowing(chunk, len(headers), separator)
+            ]
+            if len(faults) >= MAX_FAULTS_SHOWN:
+                break
+            chunk = [row + [""] * (len(headers) - len(row)) for row in chunk]
+        numbers.append(kept)
+        for part, cells in zip(parts, zip(*chunk, strict=False), strict=False):
+            part.append(END.join(cells))
+    if faults:
+        raise InputError(*faults[:MAX_FAULTS_SHOWN])
+    columns = [Column.of_text(parts.pop(0)) for _ in headers]
+    # Where the comma is the decimal mark, spreadsheets separate cells by something else.
+    decimal = "." if separator == "," else None
+    return Grid(source, headers, columns, np.concatenate(numbers), decimal)
+
+
+def _rows(lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _layout(head: str, vocabulary: Vocabulary) -> tuple[str, Header]:
+    """The separator under which a row names the most known columns, and that row."""
+    found = {}
+    for separator in _SEPARATORS:
+        # Any title splits at its spaces, so they separate only when nothing else does.
+        if separator == " " and any(h.known or h.filled > 1 for h in found.values()):
+            continue
+        if separator == "," or separator in head:
+            rows: list[list[str]] = []
+            with suppress(csv.Error):
+                lines = io.StringIO(head, newline=None)
+                rows.extend(islice(_rows(lines, separator, strict=False), limits.HEADER_ROWS))
+            found[separator] = vocabulary.find_header(rows)
+    return max(found.items(), key=lambda item: item[1].rank)
+
+
+def _chunks(rows: Iterator[list[str]], source: str, line: int) -> Iterator[list[list[str]]]:
+    while True:
+        chunk: list[list[str]] = []
+        try:
+            chunk.extend(islice(rows, _CHUNK))
+        except csv.Error as error:
+            cause = "a quotation mark that does not close at the end of its cell"
+            if "limit" in str(error):
+                cause = f"a cell of more than {csv.field_size_limit():,} characters, or {cause}"
+            raise InputError(
+                f"{source}, row {line + len(chunk)} has {cause}. "
+                'Quote the whole cell, and write "" for a quotation mark inside it.'
+            ) from None
+        if not chunk:
+            return
+        line += len(chunk)
+        yield chunk
+
+
+def _overflowing(rows: list[list[str]], width: int, separator: str) -> Iterator[int]:
+    """The rows whose cells cannot be matched to the header's.
+
+    Empty cells past the header are harmless, unless an unquoted 0,5 or 1,200 may have pushed
+    an empty last cell out there.
+    """
+    usual = Counter(map(len, rows)).most_common(1)[0][0]
+    for i, row in enumerate(rows):
+        if len(row) > width and (
+            "".join(row[width:]).strip()
+            or (separator == "," and len(row) != usual and _SPLIT_NUMBER.search(",".join(row)))
+        ):
+            yield i

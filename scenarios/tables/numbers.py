@@ -1,0 +1,175 @@
+"""Numbers as people write them: 1,234.5, 1.234,5, € 250 000, −0.3, (0.3), 12%."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from estimators.model import Floats
+
+from .column import END, Column
+
+_NOT_AVAILABLE = {"", "na", "n/a", "n.a.", "nan", "null", "none", "nr", "tbd", "missing", "<na>"}
+_PLACEHOLDERS = {".", "-", "--", "–", "—", "?"}
+_SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NV|[^\W\d][\w/¡]*[!?])|#¡\w[\w/]*!|Err:\d+")
+# Spellings of a missing value that are common enough for the quick path.
+_AS_NAN = dict.fromkeys(["", "NA"], "nan")
+_TRUTH = {"true": 1.0, "false": 0.0}
+
+CURRENCY = (
+    r"(?:US|[ACRS]|AU|CA|HK|NZ)?\$|[€£¥₹₩₪₺₽]|kr\.?|zł|USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|INR"
+    r"|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR|KRW|SGD|HKD"
+)
+_SYMBOLS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
+_SIGNS = str.maketrans("−–—‐‑’", "-----'")
+_NUMBER = re.compile(
+    rf"(?P<open>\()?(?P<sign>[-+])? ?(?P<before>{CURRENCY})? ?(?P<inner>-)?"
+    r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?|∞|inf(?:inity)?)(?P<exponent>e[-+]?\d{1,4})?"
+    rf" ?(?:(?P<after>{CURRENCY})|(?P<percent>%))?(?(open)\)|(?P<trailing>-)?)",
+    re.IGNORECASE,
+)
+
+
+def _digits(decimal: str, group: str) -> str:
+    """Digits in one convention. Groups are of three, or of two before the last as in India."""
+    grouped = rf"[1-9]\d{{0,2}}(?:(?:[{group}' ]\d{{3}})+|(?:[{group}]\d\d)+[{group}]\d{{3}})"
+    return rf"(?:{grouped}|\d*)(?:[{decimal}]\d*)?"
+
+
+_OTHER = {".": ",", ",": "."}
+_CONVENTIONS = {mark: re.compile(_digits(mark, _OTHER[mark])) for mark in _OTHER}
+# One mark before exactly three digits could be either a decimal mark or a thousands separator.
+_AMBIGUOUS = re.compile(rf"{END}\s*[-+]?[1-9]\d{{0,2}}\.\d{{3}}\s*(?={END})")
+_EVIDENCE = {
+    mark: re.compile(
+        rf"{END}\s*[-+−(]?(?:{CURRENCY})? ?-?"
+        rf"(?=[.,]?\d)(?![1-9]\d{{0,2}}[.,]\d{{3}}(?![\d.,eE]))(?=[\d' ]*[.,]\d)"
+        rf"{pattern.pattern}(?:[eE][-+]?\d+)? ?(?:{CURRENCY}|%)?[-)]?\s*(?={END})"
+    )
+    for mark, pattern in _CONVENTIONS.items()
+}
+
+
+class _UnreadableError(Exception):
+    """What is wrong with one cell, as the rest of a sentence about it."""
+
+
+def is_missing(cell: str) -> bool:
+    """Whether stripped text stands for no value: empty, NA, a dash, or a spreadsheet's error."""
+    return (
+        cell.lower() in _NOT_AVAILABLE
+        or cell in _PLACEHOLDERS
+        or _SPREADSHEET_ERROR.fullmatch(cell) is not None
+    )
+
+
+def is_number(cell: str) -> bool:
+    return _match(cell) is not None
+
+
+def decimal_marks(column: Column) -> set[str]:
+    """The decimal marks that the column's cells prove: 0,5 and 1.250.000 both prove a comma."""
+    text = column.packed
+    if "," not in text and "." not in text:
+        return set()
+    return {mark for mark, evidence in _EVIDENCE.items() if evidence.search(text)}
+
+
+def parse(column: Column, decimal: Callable[[], str | None]) -> tuple[Floats, dict[int, str]]:
+    """The column's numbers, NaN where it has none, and what is wrong with each faulty row.
+
+    `decimal` gives the file's decimal mark, or None if that is unknown. It is asked only when
+    a cell needs it.
+    """
+    if column.stored is not None and not column.packed.strip(END):
+        return column.stored.copy(), {}
+    values, faults = _quickly(column, decimal), {}
+    if values is None:
+        values, faults = _cell_by_cell(column.written(), decimal)
+    if column.stored is not None:
+        values = np.where(np.isnan(column.stored), values, column.stored)
+    return values, faults
+
+
+def _quickly(column: Column, decimal: Callable[[], str | None]) -> Floats | None:
+    """Plain numbers with one kind of decimal mark, or None if the column holds anything else."""
+    text = column.packed
+    if "_" in text:  # Python alone reads 1_2 as 12.
+        return None
+    if "," in text:
+        if "." in text or decimal() != ",":
+            return None
+        column = Column(text.replace(",", "."))
+    elif "." in text and _AMBIGUOUS.search(text) and decimal() != ".":
+        return None
+    cells = column.written()
+    with suppress(ValueError):
+        return np.fromiter(map(float, cells), float, len(cells))
+    with suppress(ValueError):
+        return np.fromiter(map(float, map(_AS_NAN.get, cells, cells)), float, len(cells))
+    return None
+
+
+def _cell_by_cell(
+    cells: list[str], decimal: Callable[[], str | None]
+) -> tuple[Floats, dict[int, str]]:
+    filled = {cell: text for cell in dict.fromkeys(cells) if not is_missing(text := cell.strip())}
+    values: dict[str, float] = {}
+    faults: dict[str, str] = {}
+    if all(text.lower() in _TRUTH for text in filled.values()):
+        values = {cell: _TRUTH[text.lower()] for cell, text in filled.items()}
+    else:
+        currency = ""
+        for cell, text in filled.items():
+            try:
+                values[cell], sign = _read(text, decimal)
+                if sign and sign != (currency := currency or sign):
+                    raise _UnreadableError(f"but rows above are in {currency}. Use one currency.")
+            except _UnreadableError as error:
+                faults[cell] = str(error)
+    rows = {i: faults[cell] for i, cell in enumerate(cells) if cell in faults} if faults else {}
+    return np.array([values.get(cell, math.nan) for cell in cells], float), rows
+
+
+def _match(cell: str) -> re.Match[str] | None:
+    # NFKC would also turn 10² into 102.
+    if not cell.isascii() and not any(c.isdigit() and not c.isdecimal() for c in cell):
+        cell = unicodedata.normalize("NFKC", cell).translate(_SIGNS)
+    return _NUMBER.fullmatch(cell) if len(cell) < 400 else None
+
+
+def _read(cell: str, decimal: Callable[[], str | None]) -> tuple[float, str]:
+    """One cell's value and its currency sign."""
+    match = _match(cell)
+    if match is None:
+        raise _UnreadableError("which is not a number. Write the number alone.")
+    minuses = [match["open"], match["sign"] == "-", match["inner"], match["trailing"]]
+    digits = match["digits"]
+    if digits[0] in "∞iI":
+        readings = {".": math.inf}
+    else:
+        exponent = int((match["exponent"] or "e0")[1:]) - (2 if match["percent"] else 0)
+        readings = {
+            mark: float(
+                re.sub(f"[{_OTHER[mark]}' ]", "", digits).replace(",", ".") + f"e{exponent}"
+            )
+            for mark, convention in _CONVENTIONS.items()
+            if convention.fullmatch(digits)
+        }
+    if not readings or sum(map(bool, minuses)) > 1:
+        raise _UnreadableError("which is not a number. Check its signs and separators.")
+    if len(set(readings.values())) == 1:
+        value = next(iter(readings.values()))
+    elif mark := "." if match["exponent"] and "." in digits else decimal():
+        value = readings[mark]
+    else:
+        small, large = sorted(readings.values())
+        raise _UnreadableError(
+            f"which could be {small:g} or {large:g}: the file does not settle its decimal mark. "
+            "Leave out thousands separators, or add a fourth decimal."
+        )
+    currency = (match["before"] or match["after"] or "").upper()
+    return -value if any(minuses) else value, _SYMBOLS.get(currency, currency)
