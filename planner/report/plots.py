@@ -9,6 +9,7 @@ import matplotlib
 import matplotlib.figure
 from matplotlib import ticker
 from matplotlib.axis import Axis
+from matplotlib.rcsetup import cycler
 
 from estimators.errors import NoAnswerError
 from planner.report import text
@@ -26,7 +27,7 @@ _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "studyfolio",
     "font.size": 9.5,
-    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,

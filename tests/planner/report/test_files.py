@@ -1,0 +1,53 @@
+import csv
+import io
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from estimators.errors import InputError
+from planner.report.files import csv_text, json_text, write_whole
+
+
+def test_json_is_strict_and_takes_numpy():
+    payload = {"a": np.array([[1.5, np.inf]]), "b": (np.int64(2), np.True_, np.float32("nan"))}
+    assert json.loads(json_text(payload)) == {"a": [[1.5, None]], "b": [2, True, None]}
+
+
+def test_formulas_stay_text_and_numbers_stay_numbers():
+    row = ["=SUM(A1)", "@x", "+cmd", " -2+3", "a,\nb", "-0.5", -0.1 - 0.2, math.nan, None]
+    header, read = csv.reader(io.StringIO(csv_text(["=h"], [row])))
+    assert header == ["'=h"]
+    assert read == ["'=SUM(A1)", "'@x", "'+cmd", "' -2+3", "a,\nb", "-0.5", str(-0.1 - 0.2), "", ""]
+
+
+@pytest.mark.parametrize("link", [Path.symlink_to, Path.hardlink_to])
+def test_an_input_is_not_overwritten_under_another_name(tmp_path, link):
+    source = tmp_path / "in.csv"
+    source.write_text("data")
+    link(tmp_path / "out.csv", source)
+    with pytest.raises(InputError, match="one of the inputs"):
+        write_whole(tmp_path / "out.csv", "result", inputs=[None, source])
+    assert source.read_text() == "data"
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):
+    def fill_the_disk(path, content):
+        path.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    target = tmp_path / "out.csv"
+    target.write_text("old")
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    with pytest.raises(InputError, match="No space"):
+        write_whole(target, "new")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_private_file_stays_private(tmp_path):
+    target = tmp_path / "out.csv"
+    target.touch(0o600)
+    write_whole(target, "new")
+    assert (target.read_text(), target.stat().st_mode & 0o777) == ("new", 0o600)
