@@ -98,7 +98,7 @@ def check_size(scenarios: int) -> None:
 
 def _values(key: str, given: Iterable[float]) -> tuple[float, ...]:
     try:
-        values = tuple(map(float, [None] if isinstance(given, str) else given))  # type: ignore[arg-type]
+        values = () if isinstance(given, str) else tuple(map(float, given))
     except (TypeError, ValueError):
         values = ()
     if not values or any(map(math.isnan, values)):
