@@ -40,30 +40,34 @@ def present(variance: Floats) -> Ints:
     return np.isfinite(variance).sum(axis=-1)
 
 
-def paule_mandel(y: Floats, variance: Floats, target: ArrayLike | None = None) -> Floats:
+def paule_mandel(
+    y: Floats, variance: Floats, target: ArrayLike | None = None, *, count: ArrayLike = 1.0
+) -> Floats:
     """The least t ≥ 0 at which Q, with weights 1/(variance + t), is at most `target`.
 
     The default target, k − 1, gives the Paule-Mandel estimate; quantiles of χ² give the limits of
     the Q-profile interval. 1/Q is concave in t, so Newton's method on it rises to the root from 0
-    and cannot overshoot.
+    and cannot overshoot. `count` gives each study's copies, and must be positive.
     """
-    y, variance = np.broadcast_arrays(y, variance)
+    y, variance, copies = np.broadcast_arrays(y, variance, count)
     shape, size = y.shape[:-1], y.shape[-1]
-    goal = np.broadcast_to(present(variance) - 1 if target is None else target, shape).ravel()
+    if target is None:
+        target = copies.sum(axis=-1, where=np.isfinite(variance)) - 1
+    goal = np.broadcast_to(target, shape).ravel()
     spread = np.zeros(goal.size)
     rows = np.flatnonzero(goal > 0)
-    y, variance = y.reshape(goal.size, size)[rows], variance.reshape(goal.size, size)[rows]
+    y, variance, copies = (part.reshape(goal.size, size)[rows] for part in (y, variance, copies))
     for _ in range(MAX_NEWTON_STEPS):
         if not rows.size:
             break
-        weights = 1.0 / (variance + spread[rows, None])
+        weights = copies / (variance + spread[rows, None])
         mean, _, q = pool(y, weights)
         pull = weights * (y - mean[:, None])
         excess = np.maximum(q / goal[rows] - 1.0, 0.0)
-        spread[rows] += excess * ratio(q, np.vecdot(pull, pull))
+        spread[rows] += excess * ratio(q, np.vecdot(pull, pull / copies))
         # Convergence is quadratic: the step just taken leaves an error near excess².
         if not (moving := excess > 1e-7).all():
-            rows, y, variance = rows[moving], y[moving], variance[moving]
+            rows, y, variance, copies = (part[moving] for part in (rows, y, variance, copies))
     return spread.reshape(shape)
 
 

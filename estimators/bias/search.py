@@ -49,7 +49,7 @@ def _search(criterion: Criterion) -> Floats:
     spread[row] = minima = _refine(bracketed, least[row], *ends)
 
     # A row whose slope turns up before its last minimum has another one, perhaps at 0.
-    contested = (falling[:-1] < falling[1:]).any(axis=0)
+    contested = np.asarray((falling[:-1] < falling[1:]).any(axis=0))
     if contested.any():
         rivals = np.flatnonzero(contested[row])
         owner = np.concatenate([np.flatnonzero(contested), row[rivals]])
