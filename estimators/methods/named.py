@@ -1,0 +1,160 @@
+"""The methods by name, and the one call that runs any of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from estimators.calibrated import Calibrated, FamilyFit, calibrate
+from estimators.calibrated.joint import data_blocks
+from estimators.errors import InputError, NoAnswerError, suggestion
+from estimators.methods import published
+from estimators.methods.normal import combine_families
+from estimators.methods.published import FamilyAnswer, FamilyData, Sample
+from estimators.model import Design, Floats
+
+
+@dataclass(frozen=True)
+class Method:
+    """What a method does, and what it needs to use observational studies.
+
+    Attributes
+    ----------
+    overconfident
+        Why its intervals are known to be too narrow, if they are.
+    fits
+        The ways in which it can fit the biases; the first is the default.
+    """
+
+    summary: str
+    needs: str
+    overconfident: str = ""
+    fits: tuple[str, ...] = ()
+    family_answer: Callable[[FamilyData, str], FamilyAnswer] = published.left_out
+
+
+METHODS = {
+    "calibrated": Method(
+        "fits all studies jointly, and allows for not knowing the distribution of bias",
+        "an experiment, or an observational study with two controls or with its own paired control",
+    ),
+    "experiments": Method("pools the experiments, and leaves out the rest", "an experiment"),
+    "zero-mean": Method(
+        "assumes that the biases average 0, and uses no controls",
+        "an experiment, or several observational studies",
+        "unless the biases do average 0",
+        ("ml", "moments", "split"),
+        published.zero_mean,
+    ),
+    "illusion": Method(
+        "learns the mean bias from the experiments, and then counts the same evidence again",
+        "an experiment",
+        "by construction, as it counts the experiments twice",
+        family_answer=published.illusion,
+    ),
+    "plug-in": Method(
+        "fits the distribution of bias to the controls, and then treats it as known",
+        "an experiment, or an observational study and a control",
+        "as it treats the fitted bias as known",
+        ("ml", "reml", "moments", "pm", "dl"),
+        published.plug_in,
+    ),
+    "paired-sure": Method(
+        "subtracts from each paired study its own control, shrunk towards the others",
+        "an experiment, or an observational study with its own paired control",
+        family_answer=published.paired_sure,
+    ),
+    "oracle": Method(
+        "is given the mean and the spread of the biases",
+        "an experiment or an observational study",
+    ),
+}
+
+
+def check_method(method: str, fit: str | None, level: float) -> None:
+    """Refuse a method that does not exist, a fit that it does not have, or an impossible level."""
+    faults = []
+    if method not in METHODS:
+        faults.append(f"There is no method '{method}'. {suggestion(str(method), METHODS)}")
+    elif fit is not None and not METHODS[method].fits:
+        able = " and ".join(name for name, other in METHODS.items() if other.fits)
+        faults.append(f"Method {method} has no choice of fit: only {able} do. Leave the fit out.")
+    elif fit is not None and fit not in METHODS[method].fits:
+        faults.append(f"Method {method} has no fit '{fit}'. {suggestion('', METHODS[method].fits)}")
+    if not 0.0 < level < 1.0:
+        faults.append(f"The level is {level:g}. It must lie between 0 and 1, as 0.95 does.")
+    if faults:
+        raise InputError(*faults)
+
+
+def estimate_effect(
+    design: Design,
+    y: ArrayLike,
+    *,
+    se: ArrayLike | None = None,
+    method: str = "calibrated",
+    fit: str | None = None,
+    level: float = 0.95,
+    guard_conflict: bool = True,
+    guard_spread: bool = True,
+) -> Calibrated:
+    """Estimate the effect by a named method.
+
+    Parameters
+    ----------
+    design, y, se, level, guard_conflict, guard_spread
+        As for `calibrate`: `y` and `se` have shape (..., studies), and an infinite SE leaves a
+        study out. Only the default method acts on a conflict.
+    method, fit
+        A key of `METHODS`, and one of its `fits`. The oracle takes each family's `bias_mean` and
+        `bias_sd` as the truth.
+
+    Returns
+    -------
+    Figures with the shape of the batch. A data set that has nothing to estimate from has NaN and
+    an infinite SE; if all are so, `NoAnswerError` is raised.
+    """
+    check_method(method, fit, level)
+    if method == "oracle":
+        known = tuple(replace(f, bias_sd_known=True, bias_mean_se=0.0) for f in design.families)
+        design, guard_conflict = replace(design, families=known), False
+    if method in ("calibrated", "oracle"):
+        result = calibrate(
+            design, y, se=se, level=level, guard_conflict=guard_conflict, guard_spread=guard_spread
+        )
+    else:
+        shape, design, data = _single_copies(design, y, design.se if se is None else se)
+        chosen = METHODS[method]
+        fit = fit or next(iter(chosen.fits), "")
+        flat = combine_families(design, data, chosen.family_answer, fit, level, guard_spread)
+        result = _shaped(flat, shape)
+    if np.isinf(result.se).all():
+        raise NoAnswerError(f"Method {method} needs {METHODS[method].needs}.")
+    return result
+
+
+def _single_copies(
+    design: Design, y: ArrayLike, se: ArrayLike
+) -> tuple[tuple[int, ...], Design, Sample]:
+    """The batch's shape, and its checked data sets as rows with a column for every copy."""
+    shape, blocks = data_blocks(y, se, design.count)
+    ys, ses = [], []
+    for block in blocks:
+        noise = np.where(block.count > 0, np.sqrt(block.variance), np.inf)
+        ys.append(block.y.reshape(-1, len(design.kind)))
+        ses.append(np.broadcast_to(noise, block.y.shape).reshape(ys[-1].shape))
+    data = Sample(np.concatenate(ys), np.concatenate(ses))
+    if (design.count > 1).any():
+        copies = np.repeat(np.arange(len(design.kind)), np.maximum(design.count, 1).astype(int))
+        design, data = design.take(copies), Sample(data.y[:, copies], data.se[:, copies])
+    return shape, design, data
+
+
+def _shaped(result: Calibrated, shape: tuple[int, ...]) -> Calibrated:
+    def shaped(values: Floats) -> Floats:
+        return values.reshape(shape)[()]
+
+    overall = (shaped(getattr(result, part.name)) for part in fields(result)[:-1])
+    families = tuple(FamilyFit(*map(shaped, family)) for family in result.families)  # type: ignore
+    return Calibrated(*overall, families=families)  # type: ignore[misc]
