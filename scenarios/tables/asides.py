@@ -2,29 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
 
 import numpy as np
 
-from estimators.model import Floats
-
-from .column import END, Column
+from .column import END
 from .headers import Grid, key, tidy
-from .numbers import is_missing, is_number, parse
+from .numbers import CURRENCY, is_number
+from .totals import find_totals
 
-TOTALS = "a totals row"
-
-_WORD = (
-    r"(?:grand |sub[- ]?)?tota(?:ls?|le|al|ux)|sum|summ[ae]|suma|overall|average|pooled"
-    r"|(?:ins)?gesamt(?:summe|ergebnis)?"
-)
-# Each spelling above holds one of these, which are far quicker to look for.
-_STEMS = ("tota", "sum", "overall", "average", "pooled", "gesamt")
-_LABEL = re.compile(rf"\W*(?:{_WORD})(?: ?\(.*\))?\W*")
-_PHRASE = re.compile(rf"\W*(?:{_WORD})\b.*|.*\btotal\W*")
 _NOTE = re.compile(rf"{END}\s*(?:#(?!\d)|//|```|\*|(?:notes?|sources?)\s*:)", re.IGNORECASE)
 _RULE = re.compile(r":?[-=]{3,}:?")
-_UNIT = re.compile(r"[(\[]\D*[)\]]")
+# Only units that change no number: a row that says "thousands" or "%" must not pass unread.
+_UNIT = re.compile(rf"[(\[]?(?:{CURRENCY}|[-–—]|months|n|count)[)\]]?")
 
 
 def find_asides(grid: Grid) -> dict[int, str]:
@@ -32,7 +21,9 @@ def find_asides(grid: Grid) -> dict[int, str]:
     if not len(grid.lines):
         return {}
     asides = dict(_repeated_headers(grid)) | dict(_under_header(grid)) | dict(_notes(grid))
-    return asides | dict.fromkeys(_totals(grid, asides), TOTALS)
+    entries = np.ones(len(grid.lines), bool)
+    entries[list(asides)] = False
+    return asides | dict.fromkeys(find_totals(grid, entries), "a totals row")
 
 
 def _repeated_headers(grid: Grid) -> Iterator[tuple[int, str]]:
@@ -69,72 +60,3 @@ def _notes(grid: Grid) -> Iterator[tuple[int, str]]:
             alone[row] and (_NOTE.match(END + cell) or (row >= footer and not is_number(cell)))
         ):
             yield row, "a note"
-
-
-def _totals(grid: Grid, asides: dict[int, str]) -> Iterator[int]:
-    """A label alone is not enough: "Total knee replacement" is a study, and "total" a category."""
-    entry = np.ones(len(grid.lines), bool)
-    entry[list(asides)] = False
-    if not entry.any():
-        return
-    last = int(np.flatnonzero(entry)[-1])
-
-    @cache
-    def values(j: int) -> Floats:
-        return parse(grid.columns[j], lambda: grid.decimal or ",")[0]
-
-    @cache
-    def is_text(j: int) -> bool:
-        return bool(np.isnan(values(j)).all())
-
-    def adds_up(j: int, row: int, start: int = 0) -> bool:
-        above = values(j)[start:row][entry[start:row]]
-        above = above[np.isfinite(above)]
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.count_nonzero(above) > 1 and abs(above.sum() - values(j)[row]) < 1e-9 * abs(
-                values(j)[row]
-            )
-
-    every = range(len(grid.columns))
-    labels = {j: found for j in every if (found := _labels(grid.columns[j], entry))}
-    for j, found in labels.items():
-        unlabelled = entry.copy()
-        unlabelled[list(found)] = False
-        complete = [k for k in every if not grid.columns[k].blank[unlabelled].any()]
-        names = [
-            cell for cell, other in zip(grid.columns[j].text(), unlabelled, strict=True) if other
-        ]
-        names_rows = len(set(names)) == len(names) and len(found) == 1
-        for row, cell in found.items():
-            lacking = [k for k in complete if unlabelled.any() and grid.columns[k].blank[row]]
-            if _LABEL.fullmatch(cell):
-                total = (len(found) == 1 and row == last) or names_rows or not is_text(j)
-                total = total or any(is_text(k) for k in lacking)
-            else:
-                total = any(is_text(k) for k in lacking) or not is_text(j)
-            if total or (len(found) <= 100 and row == last and any(adds_up(k, row) for k in every)):
-                yield row
-
-    if not labels and last == len(entry) - 1:
-        cells = [column.last() for column in grid.columns]
-        filled = [j for j in every if not is_missing(cells[j])]
-        if (
-            filled
-            and all(is_number(cells[j]) for j in filled)
-            and all(adds_up(j, last) for j in filled)
-            and (
-                (last >= 3 and len(filled) > 1)
-                or any(not grid.columns[j].blank[:last].any() for j in every if j not in filled)
-            )
-        ):
-            yield last
-
-
-def _labels(column: Column, entry: np.ndarray) -> dict[int, str]:
-    """The cells that speak of a total."""
-    lower = column.packed.lower()
-    if not any(stem in lower for stem in _STEMS):
-        return {}
-    cells = Column(lower).text()
-    spoken = {cell for cell in set(cells) if len(cell) < 80 and _PHRASE.fullmatch(cell)}
-    return {row: cell for row, cell in enumerate(cells) if cell in spoken and entry[row]}

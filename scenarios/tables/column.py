@@ -1,5 +1,6 @@
 """One column of cells, held in little memory."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from estimators.model import Bools, Floats
+from estimators.model import Bools, Floats, Ints
 
 END = "\0"
 
@@ -50,6 +51,8 @@ class Column:
             kind = values.dtype.kind
             if kind == "f" or (kind in "iu" and (np.abs(values) < _EXACT).all()):
                 return cls(END * (len(values) + 1), values.astype(float))
+            if kind == "b":
+                return cls.of_text(np.array(["False", "True"], object)[values * 1].tolist())
             values = (values.astype(str) if kind in "mM" else values).tolist()
         types = set(map(type, values))
         if types == {float}:
@@ -81,6 +84,16 @@ class Column:
             for row, label in zip(rows.tolist(), which.tolist(), strict=True):
                 cells[row] = labels[label]
         return cells
+
+    def distinct(self) -> tuple[Ints, list[str]]:
+        """Each cell's index into the column's different texts, and those texts."""
+        if self.stored is not None and not self.packed.strip(END):
+            values = np.unique(self.stored)
+            levels = ["" if math.isnan(value) else as_text(value) for value in values.tolist()]
+            return np.searchsorted(values, self.stored), levels
+        cells = self.text()
+        index = {cell: i for i, cell in enumerate(dict.fromkeys(cells))}
+        return np.fromiter(map(index.__getitem__, cells), np.int64, len(cells)), list(index)
 
     def last(self) -> str:
         """The text of the last cell, without unpacking the others."""

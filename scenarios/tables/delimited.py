@@ -71,7 +71,7 @@ def _rows(lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[lis
 
 def _layout(head: str, vocabulary: Vocabulary) -> tuple[str, Header]:
     """The separator under which a row names the most known columns, and that row."""
-    found = {}
+    found: dict[str, Header] = {}
     for separator in _SEPARATORS:
         # Any title splits at its spaces, so they separate only when nothing else does.
         if separator == " " and any(h.known or h.filled > 1 for h in found.values()):

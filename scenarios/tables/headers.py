@@ -75,8 +75,8 @@ class Vocabulary:
         candidates = [Header(0, 0, 0)]
         for row, cells in enumerate(rows):
             filled = [cell for cell in cells if cell.strip()]
-            # Numbers are the bulk of most tables, and name no column.
-            keys = (key(cell) for cell in filled if not cell[-1].isdigit() or cell[0] not in "-0")
-            known = {self._names[spelling] for spelling in keys if spelling in self._names}
+            known = {
+                self._names[spelling] for spelling in map(key, filled) if spelling in self._names
+            }
             candidates.append(Header(len(known), len(filled), row))
         return max(candidates, key=lambda header: header.rank)

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import filterfalse, islice
 
 import numpy as np
 
@@ -17,6 +18,7 @@ _PLACEHOLDERS = {".", "-", "--", "–", "—", "?"}
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NV|[^\W\d][\w/¡]*[!?])|#¡\w[\w/]*!|Err:\d+")
 # Spellings of a missing value that are common enough for the quick path.
 _AS_NAN = dict.fromkeys(["", "NA"], "nan")
+_FILLED = re.compile(f"[^{END}]+")
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 CURRENCY = (
@@ -70,6 +72,14 @@ def is_number(cell: str) -> bool:
     return _match(cell) is not None
 
 
+def holds_numbers(column: Column) -> bool:
+    """Whether most of the column's first values are numbers."""
+    stored = 0 if column.stored is None else int((~np.isnan(column.stored)).sum())
+    written = (match[0].strip() for match in _FILLED.finditer(column.packed.strip(END)))
+    sample = list(islice(filterfalse(is_missing, written), 200))
+    return 2 * sum(map(is_number, sample)) + min(stored, 200) > len(sample)
+
+
 def decimal_marks(column: Column) -> set[str]:
     """The decimal marks that the column's cells prove: 0,5 and 1.250.000 both prove a comma."""
     text = column.packed
@@ -86,7 +96,8 @@ def parse(column: Column, decimal: Callable[[], str | None]) -> tuple[Floats, di
     """
     if column.stored is not None and not column.packed.strip(END):
         return column.stored.copy(), {}
-    values, faults = _quickly(column, decimal), {}
+    values = _quickly(column, decimal)
+    faults: dict[int, str] = {}
     if values is None:
         values, faults = _cell_by_cell(column.written(), decimal)
     if column.stored is not None:

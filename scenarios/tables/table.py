@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import compress
 
 import numpy as np
 
 from estimators.errors import InputError, suggestion
-from estimators.model import Bools, Floats
+from estimators.model import Bools, Floats, Ints
 
 from .column import Column
 from .headers import Grid, Vocabulary, key, tidy
-from .numbers import decimal_marks, parse
+from .numbers import decimal_marks, holds_numbers, is_missing, parse
 
 _LONGEST_QUOTE = 40
 
@@ -91,6 +92,20 @@ class Table:
             if not np.isnan(others).all() and not np.allclose(values, others, 1e-9, 0, True):
                 raise self._twice(name, index, rival)
         return values
+
+    def holds_numbers(self, name: str) -> bool:
+        """Whether the column is one of numbers, though a few cells may be faulty."""
+        return holds_numbers(self._columns[self._find(name)])
+
+    def categories(self, name: str) -> tuple[Ints, list[str]]:
+        """Each row's index into the column's distinct values, and those values.
+
+        The index is -1 where a cell is empty, NA or a spreadsheet's error.
+        """
+        codes, levels = self._columns[self._find(name)].distinct()
+        # "None" is no number, but it is a fine category.
+        kept = np.array([not is_missing(v) or v.lower() == "none" for v in levels], bool)
+        return np.where(kept, np.cumsum(kept) - 1, -1)[codes], list(compress(levels, kept))
 
     def _matches(self, name: str) -> list[int]:
         """The columns that answer to a name, the best first."""

@@ -1,0 +1,144 @@
+"""Nearest-neighbour matching with replacement, after Abadie and Imbens (2006, 2011)."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.spatial import KDTree
+
+from ..errors import InputError, NoAnswerError
+from ..model import Bools, Floats, Ints
+from .linear import orthonormalising, with_intercept
+from .sample import UnitEffect, Units
+from .variance import from_influence, own_share, unshrunk
+
+# Roughly the number of differences that the search may take: about a minute's work.
+MAX_SEARCH = 200_000_000_000
+_NEIGHBOURS_AT_ONCE = 2_000_000
+
+
+@dataclass(frozen=True)
+class _Arm:
+    """Units with equal covariates form one cell, so a million ties cost no more than one."""
+
+    rows: Ints
+    cell: Ints
+    count: Ints
+    design: Floats
+    tree: KDTree
+
+    def total(self, values: Floats) -> Floats:
+        return np.bincount(self.cell, values).astype(float, copy=False)
+
+
+def matching(units: Units, estimand: str, matches: int) -> UnitEffect:
+    """Match on the Mahalanobis distance. Every unit tied with the last match counts too."""
+    treated, untreated = _arms(units, matches)
+    y, target = units.outcome, units.target(estimand)
+    effects, used, used_squared = np.zeros((3, len(units)))
+    fits = []
+    for sign, donors, takers in ((1, treated, untreated), (-1, untreated, treated)):
+        if target[takers.rows[0]]:
+            # Row i holds the weight of each unit of a cell in the match for cell i.
+            share = _nearest(donors, takers.tree.data, matches)
+            use = takers.count @ share
+            used[donors.rows] = use[donors.cell]
+            used_squared[donors.rows] = (takers.count @ share.power(2))[donors.cell]
+        else:
+            use = np.ones(len(donors.count))
+        # Matches are never exact. A regression on the matched units corrects for the gap.
+        root = np.sqrt(use * donors.count)
+        cell_means = donors.total(y[donors.rows]) / donors.count
+        slopes = np.linalg.lstsq(donors.design * root[:, None], cell_means * root, rcond=1e-8)[0]
+        fits.append(slopes)
+        if target[takers.rows[0]]:
+            left_over = donors.count * (cell_means - donors.design @ slopes)
+            imputed = takers.design @ slopes + share @ left_over
+            effects[takers.rows] = sign * (imputed[takers.cell] - y[takers.rows])
+
+    size = target.sum()
+    estimate = effects[target].mean()
+    weights = target + used
+    if units.clusters is not None:
+        influence = _influence(units, fits, weights) + target * -estimate
+        influence += target * (with_intercept(units.covariates) @ (fits[0] - fits[1]))
+        return UnitEffect(estimate, *from_influence(influence / size, units.clusters), weights)
+
+    # The spread of the matched differences misses what a unit adds by being used many times.
+    parts = target * (effects - estimate) ** 2
+    reuse = weights**2 - target - used_squared
+    for arm, slopes in zip((treated, untreated), fits, strict=True):
+        if reuse[arm.rows].any():
+            residuals = y[arm.rows] - (arm.design @ slopes)[arm.cell]
+            needed = arm.total(reuse[arm.rows]) > 0
+            parts[arm.rows] += reuse[arm.rows] * _local_variance(arm, residuals, needed)[arm.cell]
+    df = from_influence(np.sqrt(np.maximum(parts[weights > 0], 0)), None)[1]
+    return UnitEffect(estimate, math.sqrt(max(parts.sum(), 0)) / size, df, weights)
+
+
+def _arms(units: Units, matches: int) -> tuple[_Arm, _Arm]:
+    masks = units.treated, ~units.treated
+    if (smaller := min(mask.sum() for mask in masks)) < matches:
+        raise NoAnswerError(f"One arm has {smaller} units, too few for {matches} matches each.")
+    within = np.vstack([units.covariates[m] - units.covariates[m].mean(axis=0) for m in masks])
+    whitening = orthonormalising(within) * math.sqrt(len(units))
+    arms = []
+    for mask in masks:
+        rows = np.flatnonzero(mask)
+        rows = rows[np.lexsort(units.covariates[rows].T)]
+        ordered = units.covariates[rows]
+        first = np.concatenate([[True], (ordered[1:] != ordered[:-1]).any(axis=1)])
+        cell, points = np.cumsum(first) - 1, ordered[first]
+        tree = KDTree(points @ whitening, leafsize=32, balanced_tree=False)
+        arms.append(_Arm(rows, cell, np.bincount(cell), with_intercept(points), tree))
+    cells, terms = sum(len(arm.count) for arm in arms), len(units.terms)
+    # A tree visits about twice as many cells for each further dimension, and at most all.
+    if cells * min(cells, 8 * 2**terms) * terms > MAX_SEARCH:
+        raise InputError(
+            f"Matching {cells:,} different units on {terms} covariate terms is past the limit. "
+            "Use fewer covariates, or the method aipw."
+        )
+    return arms[0], arms[1]
+
+
+def _nearest(arm: _Arm, points: Floats, matches: int) -> csr_array:
+    """For each point, 1/(units matched) at each of the cells that hold its nearest units."""
+    cells = len(arm.count)
+    pending, reach = np.arange(len(points)), matches + 1
+    found = []
+    while len(pending):
+        reach = min(reach, cells)
+        unfinished = []
+        for batch in np.array_split(pending, len(pending) * reach // _NEIGHBOURS_AT_ONCE + 1):
+            distance, cell = arm.tree.query(points[batch], np.arange(1, reach + 1), workers=-1)
+            last = (np.cumsum(arm.count[cell], axis=1) >= matches).argmax(axis=1)
+            inside = distance <= np.take_along_axis(distance, last[:, None], 1) + 1e-9
+            done = ~inside[:, -1] | (reach == cells)
+            unfinished.append(batch[~done])
+            i, j = np.nonzero(inside & done[:, None])
+            matched = (arm.count[cell] * inside).sum(axis=1)
+            found.append((1 / matched[i], batch[i], cell[i, j]))
+        pending, reach = np.concatenate(unfinished), reach * 4
+    share, row, column = map(np.concatenate, zip(*found, strict=True))
+    return csr_array((share, (row, column)), shape=(len(points), cells))
+
+
+def _local_variance(arm: _Arm, residuals: Floats, needed: Bools) -> Floats:
+    """The variance among a cell's units or, if it has only one, that unit and its nearest."""
+    share = _nearest(arm, arm.tree.data[needed], 2)
+    size = (share > 0) @ arm.count
+    spread = share @ arm.total(residuals**2) - (share @ arm.total(residuals)) ** 2
+    variance = np.zeros(len(arm.count))
+    variance[needed] = spread * size / (size - 1)
+    return variance
+
+
+def _influence(units: Units, fits: list[Floats], weights: Floats) -> Floats:
+    """Each unit's weighted residual, as in the linear form of Otsu and Rai (2017)."""
+    design = with_intercept(units.covariates)
+    influence = np.zeros(len(units))
+    for sign, arm, slopes in ((1, units.treated, fits[0]), (-1, ~units.treated, fits[1])):
+        residuals = (units.outcome - design @ slopes) * arm
+        influence += sign * weights * unshrunk(residuals, own_share(weights, arm, units.clusters))
+    return influence

@@ -1,0 +1,97 @@
+"""Totals rows.
+
+A label alone does not make one: "Total knee replacement" is a study, and "total" can be a category.
+"""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from estimators.model import Bools
+
+from .column import Column
+from .headers import Grid
+from .numbers import holds_numbers, is_missing, is_number, parse
+
+_TOTAL = (
+    r"(?:grand |sub[- ]?)?tota(?:ls?|le|al|ux)|sum(?:m?[ae])?|(?:ins)?gesamt(?:summe|ergebnis)?"
+)
+_SUMMARY = "overall|average|pooled"
+# Each spelling above holds one of these, which are far quicker to look for.
+_STEMS = ("tota", "sum", "gesamt", *_SUMMARY.split("|"))
+_LABEL = re.compile(rf"\W*(?:(?P<total>{_TOTAL})|{_SUMMARY})(?: ?\(.*\))?\W*")
+_PHRASE = re.compile(rf"\W*(?:{_TOTAL}|{_SUMMARY})\b.*|.*\btotal\W*")
+
+
+def find_totals(grid: Grid, entries: Bools) -> Iterator[int]:
+    """The totals among the rows that `entries` marks."""
+    if not entries.any():
+        return
+    for column in grid.columns:
+        if labels := _labels(column, entries):
+            yield from _labelled(grid, entries, column, labels)
+    if entries[-1] and _bare_sums(grid, entries):
+        yield len(entries) - 1
+
+
+def _labels(column: Column, entries: Bools) -> dict[int, str]:
+    """The cells that speak of a total."""
+    lower = column.packed.lower()
+    if not any(stem in lower for stem in _STEMS):
+        return {}
+    cells = Column(lower).text()
+    spoken = {cell for cell in set(cells) if len(cell) < 80 and _PHRASE.fullmatch(cell)}
+    return {row: cell for row, cell in enumerate(cells) if cell in spoken and entries[row]}
+
+
+def _labelled(grid: Grid, entries: Bools, column: Column, labels: dict[int, str]) -> Iterator[int]:
+    others = entries.copy()
+    others[list(labels)] = False
+    if not others.any():
+        return
+    last = int(np.flatnonzero(entries)[-1])
+    # Columns of text, such as the kind, that every other row fills in.
+    describing = [
+        other
+        for other in grid.columns
+        if other is not column and not other.blank[others].any() and not holds_numbers(other)
+    ]
+    names = column.take(others).text()
+    names_rows = len(set(names)) == len(names) > len(labels)
+    among_numbers = holds_numbers(column.take(others))
+    for row, cell in labels.items():
+        label = _LABEL.fullmatch(cell)
+        undescribed = bool(describing) and all(other.blank[row] for other in describing)
+        stands_out = names_rows or (row == last and len(labels) == 1)
+        if (
+            undescribed
+            or (label and among_numbers)
+            or (label and label["total"] and stands_out)
+            or (label and names_rows and not describing)
+            or (row == last and any(_adds_up(grid, other, others, row) for other in grid.columns))
+        ):
+            yield row
+
+
+def _bare_sums(grid: Grid, entries: Bools) -> bool:
+    """Whether the last row holds sums and nothing else, where that can hardly be chance."""
+    last = len(entries) - 1
+    filled = [column for column in grid.columns if not is_missing(column.last())]
+    if not filled or not all(is_number(column.last()) for column in filled):
+        return False
+    if not all(_adds_up(grid, column, entries, last) for column in filled):
+        return False
+    unnamed = any(column.blank[last] and not column.blank[:last].any() for column in grid.columns)
+    return unnamed or (last >= 3 and len(filled) > 1)
+
+
+def _adds_up(grid: Grid, column: Column, entries: Bools, row: int) -> bool:
+    """Whether the cell in `row` is the sum of two or more above it."""
+    if not holds_numbers(column):
+        return False
+    values = parse(column, lambda: grid.decimal or ",")[0]
+    above = values[:row][entries[:row] & np.isfinite(values[:row])]
+    with np.errstate(over="ignore", invalid="ignore"):
+        close = abs(above.sum() - values[row]) < 1e-9 * abs(values[row])
+    return bool(close and np.count_nonzero(above) > 1)
