@@ -25,6 +25,8 @@ class Method:
         Why its intervals are known to be too narrow, if they are.
     fits
         The ways in which it can fit the biases; the first is the default.
+    guarded
+        Whether it raises `mismatch_sd` in a conflict.
     """
 
     summary: str
@@ -32,12 +34,14 @@ class Method:
     overconfident: str = ""
     fits: tuple[str, ...] = ()
     family_answer: Callable[[FamilyData, str], FamilyAnswer] = published.left_out
+    guarded: bool = False
 
 
 METHODS = {
     "calibrated": Method(
         "fits all studies jointly, and allows for not knowing the distribution of bias",
         "an experiment, or an observational study with two controls or with its own paired control",
+        guarded=True,
     ),
     "experiments": Method("pools the experiments, and leaves out the rest", "an experiment"),
     "zero-mean": Method(
@@ -64,6 +68,11 @@ METHODS = {
         "subtracts from each paired study its own control, shrunk towards the others",
         "an experiment, or an observational study with its own paired control",
         family_answer=published.paired_sure,
+    ),
+    "nonparametric": Method(
+        "fits all studies jointly, and lets the distribution of bias take any shape",
+        "an experiment, or an observational study and ten controls",
+        guarded=True,
     ),
     "oracle": Method(
         "is given the mean and the spread of the biases",
@@ -105,7 +114,7 @@ def estimate_effect(
     ----------
     design, y, se, level, guard_conflict, guard_spread
         As for `calibrate`: `y` and `se` have shape (..., studies), and an infinite SE leaves a
-        study out. Only the default method acts on a conflict.
+        study out.
     method, fit
         A key of `METHODS`, and one of its `fits`. The oracle takes each family's `bias_mean` and
         `bias_sd` as the truth.
@@ -127,7 +136,12 @@ def estimate_effect(
         shape, design, data = _single_copies(design, y, design.se if se is None else se)
         chosen = METHODS[method]
         fit = fit or next(iter(chosen.fits), "")
-        flat = combine_families(design, data, chosen.family_answer, fit, level, guard_spread)
+        if method == "nonparametric":
+            from estimators.methods.profiled import profile_each
+
+            flat = profile_each(design, data, level, guard_conflict, guard_spread)
+        else:
+            flat = combine_families(design, data, chosen.family_answer, fit, level, guard_spread)
         result = _shaped(flat, shape)
     if np.isinf(result.se).all():
         raise NoAnswerError(f"Method {method} needs {METHODS[method].needs}.")

@@ -61,7 +61,7 @@ def combine_families(
         status,
         bias_mean,
         bias_sd,
-        np.broadcast_to(np.sqrt(floors), shape),
+        np.tile(np.sqrt(floors), (len(mean), 1)),
         np.where(status == Status.USED, own, np.nan),
         np.sqrt(own_variance),
         conflict_p,
