@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..errors import InputError, NoAnswerError, suggestion
-from ..model import Ints
 from . import regression
-from .linear import independent, listed, standardised
-from .propensity import Propensity, fit_propensity
+from .linear import independent, listed, side_by_side, standardised
+from .propensity import unmatched_share
 from .sample import UnitEffect, Units
 from .weighting import weighted
 
@@ -79,7 +78,8 @@ def unit_effect(
     if clusters is not None:
         clusters = np.unique(clusters, return_inverse=True)[1]
     units = replace(units, outcome=outcome[:, 0], clusters=clusters)
-    result, ready, propensity = _estimate(units, settings)
+    ready = _prepared(units, settings)
+    result = _estimate(ready, settings)
     if result.se < 1e-7 / np.sqrt(len(units)):
         raise NoAnswerError(
             "The outcome does not vary, beyond what the treatment and covariates fix exactly, "
@@ -87,10 +87,6 @@ def unit_effect(
         )
     if settings.bootstrap:
         result = replace(result, se=_bootstrap(units, settings, np.random.default_rng(rng)))
-    if ready.terms:
-        propensity = propensity or fit_propensity(ready)
-        unmatched = propensity.unmatched(units.treated, units.target(settings.estimand))
-        result = replace(result, unmatched=unmatched)
     used = units.terms if settings.method == "means" else ready.terms
     return replace(
         result,
@@ -98,28 +94,28 @@ def unit_effect(
         se=float(result.se) * float(scale[0]),
         df=float(result.df),
         redundant=tuple(term for term in units.terms if term not in used),
+        unmatched=unmatched_share(ready, settings.estimand) if ready.terms else 0.0,
     )
 
 
-def _estimate(units: Units, settings: Settings) -> tuple[UnitEffect, Units, Propensity | None]:
-    method, estimand = settings.method, settings.estimand
+def _prepared(units: Units, settings: Settings) -> Units:
     _check_arms(units)
-    if method == "means":
-        units = replace(units, covariates=units.covariates[:, :0], terms=())
-    units = _independent_terms(units)
+    if settings.method == "means":
+        return replace(units, covariates=units.covariates[:, :0], terms=())
+    return _independent_terms(units)
+
+
+def _estimate(units: Units, settings: Settings) -> UnitEffect:
+    method, estimand = settings.method, settings.estimand
     if method in ("ipw", "aipw"):
-        propensity = fit_propensity(units)
-        result = weighted(
-            units, propensity, estimand, augmented=method == "aipw", normalised=settings.normalised
-        )
-        return result, units, propensity
+        return weighted(units, estimand, augmented=method == "aipw", normalised=settings.normalised)
     if method == "matching" and units.terms:
         from .matching import matching
 
-        return matching(units, estimand, settings.matches), units, None
+        return matching(units, estimand, settings.matches)
     if method == "lin":
-        return regression.lin(units, estimand), units, None
-    return (regression.ols if method == "ols" else regression.means)(units), units, None
+        return regression.lin(units, estimand)
+    return regression.ols(units) if method == "ols" else regression.means(units)
 
 
 def _check_arms(units: Units) -> None:
@@ -137,7 +133,7 @@ def _independent_terms(units: Units) -> Units:
     """The units with standardised covariates, less those that follow from the others."""
     if not units.terms:
         return units
-    both = standardised(np.vstack([units.covariates.T, units.treated]).T)[0]
+    both = standardised(side_by_side(units.covariates, units.treated))[0]
     gram = both.T @ both
     keep = independent(gram)
     kept = np.flatnonzero(keep[:-1])
@@ -154,7 +150,7 @@ def _independent_terms(units: Units) -> Units:
             f"{listed(terms, np.flatnonzero(np.abs(slopes) > 1e-6))}, so their effects cannot "
             "be told apart. Leave that out of the covariates."
         )
-    return replace(units, covariates=both[:, kept], terms=terms)
+    return replace(units, covariates=both[:, :-1] if keep.all() else both[:, kept], terms=terms)
 
 
 def _bootstrap(units: Units, settings: Settings, rng: np.random.Generator) -> float:
@@ -167,14 +163,10 @@ def _bootstrap(units: Units, settings: Settings, rng: np.random.Generator) -> fl
     estimates = []
     for _ in range(settings.bootstrap):
         drawn = np.concatenate([rng.choice(stratum, len(stratum)) for stratum in strata])
-        rows: Ints = np.repeat(
-            np.arange(len(units)), np.bincount(drawn, minlength=len(arms))[clusters]
-        )
-        resample = Units(
-            units.outcome[rows], units.treated[rows], units.covariates[rows], units.terms
-        )
+        copies = np.bincount(drawn, minlength=len(arms))[clusters]
+        resample = units.take(np.repeat(np.arange(len(units)), copies))
         try:
-            estimates.append(_estimate(resample, settings)[0].estimate)
+            estimates.append(_estimate(_prepared(resample, settings), settings).estimate)
         except NoAnswerError:
             continue
     if (failed := settings.bootstrap - len(estimates)) > 0.05 * settings.bootstrap:

@@ -9,18 +9,23 @@ from ..model import Bools, Floats, Ints
 _REDUNDANT = 1e-11
 
 
-def with_intercept(covariates: Floats) -> Floats:
-    # Column-major, since the tall matrices here are read a column at a time.
-    design = np.ones((len(covariates), covariates.shape[1] + 1), order="F")
-    design[:, 1:] = covariates
-    return design
+def side_by_side(*blocks: Floats | Bools) -> Floats:
+    """A new column-major matrix, since the tall ones here are read a column at a time."""
+    rows = [np.atleast_2d(block.T) for block in blocks]
+    return np.concatenate(rows, out=np.empty((sum(map(len, rows)), len(blocks[0])))).T
+
+
+def with_intercept(*blocks: Floats | Bools) -> Floats:
+    return side_by_side(np.ones(len(blocks[0])), *blocks)
 
 
 def standardised(columns: Floats, *, centre: bool = True) -> tuple[Floats, Floats]:
     """Columns of mean square 1, or 0 if constant, and what they were divided by."""
     scaled = np.array(columns, float, order="F")
     # Dividing by a power of two is exact, and keeps the squares of 1e200 and 1e-200 in range.
-    size = np.ldexp(0.5, np.frexp(np.abs(scaled).max(axis=0, initial=0))[1])
+    size = np.ldexp(
+        0.5, np.frexp(np.maximum(scaled.max(axis=0, initial=0), -scaled.min(axis=0, initial=0)))[1]
+    )
     scaled /= size
     if centre and len(scaled):
         scaled -= scaled[0].copy()

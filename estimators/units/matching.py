@@ -36,45 +36,51 @@ def matching(units: Units, estimand: str, matches: int) -> UnitEffect:
     """Match on the Mahalanobis distance. Every unit tied with the last match counts too."""
     treated, untreated = _arms(units, matches)
     y, target = units.outcome, units.target(estimand)
-    effects, used, used_squared = np.zeros((3, len(units)))
-    fits = []
+    design = with_intercept(units.covariates)
+    effects, fitted_effects, residuals = np.zeros((3, len(units)))
+    # Each unit's summed weight as a match, with and without the correction, and its summed squares.
+    corrected, used, used_squared = np.zeros((3, len(units)))
     for sign, donors, takers in ((1, treated, untreated), (-1, untreated, treated)):
-        if target[takers.rows[0]]:
+        imputing = target[takers.rows[0]]
+        use = np.ones(len(donors.count))
+        if imputing:
             # Row i holds the weight of each unit of a cell in the match for cell i.
             share = _nearest(donors, takers.tree.data, matches)
             use = takers.count @ share
+        # Matches are never exact. A regression on the matched units corrects for the gap.
+        mass = use * donors.count
+        inverse = np.linalg.pinv((donors.design.T * mass) @ donors.design, 1e-10, hermitian=True)
+        fitted = design @ (inverse @ ((use * donors.total(y[donors.rows])) @ donors.design))
+        residuals[donors.rows] = (y - fitted)[donors.rows]
+        fitted_effects += sign * fitted
+        if imputing:
+            nearby = (share @ donors.total(residuals[donors.rows]))[takers.cell]
+            effects[takers.rows] = sign * ((fitted - y)[takers.rows] + nearby)
+            gap = takers.count @ takers.design - mass @ donors.design
+            corrected[donors.rows] = (use * (1 + donors.design @ (inverse @ gap)))[donors.cell]
             used[donors.rows] = use[donors.cell]
             used_squared[donors.rows] = (takers.count @ share.power(2))[donors.cell]
-        else:
-            use = np.ones(len(donors.count))
-        # Matches are never exact. A regression on the matched units corrects for the gap.
-        root = np.sqrt(use * donors.count)
-        cell_means = donors.total(y[donors.rows]) / donors.count
-        slopes = np.linalg.lstsq(donors.design * root[:, None], cell_means * root, rcond=1e-8)[0]
-        fits.append(slopes)
-        if target[takers.rows[0]]:
-            left_over = donors.count * (cell_means - donors.design @ slopes)
-            imputed = takers.design @ slopes + share @ left_over
-            effects[takers.rows] = sign * (imputed[takers.cell] - y[takers.rows])
 
-    size = target.sum()
-    estimate = effects[target].mean()
-    weights = target + used
+    size, estimate = target.sum(), effects[target].mean()
+    weights = target + corrected
     if units.clusters is not None:
-        influence = _influence(units, fits, weights) + target * -estimate
-        influence += target * (with_intercept(units.covariates) @ (fits[0] - fits[1]))
-        return UnitEffect(estimate, *from_influence(influence / size, units.clusters), weights)
-
-    # The spread of the matched differences misses what a unit adds by being used many times.
-    parts = target * (effects - estimate) ** 2
-    reuse = weights**2 - target - used_squared
-    for arm, slopes in zip((treated, untreated), fits, strict=True):
-        if reuse[arm.rows].any():
-            residuals = y[arm.rows] - (arm.design @ slopes)[arm.cell]
-            needed = arm.total(reuse[arm.rows]) > 0
-            parts[arm.rows] += reuse[arm.rows] * _local_variance(arm, residuals, needed)[arm.cell]
-    df = from_influence(np.sqrt(np.maximum(parts[weights > 0], 0)), None)[1]
-    return UnitEffect(estimate, math.sqrt(max(parts.sum(), 0)) / size, df, weights)
+        # The estimate's linear form, as in Otsu and Rai (2017), summed within clusters.
+        influence = target * (fitted_effects - estimate)
+        for sign, side in ((1, units.treated), (-1, ~units.treated)):
+            leverage = own_share(target + used, side, units.clusters)
+            influence += sign * side * weights * unshrunk(residuals, leverage)
+        se, df = from_influence(influence, units.clusters)
+    else:
+        # The spread of the matched differences misses what a unit adds by being used many times.
+        parts = target * (effects - estimate) ** 2 * size / (size - 1)
+        reuse = weights**2 - target - used_squared
+        for arm in (treated, untreated):
+            if (needed := arm.total(used[arm.rows]) > 0).any():
+                variance = _local_variance(arm, residuals[arm.rows], needed)
+                parts[arm.rows] += reuse[arm.rows] * variance[arm.cell]
+        se = math.sqrt(max(parts.sum(), 0))
+        df = from_influence(np.sqrt(np.maximum(parts[target + used > 0], 0)), None)[1]
+    return UnitEffect(estimate, se / size, df, target + used)
 
 
 def _arms(units: Units, matches: int) -> tuple[_Arm, _Arm]:
@@ -132,13 +138,3 @@ def _local_variance(arm: _Arm, residuals: Floats, needed: Bools) -> Floats:
     variance = np.zeros(len(arm.count))
     variance[needed] = spread * size / (size - 1)
     return variance
-
-
-def _influence(units: Units, fits: list[Floats], weights: Floats) -> Floats:
-    """Each unit's weighted residual, as in the linear form of Otsu and Rai (2017)."""
-    design = with_intercept(units.covariates)
-    influence = np.zeros(len(units))
-    for sign, arm, slopes in ((1, units.treated, fits[0]), (-1, ~units.treated, fits[1])):
-        residuals = (units.outcome - design @ slopes) * arm
-        influence += sign * weights * unshrunk(residuals, own_share(weights, arm, units.clusters))
-    return influence

@@ -13,6 +13,8 @@ _STEPS = 60
 # A unit has almost no counterpart when the other arm is this much rarer among units like it
 # than in the whole study.
 _RARE = 0.1
+# This many units of each arm show the overlap as well as all of them.
+_SAMPLE = 5_000
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,6 @@ class Propensity:
     @property
     def score(self) -> Floats:
         return logistic(self.log_odds)
-
-    def unmatched(self, treated: Bools, target: Bools) -> float:
-        """The share of the target that has almost no counterpart in the other arm."""
-        share = treated.mean()
-        other = logistic(np.where(treated, -self.log_odds, self.log_odds))
-        usual = np.minimum(np.where(treated, 1 - share, share), 0.5)
-        return float((other < _RARE * usual)[target].mean())
 
 
 def logistic(log_odds: Floats) -> Floats:
@@ -72,3 +67,20 @@ def fit_propensity(units: Units) -> Propensity:
             break
     # At a finite optimum the steps vanish. Separated units' log odds go on growing by about 1.
     return Propensity(design, log_odds, against * step < -0.1, direction.astype(float))
+
+
+def unmatched_share(units: Units, estimand: str) -> float:
+    """The share of the target that has almost no counterpart in the other arm."""
+    rng = np.random.default_rng(0)
+    arms = [np.flatnonzero(~units.treated), np.flatnonzero(units.treated)]
+    drawn = [
+        arm if len(arm) <= _SAMPLE else rng.choice(arm, _SAMPLE, replace=False) for arm in arms
+    ]
+    sample = units.take(np.concatenate(drawn))
+    stands_for = np.array([len(arm) / len(part) for arm, part in zip(arms, drawn, strict=True)])
+    log_odds = fit_propensity(sample).log_odds + math.log(stands_for[1] / stands_for[0])
+    other = logistic(np.where(sample.treated, -log_odds, log_odds))
+    share = len(arms[1]) / len(units)
+    usual = np.minimum(np.where(sample.treated, 1 - share, share), 0.5)
+    weights = stands_for[sample.treated * 1] * sample.target(estimand)
+    return float(np.average(other < _RARE * usual, weights=weights))

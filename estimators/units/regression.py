@@ -15,7 +15,7 @@ _FULL_LEVERAGE = 1 - 1e-9
 def means(units: Units) -> UnitEffect:
     """Neyman's variance, s₁²/n₁ + s₀²/n₀, with Welch's degrees of freedom."""
     if units.clusters is not None:
-        return _regress(with_intercept(units.treated[:, None].astype(float)), units)
+        return _regress(with_intercept(units.treated), units)
     arms = units.outcome[units.treated], units.outcome[~units.treated]
     parts = [arm.var(ddof=1) / len(arm) for arm in arms]
     noise = sum(part**2 / (len(arm) - 1) for part, arm in zip(parts, arms, strict=True))
@@ -25,8 +25,7 @@ def means(units: Units) -> UnitEffect:
 
 def ols(units: Units) -> UnitEffect:
     """The treatment's coefficient, with one slope for each covariate."""
-    design = with_intercept(np.column_stack([units.treated, units.covariates]))
-    return _regress(design, units)
+    return _regress(with_intercept(units.treated, units.covariates), units)
 
 
 def lin(units: Units, estimand: str) -> UnitEffect:
@@ -39,14 +38,14 @@ def lin(units: Units, estimand: str) -> UnitEffect:
     design[:, 1:] -= centre[1:]
     treated = units.treated[:, None]
     slopes = design[:, 1:]
-    blocks = [treated, slopes[:, in_treated[1:]] * treated, slopes[:, in_untreated[1:]] * ~treated]
-    return _regress(with_intercept(np.hstack(blocks)), units)
+    own_slopes = slopes[:, in_treated[1:]] * treated, slopes[:, in_untreated[1:]] * ~treated
+    return _regress(with_intercept(treated, *own_slopes), units)
 
 
 def _regress(design: Floats, units: Units) -> UnitEffect:
     """The coefficient of the second column, which is the treatment."""
     transform = orthonormalising(design)
-    basis = design @ transform
+    basis = (transform.T @ design.T).T
     # The coefficient is this weighted sum of the outcomes.
     weights = basis @ transform[1]
     residuals = units.outcome - basis @ (units.outcome @ basis)

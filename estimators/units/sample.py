@@ -30,6 +30,10 @@ class Units:
     def __len__(self) -> int:
         return len(self.outcome)
 
+    def take(self, rows: Ints) -> "Units":
+        """These units, each as a cluster of its own."""
+        return Units(self.outcome[rows], self.treated[rows], self.covariates[rows], self.terms)
+
     def target(self, estimand: str) -> Bools:
         """The units whose average effect is wanted."""
         return self.treated if estimand == "att" else np.ones(len(self), bool)

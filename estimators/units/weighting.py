@@ -5,20 +5,19 @@ import numpy as np
 from ..errors import NoAnswerError
 from ..model import Floats
 from .linear import arm_terms, listed, orthonormalising
-from .propensity import Propensity, information
+from .propensity import Propensity, fit_propensity, information
 from .sample import UnitEffect, Units
 from .variance import from_influence, own_share, unshrunk
 
 
-def weighted(
-    units: Units, propensity: Propensity, estimand: str, *, augmented: bool, normalised: bool
-) -> UnitEffect:
+def weighted(units: Units, estimand: str, *, augmented: bool, normalised: bool) -> UnitEffect:
     """Each arm's mean is that of its fitted outcomes over the target, plus its weighted residuals.
 
     Without augmentation nothing is fitted, and the residuals are the outcomes. The variance is
     the sandwich of all the estimating equations, so it counts the error of both models and
     holds when either is wrong.
     """
+    propensity = fit_propensity(units)
     target, design, score = units.target(estimand), propensity.design, propensity.score
     _refuse_separation(units, propensity, estimand)
     in_target = target / target.sum()

@@ -4,13 +4,15 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
-from typing import Any
+from typing import Any, ClassVar
 
 from scipy.special import stdtr, stdtrit
 
 from estimators.errors import InputError
 from estimators.units import Settings
 from scenarios.kinds import parse_kind
+
+from .shown import Shown
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ class Estimate(Subject):
 
 
 @dataclass(frozen=True)
-class Effect:
+class Effect(Shown):
     """The result of `effect`. Without `by`, `estimate`, `se` and the like are the outcome's.
 
     Attributes
@@ -113,6 +115,8 @@ class Effect:
     skipped
         The rows that are no units, such as totals, each with its reason.
     """
+
+    command: ClassVar[str] = "effect"
 
     source: str
     outcome: str

@@ -78,7 +78,7 @@ def command(
     """
     from planner.analysis.effects import effect
     from planner.cli.output import show, tell
-    from planner.report.effect import effect_payload, effect_report, studies_csv
+    from planner.report.effect import studies_csv
     from planner.report.files import write_whole
 
     labels = {key: options.pop(key) for key in ("kind", "name", "family", "paired")}
@@ -94,8 +94,8 @@ def command(
         for warning in result.warnings[:20]:
             tell(f"Warning: {warning}")
     show(
-        lambda: effect_report(result),
-        lambda: effect_payload(result),
+        result.report,
+        result.to_dict,
         as_json=as_json,
         plot=plot,
         page=page,

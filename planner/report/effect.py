@@ -30,7 +30,7 @@ _METHODS = {
 _FIELDS = ("estimate", "se", "lower", "upper", "p_value", "df", "n", "n_treated", "clusters")
 
 
-def effect_payload(result: "Effect") -> dict[str, Any]:
+def payload(result: "Effect") -> dict[str, Any]:
     headline = {} if result.grouped else _figures(result.only)
     return {
         **headline,
@@ -61,7 +61,7 @@ def studies_csv(studies: Sequence[Mapping[str, Any]]) -> str:
     return csv_text(header, ([study[key] for key in header] for study in studies))
 
 
-def effect_report(result: "Effect") -> Report:
+def report(result: "Effect") -> Report:
     warnings = result.warnings
     blocks: list[Block] = [Text(_lead(result), "lead")]
     blocks += [Text(warning, "warning") for warning in warnings[:MAX_WARNINGS_SHOWN]]
