@@ -1,7 +1,7 @@
 """The default estimator: all studies fitted jointly, integrating over each family's spread."""
 
+from estimators.calibrated.census import Status
 from estimators.calibrated.controls import ControlsPosterior, held_out_p_values
-from estimators.calibrated.family import Status
 from estimators.calibrated.fit import (
     Calibrated,
     FamilyFit,

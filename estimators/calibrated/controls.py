@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from estimators.calibrated.family import Family, FamilyPosterior, Rows
+from estimators.calibrated.family import Family, Rows
 from estimators.calibrated.joint import data_blocks
 from estimators.calibrated.product import Product, Source
 from estimators.calibrated.quadrature import blocks, normalised
+from estimators.calibrated.spread import FamilyPosterior, spread_posterior
 from estimators.model import BiasModel, Floats
 
 # The nodes also cover the posterior without a control that lies this χ² from the rest.
@@ -28,7 +29,7 @@ class ControlsPosterior:
 
     def __init__(self, y: ArrayLike, se: ArrayLike) -> None:
         self._shape, data = data_blocks(y, se)
-        self._blocks = [_family(block).posterior() for block in data]
+        self._blocks = [spread_posterior(_family(block)) for block in data]
 
     def sd_quantiles(self, probabilities: Sequence[float]) -> Floats:
         """Of γ, the spread of the biases."""
@@ -50,7 +51,7 @@ class ControlsPosterior:
         return np.concatenate(parts).reshape(*self._shape, -1)
 
 
-def _bias(posterior: FamilyPosterior, extra_variance: ArrayLike) -> Source:
+def _bias(posterior: FamilyPosterior, extra_variance: Floats | float) -> Source:
     nodes = posterior.nodes
     variance = np.where(posterior.learnt[:, None], nodes.bias_mean_variance + extra_variance, 1.0)
     return Source(nodes.log_weight, nodes.intercept, variance)
@@ -67,7 +68,7 @@ def held_out_p_values(y: ArrayLike, se: ArrayLike) -> Floats:
     shape, data = data_blocks(y, se)
     results = []
     for block in data:
-        posterior = _family(block).posterior(HELD_OUT_STRAIN, spare=1)
+        posterior = spread_posterior(_family(block), HELD_OUT_STRAIN, spare=1)
         estimates, variance, count = (
             np.broadcast_to(part, block.y.shape).reshape(len(posterior.learnt), -1, 1)
             for part in block

@@ -109,7 +109,7 @@ def calibrate(
     size = len(FamilyFit._fields)
     overall = len(figures) - size * len(design.families)
     families = (FamilyFit(*figures[at : at + size]) for at in range(overall, len(figures), size))
-    return Calibrated(*figures[:overall], families=tuple(families))  # type: ignore[misc]
+    return Calibrated(*figures[:overall], families=tuple(families))  # type: ignore[arg-type, misc]
 
 
 def calibrated_interval(

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from estimators.bias.moments import paule_mandel, pool, present, ratio
 from estimators.calibrated.normal import chi_square_above, normal_below
@@ -12,12 +11,18 @@ from estimators.calibrated.product import Product, Source
 from estimators.model import Bools, Floats
 
 CONFLICT_LEVEL = 0.01
+# Set by simulation, on two and three small families whose spread is three SEs.
+WEIGHT_CORRECTION = 1.4
 # Student's 97.5% quantile is about the normal one times 1 + this/freedom.
 STUDENT_EXCESS = (1.96**2 + 1.0) / 4
 
 
 def pool_experiments(
-    y: Floats, variance: Floats, count: ArrayLike = 1.0, floor_sd: float = 0.0, guard: bool = True
+    y: Floats,
+    variance: Floats,
+    count: Floats | float = 1.0,
+    floor_sd: float = 0.0,
+    guard: bool = True,
 ) -> tuple[Floats, Floats, Floats]:
     """The experiments' pooled estimate, its variance, and the spread among them.
 
@@ -37,6 +42,28 @@ def pool_experiments(
         weight = lessened / (1.0 + STUDENT_EXCESS * ratio(estimated_share**2, freedom)) ** 2
     with np.errstate(divide="ignore"):
         return mean, np.broadcast_to(1.0 / weight, q.shape), np.sqrt(floor_sd**2 + raised)
+
+
+def for_estimated_weights(families: list[Source], strength: float = 1.0) -> list[Source]:
+    """The families, widened if several compete on estimated weights.
+
+    A small family that looks precise by chance takes too much weight from the others, and the
+    plain posterior then covers as little as 92%. As in Meier's correction for a weighted mean,
+    variances rise with Σ aᵢ·aⱼ over pairs of families, where a is a family's share of their
+    precision times that precision's coefficient of variation. One family is never widened.
+    """
+    if len(families) < 2:
+        return families
+    total, doubts = np.zeros(len(families[0].mean)), []
+    for family in families:
+        precision = family.core()[1]
+        relative = 1.0 / (family.variance * precision[:, None]) - 1.0
+        doubts.append(precision * np.sqrt(np.vecdot(np.exp(family.log_weight), relative**2)))
+        total += precision
+    shares = np.array(doubts) / total
+    over_pairs = shares.sum(axis=0) ** 2 - (shares**2).sum(axis=0)
+    factor = 1.0 + strength * WEIGHT_CORRECTION * over_pairs
+    return [family._replace(variance=family.variance * factor[:, None]) for family in families]
 
 
 @cache

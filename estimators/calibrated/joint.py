@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators.calibrated.family import ABSENT, Family, Rows
-from estimators.calibrated.guards import Conflict, pool_experiments
+from estimators.calibrated.guards import Conflict, for_estimated_weights, pool_experiments
 from estimators.calibrated.product import SILENT, Product, Source, consensus
 from estimators.calibrated.quadrature import blocks
+from estimators.calibrated.spread import spread_posterior
 from estimators.errors import InputError
 from estimators.model import Design, Floats, Kind
 
@@ -109,7 +110,7 @@ class Joint:
         )
         experiments = self.experiments_estimate, self.experiments_variance
         families = list(split_families(design, data))
-        self.families = [family.posterior() for family in families]
+        self.families = [spread_posterior(family) for family in families]
 
         used = np.zeros((len(self.experiment_sd), len(families)), bool)
         for index, family in enumerate(self.families):
@@ -126,16 +127,16 @@ class Joint:
         sources = self._with_experiments(sources)
         strain = consensus(sources)[2].reshape(*data.y.shape[:2], 1).max(axis=1, keepdims=True)
         if not guards.conflict and strain.max() > STRAINED:
-            self.families = [family.posterior(strain) for family in families]
+            self.families = [spread_posterior(family, strain) for family in families]
             sources = self._with_experiments([family.source() for family in self.families])
         self.effect = Product(sources)
 
     def _with_experiments(self, sources: list[Source]) -> list[Source]:
         variance = np.minimum(self.experiments_variance, SILENT)
-        return [
-            *map(Source.widened, sources, self.mismatch_variances.T),
-            Source.normal(self.experiments_estimate, variance),
-        ]
+        families = for_estimated_weights(
+            list(map(Source.widened, sources, self.mismatch_variances.T))
+        )
+        return [*families, Source.normal(self.experiments_estimate, variance)]
 
     def bias(self, index: int, probabilities: Floats) -> tuple[Floats, Floats]:
         """A family's mean bias (its posterior mean) and quantiles of γ, given all the studies."""

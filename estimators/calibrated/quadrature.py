@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from estimators.model import Floats
+from estimators.model import Floats, Ints
 
 # Working arrays of this many elements stay in the processor's cache.
 BLOCK = 2**16
@@ -57,7 +57,7 @@ class Cumulative:
         start, rise, left, right = self._cell(cell)
         return start + rise * _hermite(position - cell, left, right)
 
-    def _cell(self, cell: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    def _cell(self, cell: Ints) -> tuple[Floats, Floats, Floats, Floats]:
         """The probability below a cell and in it, and the density at its ends over its mean."""
         rows = np.arange(len(cell))[:, None]
         start = self._below[rows, cell]

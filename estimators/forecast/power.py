@@ -13,7 +13,9 @@ from numpy.typing import ArrayLike
 
 from estimators import kernel
 from estimators.calibrated import Status, calibrated_interval
+from estimators.calibrated.joint import BLOCK_RESULTS
 from estimators.calibrated.normal import normal_below, normal_quantile
+from estimators.calibrated.quadrature import blocks
 from estimators.errors import InputError
 from estimators.forecast.width import census
 from estimators.model import Design, Floats, Kind
@@ -22,10 +24,9 @@ from estimators.sampling import own_errors, shared_errors
 # The Monte Carlo error aimed at, in power, and the most work spent on it, in simulated results.
 TARGET_ERROR = 0.004
 MAX_WORK = 1_000_000
-# A family's quadrature costs about as much as this many results.
-FAMILY_WORK = 120
-# Simulated reaches are kept as the means of this many equal groups.
-GROUPS = 256
+FIRST_REPS = 512
+# Replications come in multiples of this, and their reaches are kept as twice as many group means.
+BATCH = 128
 # In a larger plan, studies whose SEs are within a factor exp(BIN) are simulated as copies.
 MAX_DISTINCT, BIN = 300, 0.1
 
@@ -84,23 +85,36 @@ def power_curve(design: Design, *, rng: int | np.random.Generator = 0) -> PowerC
     design = _binned(design)
     # Binning changes the precision only in its later digits, which this factor restores.
     scale = se * kernel.precision(design) ** 0.5
-    most = MAX_WORK // (len(design.se) + FAMILY_WORK * len(design.families) + 40)
-    groups = max(most // GROUPS, 1)
-    reaches = scale * _reaches(design, GROUPS * min(groups, 2), generator)
+
+    def simulated(reps: float) -> Floats:
+        batches = range(int(np.ceil(reps / BATCH)))
+        parts = blocks(len(batches), BATCH * len(design.se), BLOCK_RESULTS)
+        return scale * np.hstack(
+            [_reaches(design, BATCH * len(batches[part]), generator) for part in parts]
+        )
+
+    affordable = MAX_WORK / _work(design)
+    reaches = simulated(min(FIRST_REPS, 2 * affordable))
     effect = _curve(reaches, se).detectable_effect()
     needed = _chances(effect, reaches, se).mean(axis=0).var() / TARGET_ERROR**2
-    if (more := GROUPS * min(groups, int(needed // GROUPS) + 1) - reaches.shape[1]) > 0:
-        reaches = np.hstack([reaches, scale * _reaches(design, more, generator)])
+    if (more := min(needed, affordable) - reaches.shape[1]) > 0:
+        reaches = np.hstack([reaches, simulated(more)])
     return _curve(reaches, se)
 
 
-def _chances(effect: ArrayLike, reaches: Floats, se: float) -> Floats:
+def _work(design: Design) -> float:
+    """The cost of one replication, in simulated results. Heavy tails take more quadrature."""
+    sizes = np.bincount(design.family + 1, design.count)[1:]
+    return len(design.se) + 40.0 + float(np.sum(120.0 + 600.0 / np.maximum(sizes - 2.0, 1.0)))
+
+
+def _chances(effect: Floats | float, reaches: Floats, se: float) -> Floats:
     return normal_below((effect - reaches) / se) + normal_below(-(effect + reaches) / se)
 
 
 def _curve(reaches: Floats, se: float) -> PowerCurve:
     # By symmetry, the two limits' reaches have one distribution.
-    groups = np.sort(reaches, axis=None).reshape(GROUPS, -1).mean(axis=1)
+    groups = np.sort(reaches, axis=None).reshape(2 * BATCH, -1).mean(axis=1)
     widths = np.sort(reaches.sum(axis=0))
     return PowerCurve(float(widths[len(widths) // 2]), len(widths), se, groups)
 
@@ -161,6 +175,6 @@ def _binned(design: Design) -> Design:
     key = bins * groups + len(Kind) * (design.family + 1) + design.kind
     key[paired] = -1 - np.flatnonzero(paired)
     _, first, group = np.unique(key, return_index=True, return_inverse=True)
-    count = np.bincount(group, design.count)
+    count = np.bincount(group, design.count).astype(float)
     se = np.sqrt(count / np.bincount(group, design.count / design.se**2))
     return replace(design.take(first), se=se, count=count)

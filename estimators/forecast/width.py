@@ -10,9 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators import kernel
-from estimators.calibrated.family import DEPTH, Census, Status, log_determinant, log_posterior
+from estimators.calibrated.census import Census, Status
+from estimators.calibrated.family import log_determinant, log_posterior
+from estimators.calibrated.guards import for_estimated_weights
 from estimators.calibrated.product import SILENT, Product, Source
 from estimators.calibrated.quadrature import blocks, normalised
+from estimators.calibrated.spread import DEPTH
 from estimators.model import BiasModel, Design, Floats, Ints, Kind
 
 BLOCK_PLANS = 1024
@@ -51,38 +54,46 @@ def census(design: Design, members: Ints, counts: Floats) -> Census:
 def _widths(design: Design, counts: Floats) -> Floats:
     weights = kernel.weight(design.se**2, design.experiment_sd**2)
     precision = counts @ (weights * (design.kind == Kind.EXPERIMENT))
-    informed = precision > 0
-    sources = [Source.normal(np.zeros(len(counts)), 1.0 / np.maximum(precision, 1.0 / SILENT))]
+    experiments = Source.normal(np.zeros(len(counts)), 1.0 / np.maximum(precision, 1.0 / SILENT))
     funded = counts.any(axis=0)
+    families = []
     for index, model in enumerate(design.families):
         members = np.flatnonzero((design.family == index) & funded)
         held = counts[:, members]
         status = census(design, members, held).status(model)
         if not (used := status <= Status.PAIRS_ONLY).any():
             continue
-        informed |= used
         # The nodes depend on the pool alone, so a plan's width is the same in any batch.
-        nodes, log_steps = _nodes(design.se[design.family == index] ** 2, model)
-        log_weight, precision = _expected_posterior(design, members, held, model, nodes)
+        nodes, log_steps, assumed = _nodes(design.se[design.family == index] ** 2, model)
+        log_weight, own = _expected_posterior(design, members, held, model, nodes)
         large_spread = np.where(nodes == nodes[-1], 0.0, -np.inf)
         learnt = (status == Status.USED)[:, None]
-        log_weight = normalised(np.where(learnt, log_weight + log_steps, large_spread))
+        log_weight = np.where(learnt, log_weight + log_steps, large_spread)
+        variance = 1.0 / np.where(used[:, None], own, 1.0 / SILENT) + model.mismatch_sd**2
+        families.append((log_weight, variance, variance[:, assumed]))
+        precision = precision + used / variance[:, assumed]
+
+    sources = []
+    for log_weight, variance, nominal in families:
+        # One more squared residual lies between the family's own answer and the joint one.
+        residual = np.maximum(nominal - 1.0 / np.maximum(precision, 1.0 / SILENT), 0.0)
+        log_weight = normalised(log_weight - residual[:, None] / variance / 2)
         kept = (log_weight > -DEPTH).any(axis=0)
-        variance = 1.0 / np.where(used[:, None], precision[:, kept], 1.0 / SILENT)
-        sources.append(
-            Source(log_weight[:, kept], np.zeros(variance.shape), variance + model.mismatch_sd**2)
-        )
-    return np.where(informed, 2.0 * Product(sources).quantiles([0.975])[:, 0], np.inf)
+        variance = variance[:, kept]
+        sources.append(Source(log_weight[:, kept], np.zeros(variance.shape), variance))
+    # Real data share the precision less evenly among families, and get about half the correction.
+    upper = Product([*for_estimated_weights(sources, 0.5), experiments]).quantiles([0.975])[:, 0]
+    return np.where(precision > 0, 2.0 * upper, np.inf)
 
 
-def _nodes(variances: Floats, model: BiasModel) -> tuple[Floats, Floats]:
-    """Values of γ², closest together around γ₀², and the logs of their quadrature weights.
+def _nodes(variances: Floats, model: BiasModel) -> tuple[Floats, Floats, int]:
+    """Values of γ², the logs of their quadrature weights, and which of them is γ₀².
 
-    A posterior too narrow for them collapses on γ₀², which is where it tends.
+    They are closest around γ₀². A posterior too narrow for them collapses there, as it should.
     """
     assumed = model.bias_sd**2
     if model.bias_sd_known:
-        return np.array([assumed]), np.zeros(1)
+        return np.array([assumed]), np.zeros(1), 0
     lowest = LOWEST * variances.min()
     centre = max(assumed, lowest)
     doubt = model.bias_mean_se**2 if model.prior_weight > 0 else 0.0
@@ -92,7 +103,7 @@ def _nodes(variances: Floats, model: BiasModel) -> tuple[Floats, Floats]:
     index = np.arange(-below, above + 1)
     bend = np.tanh(index / span)
     nodes = centre * np.exp(step * (index - squeeze * span * bend))
-    return nodes, np.log(nodes * (1.0 - squeeze * (1.0 - bend**2)))
+    return nodes, np.log(nodes * (1.0 - squeeze * (1.0 - bend**2))), int(below)
 
 
 def _expected_posterior(
