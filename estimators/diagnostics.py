@@ -8,6 +8,7 @@ import numpy as np
 from estimators import kernel
 from estimators.bias.moments import ratio
 from estimators.calibrated import Calibrated, calibrate, held_out_p_values, leave_one_out
+from estimators.calibrated.guards import for_estimated_weights
 from estimators.calibrated.joint import Guards, Joint, data_blocks
 from estimators.calibrated.product import SILENT, Product, Source
 from estimators.model import Design, Floats, Ints, Kind
@@ -182,7 +183,8 @@ def tipping_mismatch(fit: Calibrated, level: float, sources: list[Source] | None
             for part, family in zip(parts, families, strict=True)
         ]
         tails = (1.0 - level) / 2, (1.0 + level) / 2
-        return np.sign(Product([*widened, experiments.take(every)]).quantiles(tails)).sum(axis=1)
+        effect = Product([*for_estimated_weights(widened), experiments.take(every)])
+        return np.sign(effect.quantiles(tails)).sum(axis=1)
 
     sizes = np.abs([[f.estimate, f.se] for f in families] + [[centre[0], fit.experiments_se]])
     grid = np.geomspace(fit.se / 100, 1000 * sizes[np.isfinite(sizes)].max(), 48)

@@ -47,7 +47,7 @@ METHODS = {
     "zero-mean": Method(
         "assumes that the biases average 0, and uses no controls",
         "an experiment, or several observational studies",
-        "unless the biases do average 0",
+        "as biases seldom average 0",
         ("ml", "moments", "split"),
         published.zero_mean,
     ),

@@ -151,7 +151,7 @@ def _family_block(one: Bias, name: str) -> str:
         spread = one.posterior_sd
     lines += [
         f"bias_sd = {_toml(spread)}",
-        "# Omit these two if the same controls will be in the results.",
+        "# Omit these two if these controls will be in the results.",
         f"bias_mean = {_toml(one.bias_mean)}",
         f"bias_mean_se = {_toml(one.bias_mean_se)}",
     ]

@@ -81,9 +81,12 @@ def _checks(evidence: Evidence, answer: Answer, scale: Scale) -> Iterator[tuple[
             f"{covered:,} of {tried:,} ({numbers.percent(covered / tried)}) show no effect when "
             f"calibrated by the others; {100 * scale.level:.10g}% should",
         )
-    if evidence.by_study and (shifts := np.abs(evidence.by_study.without - answer.estimate)).size:
+    if evidence.by_study and len(evidence.studies) > 1:
+        shifts = np.abs(evidence.by_study.without - answer.estimate)
         row = int(np.nan_to_num(shifts, nan=-1.0).argmax())
-        if shifts[row] > 0:
+        if np.isnan(shifts[heaviest := int(evidence.by_study.weight.argmax())]):
+            yield "Influence", f"there is no answer without {evidence.studies.label(heaviest)}"
+        elif shifts[row] > 0:
             without = scale.value(evidence.by_study.without[row])
             yield "Influence", f"greatest for {evidence.studies.label(row)}: without it, {without}"
     if answer.experiment_sd > 0:
@@ -111,7 +114,8 @@ def _worth(evidence: Evidence, logs: str) -> str:
     worth = f"the observational evidence equals one experiment with SE {se}{logs}"
     if math.isnan(evidence.worth_experiments):
         return worth
-    return f"{worth}, or {numbers.number(evidence.worth_experiments, 2)} of the size in hand"
+    like = numbers.number(evidence.worth_experiments, 2)
+    return f"{worth}, or {like} experiments like those in hand"
 
 
 def families(answer: Answer, scale: Scale) -> Iterator[Block]:

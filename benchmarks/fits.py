@@ -1,0 +1,114 @@
+"""Bias fits and estimates beside PyMARE, and how their time and memory grow.
+
+Run as `python -m benchmarks.fits`. Every pair is first checked to give the same answer.
+"""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import planner
+from benchmarks.harness import machine, print_table, timed, timed_command
+from estimators import BiasModel, Design, Kind, estimate_effect, fit_bias
+from estimators.model import Floats
+
+ROWS_IN_GROUP = 50
+
+
+def draw(*shape: int) -> tuple[Floats, Floats]:
+    """Estimates with unequal SEs, and biases from N(0.1, 0.2²)."""
+    rng = np.random.default_rng(shape)
+    se = rng.lognormal(np.log(0.2), 0.6, shape)
+    return rng.normal(0.1, np.hypot(se, 0.2)), se
+
+
+def design_of(se: Floats) -> Design:
+    """Two experiments; of the rest, a fifth are observational studies and the others controls."""
+    kind = np.where(np.arange(len(se)) % 5, Kind.CALIBRATION, Kind.OBSERVATIONAL)
+    kind[:2] = Kind.EXPERIMENT
+    none = np.full(len(se), -1)
+    return Design(kind, se, np.sign(kind) - 1, none, np.ones(len(se)), (BiasModel(),))
+
+
+def milliseconds(call: Callable[[], object], calls: int = 1) -> float:
+    call()
+    return 1000 * timed(lambda: [call() for _ in range(calls)], repeats=5).cpu / calls
+
+
+def beside_pymare() -> Iterator[tuple[object, ...]]:
+    from pymare import meta_regression
+    from pymare.estimators import VarianceBasedLikelihoodEstimator
+
+    def pymare_fit(y: Floats, variance: Floats) -> Floats:
+        estimator = VarianceBasedLikelihoodEstimator(method="reml")
+        return estimator.fit(y, variance, np.ones((len(y), 1))).params_["tau2"].ravel()
+
+    def row(job: str, ours: float, theirs: float, target: int) -> tuple[object, ...]:
+        return job, ours, theirs, theirs / ours, target
+
+    for job, shape, calls, target in (
+        ("One REML fit of 100 controls", (1, 100), 50, 3),
+        ("10,000 REML fits of 50", (10_000, 50), 1, 4),
+    ):
+        y, se = draw(*shape)
+        ours = partial(fit_bias, y.squeeze(), se.squeeze(), "reml")
+        theirs = partial(pymare_fit, y.T.copy(), (se**2).T.copy())
+        np.testing.assert_allclose(ours().sd ** 2, theirs(), atol=1e-5)
+        yield row(job, milliseconds(ours, calls), milliseconds(theirs, calls), target)
+
+    y, se = draw(100)
+    design = design_of(se)
+    table = {"kind": [Kind(k).name for k in design.kind], "estimate": y, "se": se}
+    summary = milliseconds(lambda: meta_regression(y, se**2).to_df(), 20)
+    for job, call in (
+        ("The default posterior of 100 studies", partial(estimate_effect, design, y)),
+        ("The same from a table, by planner.estimate", partial(planner.estimate, table)),
+    ):
+        yield row(job, milliseconds(call, 20), summary, 1)
+
+
+def growth_in_studies() -> Iterator[tuple[object, ...]]:
+    for size in (10_000, 100_000, 1_000_000):
+        y, se = draw(size)
+        posterior = partial(estimate_effect, design_of(se), y)
+        yield size, milliseconds(partial(fit_bias, y, se)), milliseconds(posterior)
+
+
+def write_groups(path: Path, rows: int) -> None:
+    """Groups of unlike size and make-up, in shuffled rows."""
+    rng = np.random.default_rng(rows)
+    y, se = draw(rows)
+    group = rng.integers(rows // ROWS_IN_GROUP, size=rows)
+    kind = rng.choice(["experiment", "observational", "calibration"], rows, p=[0.02, 0.18, 0.8])
+    with path.open("w") as file:
+        file.write("name,site,kind,estimate,se\n")
+        lines = zip(
+            range(rows), group.tolist(), kind.tolist(), y.tolist(), se.tolist(), strict=True
+        )
+        file.writelines(f"study {i},site {g},{k},{e:.5f},{s:.5f}\n" for i, g, k, e, s in lines)
+
+
+def growth_in_groups() -> Iterator[tuple[object, ...]]:
+    with tempfile.TemporaryDirectory() as folder:
+        for rows in (100_000, 1_000_000):
+            write_groups(path := Path(folder, "results.csv"), rows)
+            for command in ("estimate", "bias"):
+                run = timed_command(command, path, "--by", "site", "--json", repeats=1)
+                yield command, rows, rows // ROWS_IN_GROUP, run.cpu, run.peak_mb
+
+
+def main() -> None:
+    print(machine())
+    header = ("Job", "studyfolio, ms", "PyMARE, ms", "Times faster", "Target")
+    print_table("Beside PyMARE, in CPU time", header, beside_pymare())
+    header = ("Studies", "REML fit, ms", "Default posterior, ms")
+    print_table("One data set", header, growth_in_studies())
+    header = ("Command", "Rows", "Groups", "CPU, s", "Peak, MB")
+    print_table("Whole commands, with --by and --json", header, growth_in_groups())
+
+
+if __name__ == "__main__":
+    main()
