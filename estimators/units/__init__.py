@@ -2,5 +2,14 @@
 
 from .estimate import ESTIMANDS, METHODS, Settings, unit_effect
 from .sample import UnitEffect, Units
+from .semisynthetic import split_experiment
 
-__all__ = ["ESTIMANDS", "METHODS", "Settings", "UnitEffect", "Units", "unit_effect"]
+__all__ = [
+    "ESTIMANDS",
+    "METHODS",
+    "Settings",
+    "UnitEffect",
+    "Units",
+    "split_experiment",
+    "unit_effect",
+]

@@ -117,7 +117,9 @@ def _nearest(arm: _Arm, points: Floats, matches: int) -> csr_array:
         reach = min(reach, cells)
         unfinished = []
         for batch in np.array_split(pending, len(pending) * reach // _NEIGHBOURS_AT_ONCE + 1):
-            distance, cell = arm.tree.query(points[batch], np.arange(1, reach + 1), workers=-1)
+            # Starting threads costs more than a small search.
+            workers = -1 if len(batch) > 5_000 else 1
+            distance, cell = arm.tree.query(points[batch], range(1, reach + 1), workers=workers)
             last = (np.cumsum(arm.count[cell], axis=1) >= matches).argmax(axis=1)
             inside = distance <= np.take_along_axis(distance, last[:, None], 1) + 1e-9
             done = ~inside[:, -1] | (reach == cells)

@@ -11,9 +11,9 @@ from .numbers import CURRENCY, is_number
 from .totals import find_totals
 
 _NOTE = re.compile(rf"{END}\s*(?:#(?!\d)|//|```|\*|(?:notes?|sources?)\s*:)", re.IGNORECASE)
-_RULE = re.compile(r":?[-=]{3,}:?")
+_RULE = re.compile(r":?[-=]+:?")
 # Only units that change no number: a row that says "thousands" or "%" must not pass unread.
-_UNIT = re.compile(rf"[(\[]?(?:{CURRENCY}|[-–—]|months|n|count)[)\]]?")
+_UNIT = re.compile(rf"[(\[]?(?:{CURRENCY}|[-–—]|months)[)\]]?")
 
 
 def find_asides(grid: Grid) -> dict[int, str]:

@@ -27,11 +27,11 @@ CURRENCY = (
 )
 _SYMBOLS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
 _SIGNS = str.maketrans("−–—‐‑’", "-----'")
-_NUMBER = re.compile(
-    rf"(?P<open>\()?(?P<sign>[-+])? ?(?P<before>{CURRENCY})? ?(?P<inner>-)?"
+# The long patterns stay text, and are compiled only by a file that needs them.
+_NUMBER = (
+    rf"(?i)(?P<open>\()?(?P<sign>[-+])? ?(?P<before>{CURRENCY})? ?(?P<inner>-)?"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?|∞|inf(?:inity)?)(?P<exponent>e[-+]?\d{1,4})?"
-    rf" ?(?:(?P<after>{CURRENCY})|(?P<percent>%))?(?(open)\)|(?P<trailing>-)?)",
-    re.IGNORECASE,
+    rf" ?(?:(?P<after>{CURRENCY})|(?P<percent>%))?(?(open)\)|(?P<trailing>-)?)"
 )
 
 
@@ -42,14 +42,14 @@ def _digits(decimal: str, group: str) -> str:
 
 
 _OTHER = {".": ",", ",": "."}
-_CONVENTIONS = {mark: re.compile(_digits(mark, _OTHER[mark])) for mark in _OTHER}
+_CONVENTIONS = {mark: _digits(mark, _OTHER[mark]) for mark in _OTHER}
 # One mark before exactly three digits could be either a decimal mark or a thousands separator.
 _AMBIGUOUS = re.compile(rf"{END}\s*[-+]?[1-9]\d{{0,2}}\.\d{{3}}\s*(?={END})")
 _EVIDENCE = {
-    mark: re.compile(
+    mark: (
         rf"{END}\s*[-+−(]?(?:{CURRENCY})? ?-?"
         rf"(?=[.,]?\d)(?![1-9]\d{{0,2}}[.,]\d{{3}}(?![\d.,eE]))(?=[\d' ]*[.,]\d)"
-        rf"{pattern.pattern}(?:[eE][-+]?\d+)? ?(?:{CURRENCY}|%)?[-)]?\s*(?={END})"
+        rf"{pattern}(?:[eE][-+]?\d+)? ?(?:{CURRENCY}|%)?[-)]?\s*(?={END})"
     )
     for mark, pattern in _CONVENTIONS.items()
 }
@@ -69,7 +69,7 @@ def is_missing(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    return _match(cell) is not None
+    return cell.replace(".", "", 1).removeprefix("-").isdecimal() or _match(cell) is not None
 
 
 def holds_numbers(column: Column) -> bool:
@@ -83,9 +83,13 @@ def holds_numbers(column: Column) -> bool:
 def decimal_marks(column: Column) -> set[str]:
     """The decimal marks that the column's cells prove: 0,5 and 1.250.000 both prove a comma."""
     text = column.packed
-    if "," not in text and "." not in text:
-        return set()
-    return {mark for mark, evidence in _EVIDENCE.items() if evidence.search(text)}
+    # A mark is proved by a cell that holds it, or by one that holds the other mark twice.
+    return {
+        mark
+        for mark, evidence in _EVIDENCE.items()
+        if (mark in text or re.search(rf"[{_OTHER[mark]}]\d+[{_OTHER[mark]}]", text))
+        and re.search(evidence, text)
+    }
 
 
 def parse(column: Column, decimal: Callable[[], str | None]) -> tuple[Floats, dict[int, str]]:
@@ -149,12 +153,16 @@ def _match(cell: str) -> re.Match[str] | None:
     # NFKC would also turn 10² into 102.
     if not cell.isascii() and not any(c.isdigit() and not c.isdecimal() for c in cell):
         cell = unicodedata.normalize("NFKC", cell).translate(_SIGNS)
-    return _NUMBER.fullmatch(cell) if len(cell) < 400 else None
+    return re.fullmatch(_NUMBER, cell) if len(cell) < 400 else None
 
 
 def _read(cell: str, decimal: Callable[[], str | None]) -> tuple[float, str]:
     """One cell's value and its currency sign."""
     match = _match(cell)
+    if cell.startswith("="):
+        raise _UnreadableError(
+            "a formula with no value. Open the file in a spreadsheet and save it."
+        )
     if match is None:
         raise _UnreadableError("which is not a number. Write the number alone.")
     minuses = [match["open"], match["sign"] == "-", match["inner"], match["trailing"]]
@@ -168,7 +176,7 @@ def _read(cell: str, decimal: Callable[[], str | None]) -> tuple[float, str]:
                 re.sub(f"[{_OTHER[mark]}' ]", "", digits).replace(",", ".") + f"e{exponent}"
             )
             for mark, convention in _CONVENTIONS.items()
-            if convention.fullmatch(digits)
+            if re.fullmatch(convention, digits)
         }
     if not readings or sum(map(bool, minuses)) > 1:
         raise _UnreadableError("which is not a number. Check its signs and separators.")

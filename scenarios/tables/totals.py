@@ -19,7 +19,7 @@ _TOTAL = (
 )
 _SUMMARY = "overall|average|pooled"
 # Each spelling above holds one of these, which are far quicker to look for.
-_STEMS = ("tota", "sum", "gesamt", *_SUMMARY.split("|"))
+_STEMS = ("tota", r"sum(?<!\wsum)(?:m?[ae])?\b", "gesamt", *_SUMMARY.split("|"))
 _LABEL = re.compile(rf"\W*(?:(?P<total>{_TOTAL})|{_SUMMARY})(?: ?\(.*\))?\W*")
 _PHRASE = re.compile(rf"\W*(?:{_TOTAL}|{_SUMMARY})\b.*|.*\btotal\W*")
 
@@ -38,7 +38,7 @@ def find_totals(grid: Grid, entries: Bools) -> Iterator[int]:
 def _labels(column: Column, entries: Bools) -> dict[int, str]:
     """The cells that speak of a total."""
     lower = column.packed.lower()
-    if not any(stem in lower for stem in _STEMS):
+    if not any(stem[0] in lower and re.search(stem, lower) for stem in _STEMS):
         return {}
     cells = Column(lower).text()
     spoken = {cell for cell in set(cells) if len(cell) < 80 and _PHRASE.fullmatch(cell)}

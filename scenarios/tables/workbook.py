@@ -2,6 +2,8 @@
 
 import io
 import zipfile
+import zlib
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,82 +20,118 @@ from python_calamine import (
 
 from estimators.errors import InputError, suggestion
 
-from . import limits
+from . import limits, xlsx
 from .column import Column, as_text
 from .files import check_bytes
 from .headers import Grid, Header, Vocabulary
 
 
-def read_workbook(content: bytes, name: str, sheet_name: str, vocabulary: Vocabulary) -> Grid:
-    """The named sheet, or else the visible one whose header names the most known columns."""
+@dataclass(frozen=True)
+class _Sheet:
+    cells: CalamineSheet
+    header: Header
+    formulas: dict[tuple[int, int], str]
+
+    @property
+    def rank(self) -> tuple[int, bool]:
+        return self.header.known, self.cells.total_height > self.header.row
+
+
+def read_workbook(content: bytes, name: str, title: str, vocabulary: Vocabulary) -> Grid:
+    """The sheet of this title, or else the visible one that names the most known columns."""
     try:
-        if content.startswith(b"PK"):
-            with zipfile.ZipFile(io.BytesIO(content)) as archive:
-                check_bytes(name, sum(member.file_size for member in archive.infolist()))
+        archive = zipfile.ZipFile(io.BytesIO(content)) if content.startswith(b"PK") else None
+        if archive:
+            check_bytes(name, sum(member.file_size for member in archive.infolist()))
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheet, header = _choose(book, name, sheet_name, vocabulary)
+        sheets = [
+            _load(book, archive, name, candidate, vocabulary)
+            for candidate in _titles(book, name, title)
+        ]
     except PasswordError:
         raise InputError(f"{name} is protected by a password. Save a copy without it.") from None
-    except (CalamineError, zipfile.BadZipFile):
+    except (CalamineError, zipfile.BadZipFile, zlib.error, UnicodeError, RuntimeError, EOFError):
         raise InputError(f"{name} is damaged, or no workbook. Save it as XLSX or CSV.") from None
 
-    source = name if len(book.sheet_names) == 1 else f"{name}#{sheet.name}"
-    limits.check_size(source, sheet.height, sheet.width)
-    rows = _rows(sheet)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
-        # A cell merged down several rows is shown as the value of each.
-        if top > header.row and left < len(rows[0]):
-            for row in rows[top + 1 : bottom + 1]:
-                row[left] = rows[top][left]
-    body = [i for i in range(header.row + 1, len(rows)) if not _is_empty(rows[i])]
-    columns = [
-        Column.of_values([_shown(rows[i][j]) for i in body]) for j in range(len(rows[header.row]))
-    ]
-    headers = [as_text(_shown(cell)) for cell in rows[header.row]]
-    return Grid(source, headers, columns, np.array(body, np.int64) + 1, None)
-
-
-def _choose(
-    book: CalamineWorkbook, name: str, sheet_name: str, vocabulary: Vocabulary
-) -> tuple[CalamineSheet, Header]:
-    if sheet_name and sheet_name not in book.sheet_names:
-        hint = suggestion(sheet_name, book.sheet_names)
-        raise InputError(f"{name} has no sheet '{sheet_name}'. {hint}")
-    visible = [
-        about.name
-        for about in book.sheets_metadata
-        if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
-    ]
-    found = []
-    for title in [sheet_name] if sheet_name else visible:
-        try:
-            sheet = book.get_sheet_by_name(title, load_merged_cells=True)
-        except MergedCellsNotSupported:
-            sheet = book.get_sheet_by_name(title, load_merged_cells=False)
-        if sheet.end is not None:
-            head = [list(map(as_text, row)) for row in _rows(sheet, limits.HEADER_ROWS)]
-            header = vocabulary.find_header(head)
-            found.append(((header.known, sheet.end[0] > header.row), sheet, header))
-    if not found:
+    if not (sheets := [sheet for sheet in sheets if sheet.header.filled]):
         raise InputError(f"{name} is empty. It needs a header row and a row for each entry.")
-    best, sheet, header = max(found, key=lambda item: item[0])
-    tied = [other.name for rank, other, _ in found if rank == best]
-    if len(tied) > 1 and header.known:
+    best = max(sheets, key=lambda sheet: sheet.rank)
+    tied = [sheet.cells.name for sheet in sheets if sheet.rank == best.rank]
+    if len(tied) > 1 and best.header.known:
         raise InputError(
             f"{name} has such a table on several sheets: {', '.join(tied)}. "
             f"Name one, as in '{name}#{tied[0]}'."
         )
-    return sheet, header
+    return _grid(best, name if len(book.sheet_names) == 1 else f"{name}#{best.cells.name}")
 
 
-def _rows(sheet: CalamineSheet, count: int | None = None) -> list[list[Any]]:
-    # By default an error such as #DIV/0! would arrive as an empty cell.
-    return sheet.to_python(skip_empty_area=False, nrows=count, preserve_errors=True)
+def _titles(book: CalamineWorkbook, name: str, title: str) -> list[str]:
+    if not title:
+        return [
+            about.name
+            for about in book.sheets_metadata
+            if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
+        ]
+    if found := [known for known in book.sheet_names if known.casefold() == title.casefold()]:
+        return found
+    raise InputError(f"{name} has no sheet '{title}'. {suggestion(title, book.sheet_names)}")
 
 
-def _is_empty(row: list[Any]) -> bool:
-    return all(isinstance(cell, str) and not cell.strip() for cell in row)
+def _load(
+    book: CalamineWorkbook,
+    archive: zipfile.ZipFile | None,
+    name: str,
+    title: str,
+    vocabulary: Vocabulary,
+) -> _Sheet:
+    xml = xlsx.sheet_xml(archive, title) if archive else b""
+    _check_reach(name, title, *xlsx.reach(xml))
+    formulas = xlsx.uncalculated(xml)
+    del xml
+    try:
+        cells = book.get_sheet_by_name(title, load_merged_cells=True)
+    except MergedCellsNotSupported:
+        cells = book.get_sheet_by_name(title, load_merged_cells=False)
+    _check_reach(name, title, cells.total_height + 1, cells.total_width + 1)
+    head = [list(map(as_text, row)) for row in _rows(cells, limits.HEADER_ROWS)]
+    return _Sheet(cells, vocabulary.find_header(head), formulas)
 
 
-def _shown(cell: Any) -> Any:
-    return cell.value if isinstance(cell, CellError) else cell
+def _check_reach(name: str, title: str, rows: int, columns: int) -> None:
+    if rows * columns > limits.MAX_SHEET_CELLS:
+        raise InputError(
+            f"{name}#{title} reaches to row {rows:,} and column {columns:,}, past the limit of "
+            f"{limits.MAX_SHEET_CELLS:,} cells a sheet. Delete stray cells, or save it as CSV."
+        )
+
+
+def _rows(cells: CalamineSheet, count: int | None = None) -> list[list[Any]]:
+    # By default an error such as #DIV/0! would arrive as an empty cell, and become a default.
+    rows = cells.to_python(skip_empty_area=False, nrows=count, preserve_errors=True)
+    return [
+        [cell.value if isinstance(cell, CellError) else cell for cell in row]
+        if CellError in map(type, row)
+        else row
+        for row in rows
+    ]
+
+
+def _grid(sheet: _Sheet, source: str) -> Grid:
+    rows, top = _rows(sheet.cells), sheet.header.row
+    height, width = len(rows), len(rows[top])
+    limits.check_size(source, height, width)
+    for (row, column), formula in sheet.formulas.items():
+        if top < row < height and column < width:
+            rows[row][column] = formula
+    for (first, column), (last, _) in sheet.cells.merged_cell_ranges or ():
+        # A cell merged down several rows is shown as the value of each.
+        if first < height and column < width:
+            for row in range(first + 1, min(last + 1, height if first > top else top + 1)):
+                rows[row][column] = rows[first][column]
+    body = [row for row in range(top + 1, height) if not all(map(_is_blank, rows[row]))]
+    columns = [Column.of_values([rows[row][j] for row in body]) for j in range(width)]
+    return Grid(source, list(map(as_text, rows[top])), columns, np.array(body, np.int64) + 1, None)
+
+
+def _is_blank(cell: object) -> bool:
+    return isinstance(cell, str) and not cell.strip()
