@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from planner.report import bars, columns, text
 from planner.report.document import Block, Chart, Figure, Report, Table
@@ -16,15 +16,25 @@ PAGE_WIDTH = 105
 
 def html(report: Report) -> str:
     """The answer first, then tables, plots and assumptions. Users' text is escaped."""
-    return _template().render(
-        title=report.title,
-        blocks=_arranged(report.blocks),
-        assumptions=_arranged(report.assumptions),
+    return (
+        _environment()
+        .get_template("page.html")
+        .render(
+            title=report.title,
+            blocks=_arranged(report.blocks),
+            assumptions=_arranged(report.assumptions),
+        )
     )
 
 
+def fragment(report: Report) -> str:
+    """The words and tables alone, for a notebook cell: no styles that could leak, and no plots."""
+    blocks = _arranged(block for block in report.blocks if not isinstance(block, Figure | Chart))
+    return _environment().get_template("fragment.html").render(title=report.title, blocks=blocks)
+
+
 @cache
-def _template() -> Template:
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("planner.report", "templates"),
         autoescape=True,
@@ -34,7 +44,7 @@ def _template() -> Template:
         finalize=lambda value: "\n".join(text.lines(value)) if type(value) is str else value,
     )
     environment.filters |= {"parts": _parts, "spans": _spans, "image": _image}
-    return environment.get_template("page.html")
+    return environment
 
 
 def _arranged(blocks: Iterable[Block]) -> list[tuple[str, Block]]:

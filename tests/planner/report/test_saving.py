@@ -5,7 +5,7 @@ from markdown_it import MarkdownIt
 
 from estimators.errors import InputError, NoAnswerError
 from planner.report.document import Chart, Column, Facts, Figure, Report, Span, Table, Text
-from planner.report.html import html
+from planner.report.html import fragment, html
 from planner.report.markdown import markdown
 from planner.report.saving import save
 
@@ -36,6 +36,8 @@ def test_names_stay_text_in_a_page():
     page = html(naming('"><script>'))
     assert "<script" not in page
     assert page.count("&#34;&gt;&lt;script&gt;") == 10
+    cell = fragment(naming("<script>"))
+    assert "<style" not in cell and cell.count("&lt;script&gt;") == 8
 
 
 @pytest.mark.parametrize(("suffix", "start"), [("png", b"\x89PNG"), ("pdf", b"%PDF")])
