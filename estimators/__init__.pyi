@@ -2,6 +2,7 @@ from .bias import fit_bias as fit_bias
 from .errors import InputError as InputError
 from .errors import NoAnswerError as NoAnswerError
 from .errors import StudyfolioError as StudyfolioError
+from .kernel import precision as precision
 from .methods import estimate_effect as estimate_effect
 from .mixture import npmle as npmle
 from .model import BiasModel as BiasModel

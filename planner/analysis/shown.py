@@ -15,23 +15,23 @@ class Shown:
 
     def report(self) -> Any:
         """What the command shows, as a `Report` of blocks. Each `Figure` has a `draw(ax)`."""
-        return _presenter(self.command).report(self)
+        return presenter(self.command).report(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields that the command prints with --json."""
-        return _presenter(self.command).payload(self)
+        return presenter(self.command).payload(self)
 
     def show(self) -> None:
         """Print what the command prints."""
-        _presenter("terminal").print_report(self.report())
+        presenter("terminal").print_report(self.report())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a page (.html, .md), or the plots (.png, .svg, .pdf)."""
-        _presenter("saving").save(self.report(), path)
+        presenter("saving").save(self.report(), path)
 
     def _repr_html_(self) -> str:
-        return _presenter("html").fragment(self.report())
+        return presenter("html").fragment(self.report())
 
 
-def _presenter(name: str) -> Any:
+def presenter(name: str) -> Any:
     return import_module(f"planner.report.{name}")

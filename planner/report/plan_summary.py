@@ -1,0 +1,143 @@
+"""The parts of a plan's report that say what to do, what it delivers, and what else one could do."""
+
+import math
+from collections.abc import Iterator
+
+from planner.analysis import tradeoffs
+from planner.analysis.plans import Plan
+from planner.analysis.portfolio import Portfolio, standard_error
+from planner.report.document import Block, Column, Facts, Table, Text
+from planner.report.numbers import money, number, percent
+from planner.report.plan_words import amount, change, differences, effect_size, mix
+from planner.solvers.interval import nominal_width
+
+
+def verdict(plan: Plan) -> Iterator[Block]:
+    scenario = plan.scenario
+    if plan.selected:
+        advice = f"Fund {mix(plan)} for {amount(scenario, plan.cost)}."
+    else:
+        advice = "Fund nothing more."
+    if target := plan.target:
+        goal = f"an SE of {number(target.se)}"
+        if target.effect is not None:
+            goal = f"{percent(target.power)} power at an effect of {effect_size(scenario, target.effect)}"
+        advice = f"To reach {goal}: {advice[0].lower()}{advice[1:]}"
+    offers_others = any(study.kind != "experiment" for study in scenario.studies)
+    if plan.selected and offers_others and "observational stud" not in mix(plan):
+        advice += " Buy no observational studies."
+    logs = " on the log scale" if scenario.scale == "ratio" else ""
+    yield Text(f"{advice} The effect's SE will be {number(plan.se)}{logs}.", "lead")
+    if plan.stopped:
+        reason = "was interrupted" if plan.stopped == "interrupted" else "reached its time limit"
+        yield Text(f"The search {reason}. This is the best plan so far.", "warning")
+    if plan.claimed_se is not None:
+        yield Text(
+            f"This is the published procedure's plan. It claims an SE of {number(plan.claimed_se)}, "
+            f"as if the mean bias were known. Its true SE is {number(plan.se)}.",
+            "warning",
+        )
+    if first := plan.most_precise:
+        real = f"be {number(first.width)} wide" if first.width < math.inf else "have no limits"
+        yield Text(
+            f"A plan with an SE of {number(first.se)} also fits, but it has too little from which to "
+            f"learn the spread of the bias: its real 95% interval would {real}, against "
+            f"{number(plan.width)} here. This plan {differences(first, plan)}."
+        )
+    if plan.own and plan.own.broken:
+        yield Text(f"Your plan breaks these rules: {'; '.join(plan.own.broken[:20])}.", "warning")
+
+
+def outlook(plan: Plan) -> Facts:
+    scenario = plan.scenario
+    width, excess = number(plan.width), plan.width / nominal_width(plan.precision) - 1
+    if math.isinf(plan.width):
+        width = "no limits: too few studies to learn the spread of the bias"
+    elif excess > 0.02:
+        width += f" ({percent(excess)} more than at known spreads)"
+    items = [
+        ("Standard error", number(plan.se)),
+        ("Width of the 95% interval", width),
+        ("Effect seen with 80% power", effect_size(scenario, plan.detectable_effect)),
+    ]
+    if plan.target and plan.target.effect is not None:
+        items.append(("Power at the target", percent(plan.power(plan.target.effect), 1)))
+    if not plan.target:
+        items.append(("Money left", f"{money(plan.money_left)} of {amount(scenario, plan.budget)}"))
+    return Facts("What it delivers", [*items, ("Proof", _proof(plan))])
+
+
+def _proof(plan: Plan) -> str:
+    if target := plan.target:
+        if plan.status == "optimal":
+            within = f", to within {percent(plan.settings.gap)}" * (target.cost_bound < plan.cost)
+            return f"optimal: no cheaper plan reaches the target{within}"
+        return f"no plan below {amount(plan.scenario, target.cost_bound)} reaches the target"
+    if plan.gap == 0:
+        return "optimal: no plan that fits is more precise (gap 0%)"
+    best = f"no plan that fits has an SE below {number(standard_error(plan.bound), 4)}"
+    return f"{'optimal: ' * (plan.status == 'optimal')}{best} (gap {percent(plan.gap)})"
+
+
+def trade_off(plan: Plan) -> Iterator[Block]:
+    rival, published = plan.experiments_only, plan.published
+    others: list[tuple[str, Portfolio | None]] = [("This plan", plan), ("Your plan", plan.own)]
+    if plan.buys_observational:
+        forced = rival is not None and rival.buys_observational
+        others.append(("Experiments, and what is forced" if forced else "Experiments only", rival))
+    note = ""
+    if published and plan.claimed_se is None and (published.counts != plan.counts).any():
+        others.append(("Published procedure", published))
+        if published.claimed_se < 0.999 * published.se:
+            note = (
+                f"The published procedure claims an SE of {number(published.claimed_se)} for its "
+                "plan, because it takes the mean bias as known."
+            )
+    shown = [(label, other) for label, other in others if other]
+    if len(shown) > 1:
+        columns = [Column("Plan", False), *map(Column, ("Cost", "SE", "95% width"))]
+        rows = [[label, money(p.cost), number(p.se), number(p.width)] for label, p in shown]
+        yield Table("Beside the alternatives", columns, rows, note=note)
+    if plan.buys_observational:
+        yield Text(" ".join(_against_experiments(plan, rival)))
+
+
+def _against_experiments(plan: Plan, rival: Portfolio | None) -> Iterator[str]:
+    if rival is None:
+        yield "No plan of experiments alone meets the budget and the rules."
+    match tradeoffs.same_by_experiments(plan):
+        case (same, True):
+            extra = change(plan.cost, same.cost, "more", "less")
+            yield (
+                f"The same precision from experiments would cost "
+                f"{amount(plan.scenario, same.cost)} ({extra})."
+            )
+        case (best, False) if best.precision > 0:
+            yield f"At any budget, the experiments on offer reach an SE of only {number(best.se)}."
+        case (_, False):
+            yield "No experiment is on offer to check the observational studies against."
+    if rival is None or rival.precision <= 0:
+        return
+    mismatch = tradeoffs.break_even_mismatch(plan, rival)
+    if mismatch == math.inf:
+        yield "This plan is no worse than experiments only, whatever bias the controls miss."
+    elif mismatch is not None:
+        assumed = (
+            plan.problem.objective.mismatch[plan.design.family[plan.design.family >= 0]] ** 0.5
+        )
+        low, high = (f"{value:g}" for value in (assumed.min(), assumed.max()))
+        yield (
+            "This plan stops beating experiments only if the bias that controls miss (mismatch_sd) "
+            f"is above {number(mismatch)}. The scenario assumes {low if low == high else f'{low} to {high}'}."
+        )
+
+
+def notes(plan: Plan) -> Iterator[Block]:
+    scenario = plan.scenario
+    for name, spread in plan.problem.pool.bias_sds.items():
+        if scenario.all_families[name].bias_sd is None and spread:
+            yield Text(
+                f"Family '{name}': bias_sd {number(spread)} is learnt from the results.", "note"
+            )
+    for note in scenario.notes[:10]:
+        yield Text(note, "note")

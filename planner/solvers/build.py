@@ -1,0 +1,91 @@
+"""Turn a scenario into a problem."""
+
+from operator import attrgetter
+
+import numpy as np
+
+from estimators import kernel
+from estimators.errors import InputError
+from estimators.model import Floats
+from planner.solvers.money import Prices
+from planner.solvers.objective import Objective
+from planner.solvers.problem import Layout, Problem
+from planner.solvers.rulings import state_rules
+from scenarios.evidence import Pool, study_pool
+from scenarios.model import Scenario
+from scenarios.prerequisites import Prerequisites
+
+
+def build_problem(scenario: Scenario, budget: float | None = None) -> Problem:
+    """The scenario's problem, at its own budget unless another is given."""
+    if budget is None:
+        budget = scenario.budget
+    if budget is None:
+        where = f"{scenario.source}: " if scenario.source else ""
+        raise InputError(f"{where}budget is missing. Give it in the scenario, or with --budget.")
+    prerequisites = Prerequisites(scenario)
+    layout = _layout(scenario, prerequisites)
+    studies = layout.studies
+    cost = [study.cost for study in studies] + [setup.cost for setup in layout.setups]
+    cost += [studies[column].unit_cost or 0.0 for column in layout.units]
+    # A study that is ruled out keeps its column, so that a rule can say why it is not funded.
+    upper = np.ones(len(layout))
+    upper[: len(studies)] = [study.max_count or study.min_count or 1 for study in studies]
+    for name, copies in scenario.progress.returned.items():
+        upper[layout.column[name]] = max(0.0, upper[layout.column[name]] - copies)
+    upper[list(layout.units.values())] = [studies[column].unit_range[1] for column in layout.units]
+    pool = study_pool(scenario, studies)
+    return Problem(
+        scenario,
+        prerequisites,
+        layout,
+        pool,
+        Prices.of(np.array(cost + [0.0] * len(layout.flags), dtype=float)),
+        upper,
+        float(budget),
+        state_rules(scenario, layout, prerequisites),
+        build_objective(pool, layout),
+    )
+
+
+def _layout(scenario: Scenario, prerequisites: Prerequisites) -> Layout:
+    by_name = attrgetter("name")
+    studies = tuple(sorted(scenario.studies, key=by_name))
+    setups = tuple(
+        s for s in sorted(scenario.setups, key=by_name) if s.name not in prerequisites.met
+    )
+    sized = [column for column, study in enumerate(studies) if study.se is None]
+    rivals = {name for study in studies if study.excludes for name in (study.name, *study.excludes)}
+    flagged = [i for i, s in enumerate(studies) if s.name in rivals and s.most_copies > 1]
+    first = len(studies) + len(setups)
+    return Layout(
+        studies,
+        setups,
+        {study: first + i for i, study in enumerate(sized)},
+        {study: first + len(sized) + i for i, study in enumerate(flagged)},
+    )
+
+
+def build_objective(pool: Pool, layout: Layout) -> Objective:
+    """The precision of the pool's completed studies together with the layout's columns."""
+    design = pool.design
+    candidates, groups = len(layout.studies), len(design.families) + 1
+    added = np.array(kernel.study_information(design))
+    gains: Floats = np.zeros((3, len(layout)))
+    gains[:, :candidates] = added[:, :candidates]
+    for study, alone, paired in pool.early_controls:
+        gains[:, study] += added[:, paired] - added[:, alone]
+    group = np.full(len(layout), groups - 1)
+    group[:candidates] = design.family[:candidates] % groups
+    saturation = np.zeros(len(layout))
+    if layout.units:
+        sized, units = list(layout.units), list(layout.units.values())
+        first_unit = kernel.weight(design.se[sized] ** 2, 0.0)
+        gains[:, units] = np.sign(gains[:, sized]) * first_unit
+        saturation[units] = kernel.spread_variances(design)[sized] * first_unit
+        group[units] = group[sized]
+        gains[:, sized] = 0.0
+    base = np.array(kernel.family_information(design))
+    # Where the mean bias is known, an unpaired control adds nothing.
+    gains[1, np.isinf(base[1])[group]] = 0.0
+    return Objective(group, gains, saturation, base, kernel.mismatch_variances(design))

@@ -1,0 +1,47 @@
+"""When a search must stop: at its time limit, or at Ctrl-C."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Clock:
+    """Counts from its creation. Searches look at it between steps, so none is left half done."""
+
+    def __init__(self, limit: float = math.inf) -> None:
+        self._start = time.perf_counter()
+        self._limit = limit
+        self.interrupted = False
+
+    @property
+    def elapsed(self) -> float:
+        return time.perf_counter() - self._start
+
+    @property
+    def remaining(self) -> float:
+        return 0.0 if self.interrupted else max(0.0, self._limit - self.elapsed)
+
+    @property
+    def expired(self) -> bool:
+        return self.remaining == 0.0
+
+    @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        """Within this, a first Ctrl-C ends the time, and only a second one raises."""
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+            yield
+            return
+
+        def stop(*_: object) -> None:
+            self.interrupted = True
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        signal.signal(signal.SIGINT, stop)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,0 +1,67 @@
+"""When no plan meets the rules, find a few of them that conflict."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from estimators.model import Floats
+from planner.solvers.cheapest import cheapest
+from planner.solvers.clock import Clock
+from planner.solvers.problem import Problem
+from planner.solvers.rules import Rule
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """Rules that cannot all be met, of which none can be left out.
+
+    Attributes
+    ----------
+    least
+        If more money would meet every rule, the cheapest plan that does. `rules` then conflict
+        with the budget.
+    """
+
+    rules: list[Rule]
+    least: Floats | None
+
+
+def find_conflict(problem: Problem, clock: Clock) -> Conflict:
+    """Explain a problem that has no plan."""
+    unbudgeted = problem.with_budget(math.inf)
+    least = cheapest(problem, 0.0, gap=0.0, clock=clock) if _feasible(unbudgeted, clock) else None
+    suspects = list(dict.fromkeys(r for r in problem.rules.labels if r.topic != "definition"))
+    culprits = _smallest(problem if least else unbudgeted, [], suspects, clock)
+    return Conflict(culprits, least and least.counts)
+
+
+def _smallest(problem: Problem, kept: list[Rule], suspects: list[Rule], clock: Clock) -> list[Rule]:
+    """The suspects needed, beside those kept, for a conflict: Junker's QuickXplain."""
+    if len(suspects) <= 1 or clock.expired:
+        return suspects
+    first, second = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
+
+    def needed(known: list[Rule], candidates: list[Rule]) -> list[Rule]:
+        chosen = set(kept + known)
+        rows = np.array([r in chosen or r.topic == "definition" for r in problem.rules.labels])
+        if known and not _feasible(replace(problem, rules=problem.rules.only(rows)), clock):
+            return []
+        return _smallest(problem, kept + known, candidates, clock)
+
+    from_second = needed(first, second)
+    return needed(from_second, first) + from_second
+
+
+def _feasible(problem: Problem, clock: Clock) -> bool:
+    """Whether any plan meets the rules. True also if time ran out before that was settled."""
+    if (core := problem.core) is None:
+        return False
+    if problem.fits(core.fixed):
+        return True
+    if not len(core):
+        return False
+    from planner.solvers.integer import maximise
+    from planner.solvers.linear import LinearModel
+
+    return maximise(LinearModel.of(core), np.zeros(0), -math.inf, 0.0, clock).bound > -math.inf

@@ -1,0 +1,159 @@
+"""The relaxation of a problem with no rule but its budget, solved by value per cost.
+
+Within one side of a family (its observational studies, or its controls) the order of value per
+cost never changes, so only the depth into each side is to be found. Let t be 1/√(weight per cost)
+of a side's last study. At the optimum both sides have weight s/t for one s, and money is worth
+1/q² with q = (1 + τ²·direct)·(t_observed + t_control) + τ²·s. All of these, and the spend, are
+piecewise linear in s. So the optimum is an interpolation between sorted studies, and exact.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from estimators import kernel
+from estimators.model import Floats, Ints
+from planner.solvers.core import Core
+
+# Makes a curve's q strictly increasing, so that it can be inverted.
+_TILT = 1e-14
+
+
+@dataclass(frozen=True)
+class Relaxation:
+    """The best plan if fractions could be bought.
+
+    Attributes
+    ----------
+    bound
+        No plan is more precise. One that leaves money m, and differs from the side of `reduced`
+        by k copies of a column, is below it by at least price·m + k·|reduced|.
+    slopes, constants
+        For a knapsack, the linear bound on each group's precision that proves this.
+    """
+
+    bound: float
+    counts: Floats
+    reduced: Floats
+    price: float
+    slopes: Floats | None = None
+    constants: Floats | None = None
+
+    def box(self, core: Core, floor: float) -> tuple[Floats, Floats]:
+        """Bounds on the counts of every plan whose precision reaches `floor`."""
+        allowance = max(self.bound - floor, 0.0) + 1e-12 * self.bound
+        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+            reach = np.floor(allowance / np.abs(self.reduced))
+        lower = np.where(self.reduced > 0, core.upper - reach, 0.0)
+        return np.maximum(lower, 0.0), np.where(self.reduced < 0, reach, core.upper)
+
+
+class _Side:
+    """One side's studies in order, with t and the spend at each corner in s."""
+
+    def __init__(self, core: Core, columns: Ints, weight: Floats, base: float) -> None:
+        self.columns = columns
+        upper = core.upper[columns]
+        self.costs = upper * core.cost[columns]
+        corners = np.zeros((2, len(columns) + 1))
+        np.cumsum([upper * weight[columns], self.costs], axis=1, out=corners[:, 1:])
+        corners[0] += base
+        self.total, self.spent = corners[0, -1], corners[1]
+        weights, self.spend = corners.repeat(2, axis=1)[:, 1:-1]
+        self.t = np.sqrt(core.cost[columns] / weight[columns]).repeat(2)
+        self.s = np.maximum.accumulate(weights * self.t)
+        self.base = base
+
+    def at(self, s: Floats) -> tuple[Floats, Floats]:
+        """t and the spend. Before the first study and past the last, the weight is constant."""
+        if not len(self.columns):
+            return s / self.total, np.zeros_like(s)
+        t = np.maximum(np.interp(s, self.s, self.t), s / self.total)
+        return np.minimum(t, s / self.base) if self.base else t, np.interp(s, self.s, self.spend)
+
+
+class _Family:
+    """A family's spend as the price of money falls. The experiments are a family of one side."""
+
+    def __init__(self, group: int, sides: list[_Side], direct: float, mismatch: float) -> None:
+        self.group, self.sides, self.direct, self.mismatch = group, sides, direct, mismatch
+        self.s = np.sort(np.concatenate([side.s for side in sides]))
+        t, self.spend = np.sum([side.at(self.s) for side in sides], axis=0)
+        q = (1.0 + mismatch * direct) * t + mismatch * self.s
+        self.q = np.maximum.accumulate(q) * (1.0 + _TILT * np.arange(len(q)))
+
+    def depth(self, q: Floats) -> Floats:
+        """s at these prices, continued as a line through the origin beyond both ends."""
+        inside = np.interp(q, self.q, self.s)
+        return inside * q / np.clip(q, self.q[0], self.q[-1])
+
+
+def rank(core: Core) -> Relaxation:
+    """Solve the relaxation of a core that `is_knapsack`."""
+    objective = core.objective
+    weight = objective.gains.sum(axis=0)
+    counts = np.where(core.cost == 0, core.upper, 0.0)
+    start = objective.information(counts)
+    families = _families(core, weight, start)
+    for family in families:
+        for side in family.sides:
+            counts[side.columns] = core.upper[side.columns]
+    # These multipliers stand if all can be bought, and for a family that has nothing to choose.
+    everything = objective.information(np.where(weight > 0, core.upper, 0.0))
+    balance, trust = kernel.multipliers(kernel.Information(*everything), objective.mismatch)
+    price = 0.0
+    if counts @ core.cost > core.budget:
+        q, blend = _clearing_price(families, core.budget)
+        price = float(blend @ q) ** -2
+        for family in families:
+            s = family.depth(q) @ blend
+            t, spend = np.array([side.at(s) for side in family.sides]).T
+            for side, money in zip(family.sides, spend, strict=True):
+                share = np.clip((money - side.spent[:-1]) / side.costs, 0.0, 1.0)
+                counts[side.columns] *= share
+            balance[family.group] = t[1:].sum() / t.sum()
+            unmatched = family.direct + s / t.sum()
+            trust[family.group] = 1.0 / (1.0 + family.mismatch * unmatched)
+    tangent, constants = kernel.tangent(balance, trust, objective.mismatch)
+    slopes = np.array(tangent)
+    # The bound is computed from the multipliers alone, so it holds even if they are a little off.
+    reduced = (slopes[:, objective.group] * objective.gains).sum(axis=0) - price * core.cost
+    bound = (slopes * np.where(slopes > 0, objective.base, 0.0)).sum() + constants.sum()
+    bound += price * core.budget + np.maximum(reduced, 0.0) @ core.upper
+    return Relaxation(float(bound), counts, reduced, price, slopes, constants)
+
+
+def side_columns(core: Core, columns: Ints) -> list[Ints]:
+    """Split columns, keeping their order, into two sides for each group: controls are second."""
+    objective = core.objective
+    side = 2 * objective.group[columns] + (objective.gains[1, columns] > 0)
+    ordered = columns[np.argsort(side.astype(np.int16), kind="stable")]
+    ends = np.cumsum(np.bincount(side, minlength=2 * objective.groups)).tolist()
+    return [ordered[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def _families(core: Core, weight: Floats, start: Floats) -> list[_Family]:
+    objective = core.objective
+    priced = np.flatnonzero((weight > 0) & (core.cost > 0))
+    order = priced[np.argsort(core.cost[priced] / weight[priced], kind="stable")]
+    columns = side_columns(core, order)
+    families = []
+    for group, (observed, control, direct) in enumerate(start.T.tolist()):
+        parts = [(columns[2 * group], observed)]
+        if group < objective.groups - 1 and control < np.inf:
+            parts.append((columns[2 * group + 1], control))
+        offered = [len(members) > 0 for members, _ in parts]
+        if any(offered) and all(base or len(members) for members, base in parts):
+            sides = [_Side(core, members, weight, base) for members, base in parts]
+            families.append(_Family(group, sides, direct, float(objective.mismatch[group])))
+    return families
+
+
+def _clearing_price(families: list[_Family], budget: float) -> tuple[Floats, Floats]:
+    """The two corners in q between which the budget runs out, and the share of each."""
+    q = np.sort(np.concatenate([family.q for family in families]))
+    spend = np.sum([np.interp(q, family.q, family.spend) for family in families], axis=0)
+    after = min(max(int(np.searchsorted(spend, budget, side="right")), 1), len(q) - 1)
+    step = spend[after] - spend[after - 1]
+    share = min((budget - spend[after - 1]) / step, 1.0) if step > 0 else 1.0
+    return q[after - 1 : after + 1], np.array([1.0 - share, share])

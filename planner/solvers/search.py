@@ -1,0 +1,87 @@
+"""The state of a search: the best plan so far, and the best bound."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from estimators.model import Floats
+from planner.solvers.clock import Clock
+from planner.solvers.problem import Problem
+from planner.solvers.relaxation import pruned
+from planner.solvers.states import TIE
+
+# Gaps below this are rounding, and count as 0.
+RESOLUTION = 1e-9
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A plan that has passed the exact check, and a bound on the precision of every plan."""
+
+    counts: Floats
+    precision: float
+    bound: float
+    tolerance: float
+
+    @property
+    def gap(self) -> float:
+        """By what share the best plan could be more precise than this one."""
+        if self.bound <= self.precision * (1 + RESOLUTION):
+            return 0.0
+        return self.bound / self.precision - 1 if self.precision else math.inf
+
+    @property
+    def status(self) -> Literal["optimal", "feasible"]:
+        return "optimal" if self.gap <= self.tolerance else "feasible"
+
+
+class Search:
+    """Seeks the most precise plan, and among equals the cheapest."""
+
+    def __init__(self, problem: Problem, gap: float, clock: Clock) -> None:
+        self.problem, self.gap, self.clock = problem, gap, clock
+        self.best: Floats | None = None
+        self.precision = -math.inf
+        self.bound = math.inf
+
+    @property
+    def floor(self) -> float:
+        """The precision below which a plan is of no more interest."""
+        return self.precision * (1 + 0.999 * self.gap if self.gap else 1 - TIE)
+
+    @property
+    def proven(self) -> bool:
+        if self.best is None:
+            return self.bound == -math.inf
+        return self.bound <= self.precision * (1 + max(self.gap, RESOLUTION))
+
+    @property
+    def finished(self) -> bool:
+        return self.proven or self.clock.expired
+
+    def offer(self, counts: Floats) -> bool:
+        """Keep a plan of the whole problem, less its useless parts, if it is the best so far."""
+        problem, core = self.problem, self.problem.core
+        precision = problem.objective.precision(counts)
+        if core is None or precision < self.precision * (1 - TIE) or not problem.fits(counts):
+            return False
+        lean = core.expand(pruned(core, core.restrict(counts)))
+        if (lean != counts).any() and problem.fits(lean):
+            counts, precision = lean, problem.objective.precision(lean)
+        if self.best is not None and precision <= self.precision * (1 + TIE):
+            if problem.prices.scaled @ (counts - self.best) >= 0:
+                return False
+        self.best, self.precision = counts, precision
+        return True
+
+    def limit(self, bound: float) -> None:
+        """Record that no plan better than the best so far is above this bound."""
+        self.bound = min(self.bound, max(bound, self.precision))
+
+    def solution(self) -> Solution | None:
+        if self.best is None:
+            return None
+        close = self.bound <= self.precision * (1 + RESOLUTION)
+        return Solution(
+            self.best, self.precision, self.precision if close else self.bound, self.gap
+        )

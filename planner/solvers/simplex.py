@@ -1,0 +1,84 @@
+"""The relaxation of a core with rules, pairs or sizes: a linear program in HiGHS, cut as needed."""
+
+from typing import Any
+
+import highspy
+import numpy as np
+
+from estimators.model import Floats
+from planner.solvers.clock import Clock
+from planner.solvers.core import Core
+from planner.solvers.cuts import PrecisionCuts, crude_bound
+from planner.solvers.linear import SHARED_OPTIONS, LinearModel
+from planner.solvers.ranking import Relaxation
+
+_CUT_ROUNDS = 25
+
+
+class LinearRelaxation:
+    """Keeps its cuts and its basis from one solve to the next."""
+
+    def __init__(self, core: Core, clock: Clock, tolerance: float) -> None:
+        self._core, self._clock, self._tolerance = core, clock, tolerance
+        self._model = model = LinearModel.of(core)
+        self._crude = crude_bound(core)
+        self._cuts = PrecisionCuts(model, core, self._crude or 1.0)
+        # Row 0 is the budget, which the model may have rescaled and eased.
+        row = model.blocks[0]
+        self._money = row.value[0] / core.cost[row.column[0]] if row.value.size else 0.0
+        self._lower, self._upper = model.lower.copy(), model.upper.copy()
+        self._highs: Any = highspy.Highs()
+        for option, value in (SHARED_OPTIONS | {"presolve": "off"}).items():
+            self._highs.setOptionValue(option, value)
+        self._highs.addVars(len(self._upper), self._lower, self._upper)
+        self._highs.changeColCost(self._cuts.total, -1.0)
+        self._blocks = 0
+
+    def solve(self, lower: Floats, upper: Floats, budget: float) -> Relaxation | None:
+        """The optimum within these bounds on the counts; None if there is none."""
+        highs, counted = self._highs, len(lower)
+        moved = (lower != self._lower[:counted]) | (upper != self._upper[:counted])
+        if (columns := np.flatnonzero(moved)).size:
+            self._lower[:counted], self._upper[:counted] = lower, upper
+            highs.changeColsBounds(len(columns), columns, lower[columns], upper[columns])
+        limit = self._model.blocks[0].limit[0] + (budget - self._core.budget) * self._money
+        for _ in range(_CUT_ROUNDS):
+            self._add_new_rows()
+            highs.changeRowBounds(0, -np.inf, limit)
+            highs.run()
+            status = highs.getModelStatus()
+            if status == highspy.HighsModelStatus.kInfeasible:
+                return None
+            if status != highspy.HighsModelStatus.kOptimal:
+                # HiGHS gave up, so the search goes on with a bound that needs no solving.
+                return Relaxation(self._crude, lower, np.zeros(counted), 0.0)
+            solution = highs.getSolution()
+            values = np.array(solution.col_value)
+            if self._clock.expired or not self._cuts.separate(values, self._tolerance):
+                break
+        return self._certified(values, np.maximum(-np.array(solution.row_dual), 0.0), limit)
+
+    def _certified(self, values: Floats, duals: Floats, budget_limit: float) -> Relaxation:
+        """The bound follows from the duals alone, so it does not rest on HiGHS's tolerances."""
+        rows, unit, counted = self._rows, self._cuts.unit, len(self._core)
+        reduced = -np.bincount(rows.column, rows.value * duals[rows.row], len(self._upper))
+        reduced[self._cuts.total] += 1.0
+        bound = duals[0] * budget_limit + duals[1:] @ rows.limit[1:]
+        bound += reduced @ np.where(reduced > 0, self._upper, self._lower)
+        return Relaxation(
+            float(bound * unit),
+            np.clip(values, self._lower, self._upper)[:counted],
+            reduced[:counted] * unit,
+            float(duals[0] * self._money * unit),
+        )
+
+    def _add_new_rows(self) -> None:
+        model = self._model
+        if self._blocks < len(model.blocks):
+            new = model.rows(self._blocks)
+            starts = np.searchsorted(new.row, np.arange(len(new)))
+            lower = np.full(len(new), -np.inf)
+            self._highs.addRows(
+                len(new), lower, new.limit, len(new.value), starts, new.column, new.value
+            )
+            self._rows, self._blocks = model.rows(), len(model.blocks)
