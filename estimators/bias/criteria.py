@@ -14,10 +14,12 @@ from estimators.bias.moments import pool, present
 from estimators.model import Floats, Ints
 
 TINY = 1e-300
+# Numbers worked on at a time, so that the temporaries stay in the processor's cache.
+BLOCK = 40_000
 
 
 def log_ratio(falling: Floats, rising: Floats) -> Floats:
-    return np.log(falling + TINY) - np.log(np.maximum(rising, TINY))
+    return np.log(np.maximum(falling, TINY)) - np.log(np.maximum(rising, TINY))
 
 
 @dataclass(frozen=True)
@@ -43,17 +45,26 @@ class Criterion:
 
 @dataclass(frozen=True)
 class Likelihood(Criterion):
-    """Minus twice the log-likelihood, with the mean maximised out: Σ log(variance + t) + Q."""
+    """Minus twice the log-likelihood, with the mean maximised out: Σ log(variance + t) + Q.
 
-    def _weights(self, t: Floats) -> Floats:
-        weights = self.variance + t[..., None]
+    `y` is measured from each row's most precise study, so that its sums of squares do not cancel.
+    """
+
+    def _weights(self, t: Floats, studies: slice = slice(None)) -> Floats:
+        weights = self.variance[:, studies] + t[..., None]
         return np.reciprocal(weights, out=weights)
 
     def _mean(self, weighted_sum: Floats, total: Floats) -> Floats:
         return weighted_sum / total
 
-    def _trace(self, weights: Floats, total: Floats) -> Floats:
+    def _trace(self, total: Floats, squares: Floats) -> Floats:
         return total
+
+    def _sums(self, t: Floats, studies: slice) -> tuple[Floats, ...]:
+        weights = self._weights(t, studies)
+        pull, ones = weights * self.y[:, studies], np.ones(weights.shape[-1])
+        products = np.vecdot(weights, weights), np.vecdot(weights, pull), np.vecdot(pull, pull)
+        return weights @ ones, pull @ ones, *products
 
     def value(self, t: Floats) -> Floats:
         weights = self._weights(t)
@@ -61,11 +72,10 @@ class Likelihood(Criterion):
         return pool(self.y, weights).q - logs.sum(axis=-1)
 
     def descent(self, t: Floats) -> Floats:
-        weights = self._weights(t)
-        total = weights @ np.ones(weights.shape[-1])
-        pull = self.y - self._mean(np.vecdot(weights, self.y), total)[..., None]
-        pull *= weights
-        return log_ratio(np.vecdot(pull, pull), self._trace(weights, total))
+        parts = [self._sums(t, slice(at, at + BLOCK)) for at in range(0, self.y.shape[1], BLOCK)]
+        total, pull, squares, cross, pulls = parts[0] if len(parts) == 1 else np.sum(parts, axis=0)
+        mean = self._mean(pull, total)
+        return log_ratio(pulls + mean * (mean * squares - 2 * cross), self._trace(total, squares))
 
     def ceiling(self) -> Floats:
         # With x = least + t, the falling sum is at most Σy²/x², and the rising sum is at least
@@ -84,8 +94,8 @@ class Restricted(Likelihood):
 
     outside: Floats
 
-    def _trace(self, weights: Floats, total: Floats) -> Floats:
-        return total - np.vecdot(weights, weights) / (total + self.outside)
+    def _trace(self, total: Floats, squares: Floats) -> Floats:
+        return total - squares / (total + self.outside)
 
     def value(self, t: Floats) -> Floats:
         return super().value(t) + np.log(self._weights(t).sum(axis=-1) + self.outside)
@@ -93,18 +103,22 @@ class Restricted(Likelihood):
 
 @dataclass(frozen=True)
 class Anchored(Restricted):
-    """REML in which the outside studies also pull the mean. `y` is measured from their estimate."""
+    """REML in which the outside studies also pull the mean, towards their estimate `anchor`."""
+
+    anchor: Floats
 
     def _mean(self, weighted_sum: Floats, total: Floats) -> Floats:
-        return weighted_sum / (total + self.outside)
+        return (weighted_sum + self.outside * self.anchor) / (total + self.outside)
 
     def value(self, t: Floats) -> Floats:
         mean, total, _ = pool(self.y, self._weights(t))
-        return super().value(t) + mean**2 * total * self.outside / (total + self.outside)
+        gap = (mean - self.anchor) ** 2 * total * self.outside / (total + self.outside)
+        return super().value(t) + gap
 
     def ceiling(self) -> Floats:
         # With one study, the rising sum is 1/(variance + t + 1/outside), and the root is below y².
-        return np.maximum(super().ceiling(), np.vecdot(self.y, self.y))
+        y = (self.y - self.anchor[:, None]) * np.isfinite(self.variance)
+        return np.maximum(Likelihood(y, self.variance).ceiling(), np.vecdot(y, y))
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,12 @@ faster than exp(±3u), in any unit.
 
 import numpy as np
 
-from estimators.bias.criteria import Criterion
+from estimators.bias.criteria import BLOCK, Criterion
 from estimators.model import Floats
 
 SCAN_STEP = 0.5
 TOLERANCE = 1e-11
 MAX_STEPS = 100
-# Numbers worked on at a time, so that the temporaries stay in the processor's cache.
-BLOCK = 40_000
 
 
 def best_spread(criterion: Criterion) -> Floats:

@@ -133,9 +133,7 @@ def _spread(data: FamilyData, studies: Sample, rows: Bools, fit: str) -> Floats:
     elif fit == "free mean":
         spread = best_spread(Restricted(y, variance, outside))
     else:
-        shift = (outside > 0) * (centre - data.experiments_estimate[rows]) / unit
-        spread = best_spread(
-            Anchored(y + shift[:, None] * np.isfinite(variance), variance, outside)
-        )
+        anchor = (outside > 0) * (data.experiments_estimate[rows] - centre) / unit
+        spread = best_spread(Anchored(y, variance, outside, anchor))
     bias_sd[rows] = unit * np.sqrt(spread)
     return bias_sd

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from estimators.calibrated.guards import CONFLICT_LEVEL
 from estimators.methods import METHODS
 from estimators.model import Kind
 from planner.analysis.answers import Answer
@@ -66,7 +67,9 @@ def report(result: Estimates) -> Report:
     single = len(result.questions.groups) == 1
     blocks = [*(_one(result) if single else _many(result)), *left_out(result)]
     title = "Estimate of the effect" if single else "Estimates of the effect"
-    if any(answer.in_conflict for answer in _leading(result)):
+    # Among many groups, a few conflicts are to be expected by chance.
+    leading = _leading(result)
+    if any(answer.conflict_p * len(leading) < CONFLICT_LEVEL for answer in leading):
         title = f"Conflict in the evidence: {title.lower()}"
     return Report(title, blocks, list(_assumptions(result)))
 

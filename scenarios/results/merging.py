@@ -107,7 +107,8 @@ def repeats(studies: Studies, group: Ints, unique_names: Bools) -> Sequence[tupl
 
     Where `unique_names` holds, a name that is used again for anything else is refused.
     """
-    if not unique_names.any() and studies.source[0] == studies.source[-1]:
+    lone_table = studies.source[0] == studies.source[-1]
+    if (lone_table and not unique_names.any()) or len({*studies.name}) == len(studies):
         return []
     keys = group, studies.kind, encode(studies.family)[0], encode(studies.name)[0]
     named = np.flatnonzero((studies.name != "") & np.isfinite(studies.se))

@@ -119,6 +119,12 @@ def test_any_finite_controls_give_a_finite_fit(method, rows):
     assert np.isfinite([fit.mean, fit.mean_se, fit.sd, fit.q, fit.i2, fit.sd_interval()[0]]).all()
 
 
+def test_a_very_long_set_is_at_its_optimum():
+    y, se = controls(5, 100_000)
+    sd = fit_bias(y, se).sd
+    assert criterion("reml", y, se, sd * np.array([0.9999, 1, 1.0001])).argmin() == 1
+
+
 def test_expected_absolute_error_is_the_integral():
     fit = fit_bias(*controls(4, 30))
     exact = integrate.quad(
