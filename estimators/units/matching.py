@@ -14,7 +14,7 @@ from .sample import UnitEffect, Units
 from .variance import from_influence, own_share, unshrunk
 
 # Roughly the number of differences that the search may take: about a minute's work.
-MAX_SEARCH = 200_000_000_000
+MAX_SEARCH = 100_000_000_000
 _NEIGHBOURS_AT_ONCE = 2_000_000
 
 
@@ -99,8 +99,11 @@ def _arms(units: Units, matches: int) -> tuple[_Arm, _Arm]:
         tree = KDTree(points @ whitening, leafsize=32, balanced_tree=False)
         arms.append(_Arm(rows, cell, np.bincount(cell), with_intercept(points), tree))
     cells, terms = sum(len(arm.count) for arm in arms), len(units.terms)
-    # A tree visits about twice as many cells for each further dimension, and at most all.
-    if cells * min(cells, 8 * 2**terms) * terms > MAX_SEARCH:
+    # A tree visits about twice as many cells for each further dimension, and at most all. The
+    # indicator of a rare category counts as a small part of one.
+    varying = (units.covariates != np.median(units.covariates, axis=0)).mean(axis=0)
+    dimensions = np.minimum(4 * varying, 1).sum()
+    if cells * min(cells, 8 * 2**dimensions) * terms > MAX_SEARCH:
         raise InputError(
             f"Matching {cells:,} different units on {terms} covariate terms is past the limit. "
             "Use fewer covariates, or the method aipw."

@@ -66,6 +66,6 @@ def _refuse_separation(units: Units, propensity: Propensity, estimand: str) -> N
     if not lost[units.treated].any():
         remedy += ", or ask for the effect on the treated (estimand att)"
     raise NoAnswerError(
-        f"Separation: the arm of {propensity.separated.sum():,} of {len(units):,} units follows exactly from "
-        f"{causes}, so no weight can stand in for them. {remedy}."
+        f"Separation: the arm of {propensity.separated.sum():,} of {len(units):,} units follows "
+        f"exactly from {causes}, so no weight can stand in for them. {remedy}."
     )

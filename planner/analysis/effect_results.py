@@ -6,13 +6,16 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import Any, ClassVar
 
-from scipy.special import stdtr, stdtrit
+from scipy.special import ndtri, stdtr, stdtrit
 
 from estimators.errors import InputError
 from estimators.units import Settings
 from scenarios.kinds import parse_kind
 
 from .shown import Shown
+
+# Below this, taking the SE as exact would cost a 95% interval over 1.4 points of coverage.
+FEW_DEGREES = 20
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,12 @@ class Estimate(Subject):
     @property
     def p_value(self) -> float:
         return 2 * float(stdtr(self.df, -abs(self.estimate / self.se)))
+
+    @property
+    def normal_se(self) -> float:
+        """The SE for those who take it as exact: if `df` is small, widened to the t interval."""
+        widening = stdtrit(self.df, 0.975) / ndtri(0.975) if self.df < FEW_DEGREES else 1
+        return self.se * float(widening)
 
     @property
     def unit_sd(self) -> float:
@@ -207,7 +216,7 @@ class Effect(Shown):
                         "name": own,
                         "kind": "calibration" if e.is_control else study_kind,
                         "estimate": e.estimate,
-                        "se": e.se,
+                        "se": e.normal_se,
                         "family": family,
                         "pairs_with": study if e.is_control and paired else None,
                     }

@@ -14,13 +14,12 @@ from estimators.units.linear import standardised
 from scenarios.tables import TableSource
 from scenarios.units import Roles, UnitTable, read_units
 
-from .effect_results import Balance, Effect, Estimate, Failure
+from .effect_results import FEW_DEGREES, Balance, Effect, Estimate, Failure
 
 # Resamples times units times outcomes, with a small study counted as 10,000 units.
 MAX_RESAMPLED_UNITS = 1_000_000_000
 # Past this share of units without a counterpart, the estimate rests on the model's form.
 _UNMATCHED = 0.05
-_FEW_DEGREES = 10
 _UNLIKE_SPREADS = 5
 
 Names = str | Sequence[str]
@@ -162,10 +161,10 @@ class _Analysis:
                 "Keep only the kinds of unit that both arms have."
                 + (other if self.settings.estimand == "ate" else "")
             )
-        if result.df < _FEW_DEGREES:
+        if result.df < FEW_DEGREES:
             warnings.append(
                 f"The SE rests on few units or clusters, with {result.df:.1f} degrees of freedom. "
-                "The interval allows for that, but plans and pooled estimates do not."
+                "The interval allows for that, and so does the SE written for `estimate`."
             )
         return Estimate(
             group=group,

@@ -111,6 +111,13 @@ def test_an_experiment_goes_into_estimate_only_when_it_is_called_one(run, path, 
     assert (result["estimate"], result["se"]) == pytest.approx((own["estimate"], own["se"]), 1e-3)
 
 
+def test_few_clusters_keep_their_wide_interval_in_estimate(frame):
+    result = effect(frame.assign(school=frame.arm + frame.region), cluster="school")
+    (pooled,) = planner.estimate(result.studies("experiment")).to_dict()["results"]
+    assert result.only.df < 5
+    assert (pooled["lower"], pooled["upper"]) == pytest.approx((result.lower, result.upper), 1e-3)
+
+
 def test_the_input_is_never_overwritten(run, path):
     before = path.read_bytes()
     assert run("effect", path, *ROLES, "--kind", "rct", "--output", path).exit_code == 2
