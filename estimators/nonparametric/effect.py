@@ -148,7 +148,7 @@ def _peak(effects: Floats, height: Floats) -> float:
 
 
 def _limits(effects: Floats, height: Floats, z: float) -> tuple[float, float]:
-    """The outermost effects within z²/2 of the peak; infinite where the curve never falls so far."""
+    """The outermost effects within z²/2 of the peak; infinite if it never falls so far."""
     root = np.sqrt(-2.0 * height)
     first, last = np.flatnonzero(root <= z)[[0, -1]]
 

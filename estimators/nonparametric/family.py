@@ -115,7 +115,7 @@ def _temper(effect: Floats, height: Floats, rows: float) -> float:
     held = np.cumsum(area[order])
     fall = -height[order[np.searchsorted(held, 0.95 * held[-1])]]
     usual = ndtri(0.975) ** 2 / 2
-    return min(usual / max(fall, 1e-9), 1.0) * 2 * usual / stdtrit(rows / 3, 0.975) ** 2
+    return min(usual / max(fall, 1e-9), 1.0) * 2 * usual / stdtrit(2 * rows**0.5, 0.975) ** 2
 
 
 def normal_guess(pool: Pool) -> tuple[float, float, float]:

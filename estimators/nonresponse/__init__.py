@@ -1,0 +1,1 @@
+"""A population share despite non-response, through a mixing distribution of response and answer."""

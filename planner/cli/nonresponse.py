@@ -1,0 +1,58 @@
+"""studyfolio nonresponse"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from planner.cli import options
+from planner.cli.output import show
+from planner.cli.records import level_option
+
+
+@click.command("nonresponse")
+@click.argument("table")
+@click.option(
+    "--model",
+    metavar="NAME",
+    help="strata, poisson, attempts or bernoulli. By default the columns decide.",
+)
+@click.option(
+    "--max-attempts", type=int, metavar="N", help="Allowed for a person: by default, the most made."
+)
+@click.option(
+    "--truncated", is_flag=True, help="Non-respondents were not counted. Needs --min-response."
+)
+@click.option(
+    "--min-response",
+    type=options.NUMBER,
+    default=0.0,
+    help="The least probability that anyone responds: 0 by default.",
+)
+@click.option(
+    "--method",
+    default="regularised",
+    metavar="NAME",
+    help="regularised (default), or em: the published estimate.",
+)
+@level_option
+@options.plot_option
+@options.report_option
+@options.json_option
+def command(
+    table: str, plot: Path | None, page: Path | None, as_json: bool, **choices: Any
+) -> None:
+    """\b
+    Example:
+      studyfolio nonresponse strata.csv
+      studyfolio nonresponse calls.csv --max-attempts 4 --plot fit.png
+
+    Estimate a population share when those who do not respond may differ from those who do.
+
+    TABLE has the columns sampled, responded and yes, one row a stratum; or attempts, answer (empty
+    for no response) and count. Either may have a weight.
+    """
+    from planner import nonresponse
+
+    result = nonresponse(table, **choices)
+    show(result.report, result.to_dict, as_json=as_json, plot=plot, page=page, inputs=[table])
