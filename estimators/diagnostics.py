@@ -10,6 +10,7 @@ from estimators.bias.moments import ratio
 from estimators.calibrated import Calibrated, calibrate, held_out_p_values, leave_one_out
 from estimators.calibrated.guards import for_estimated_weights
 from estimators.calibrated.joint import Guards, Joint, data_blocks
+from estimators.calibrated.normal import normal_quantile
 from estimators.calibrated.product import SILENT, Product, Source
 from estimators.model import Design, Floats, Ints, Kind
 
@@ -99,7 +100,7 @@ def _total_variances(design: Design) -> Floats:
 def _weights(design: Design, fit: Calibrated) -> Floats:
     """Each source's share of the precision, divided among its studies by the kernel's tangent."""
     sums, mismatch = kernel.family_information(design), kernel.mismatch_variances(design)
-    used = [np.isfinite(family.se) for family in fit.families] + [True]
+    used = np.isfinite([*(float(family.se) for family in fit.families), 0.0])
     precision = kernel.family_precision(sums, mismatch) * used
     slopes, _ = kernel.tangent(*kernel.multipliers(sums, mismatch), mismatch)
     source = design.family % len(precision)
@@ -197,8 +198,11 @@ def tipping_mismatch(fit: Calibrated, level: float, sources: list[Source] | None
     return float(grid.mean())
 
 
-def calibrated_worth(fit: Calibrated) -> float:
-    """The SE of one more experiment that would add as much precision as the families did."""
-    added = float(fit.se**-2.0 - fit.experiments_se**-2.0)
+def calibrated_worth(fit: Calibrated, level: float) -> float:
+    """The SE of one more experiment that would narrow the interval as much as the families did."""
+    # With few controls the tails are heavy, and `se` would make the evidence look better.
+    width = max(float(fit.upper - fit.lower), float(np.spacing(abs(fit.estimate))), 1e-100)
+    precision = (2 * normal_quantile((1.0 + level) / 2) / width) ** 2
+    added = precision - float(fit.experiments_se) ** -2
     # Quadrature leaves a small difference even where the families add nothing.
-    return added**-0.5 if added > 1e-3 * fit.se**-2.0 else np.inf
+    return added**-0.5 if added > 1e-3 * precision else np.inf

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +13,9 @@ from estimators.errors import InputError, NoAnswerError, suggestion
 from estimators.methods import published
 from estimators.methods.normal import combine_families
 from estimators.methods.published import FamilyAnswer, FamilyData, Sample
-from estimators.model import Design, Floats
+from estimators.model import Design
+
+LEVELS = (0.001, 0.999999)
 
 
 @dataclass(frozen=True)
@@ -91,8 +94,8 @@ def check_method(method: str, fit: str | None, level: float) -> None:
         faults.append(f"Method {method} has no choice of fit: only {able} do. Leave the fit out.")
     elif fit is not None and fit not in METHODS[method].fits:
         faults.append(f"Method {method} has no fit '{fit}'. {suggestion('', METHODS[method].fits)}")
-    if not 0.0 < level < 1.0:
-        faults.append(f"The level is {level:g}. It must lie between 0 and 1, as 0.95 does.")
+    if not LEVELS[0] <= level <= LEVELS[1]:
+        faults.append(f"The level is {level}. Give one from {LEVELS[0]} to {LEVELS[1]}, like 0.95.")
     if faults:
         raise InputError(*faults)
 
@@ -166,9 +169,10 @@ def _single_copies(
 
 
 def _shaped(result: Calibrated, shape: tuple[int, ...]) -> Calibrated:
-    def shaped(values: Floats) -> Floats:
+    def shaped(values: np.ndarray) -> Any:
         return values.reshape(shape)[()]
 
-    overall = (shaped(getattr(result, part.name)) for part in fields(result)[:-1])
-    families = tuple(FamilyFit(*map(shaped, family)) for family in result.families)  # type: ignore
-    return Calibrated(*overall, families=families)  # type: ignore[misc]
+    overall = {part.name: shaped(getattr(result, part.name)) for part in fields(result)[:-1]}
+    return Calibrated(
+        **overall, families=tuple(FamilyFit(*map(shaped, f)) for f in result.families)
+    )

@@ -57,7 +57,7 @@ def combine_families(
     se = np.where(informed, ratio(np.sqrt(noise), total), np.inf)
     reach = normal_quantile((1.0 + level) / 2) * se
     conflict_p = Conflict(own, own_variance, floors, (mean, variance)).p_values()
-    figures = (
+    figures: tuple[np.ndarray, ...] = (
         status,
         bias_mean,
         bias_sd,

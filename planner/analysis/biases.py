@@ -120,4 +120,4 @@ def _fitted(
     members = zip(batch.questions.tolist(), fitted.controls.tolist(), figures.tolist(), strict=True)
     for row, (question, count, values) in enumerate(members):
         shape = check_shape(y[row, :count], se[row, :count], values[0], values[2])
-        yield question, Bias(questions.groups[question], count, *values, *shape)  # type: ignore[arg-type, call-arg]
+        yield question, Bias(questions.groups[question], count, *values, *shape)  # type: ignore[call-arg]

@@ -66,7 +66,7 @@ class Evidence:
     @property
     def worth_se(self) -> float:
         """The SE of one experiment that would add as much as all the other studies did."""
-        return diagnostics.calibrated_worth(self.fit)
+        return diagnostics.calibrated_worth(self.fit, self.assumptions.level)
 
     @property
     def worth_experiments(self) -> float:

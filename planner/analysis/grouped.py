@@ -60,7 +60,8 @@ class Grouped(Shown, Generic[R]):
         return self.results[index]
 
     def __getattr__(self, name: str) -> Any:
-        if name not in vars(vars(self).get("results", [self])[0]):
+        # While a copy is being made there are no results yet, and Python asks for hooks.
+        if name.startswith("_") or name == "results" or not hasattr(self.results[0], name):
             raise AttributeError(f"{type(self).__name__} has no attribute '{name}'")
         if (groups := len(self.questions.groups)) > 1:
             raise AttributeError(f"There are {groups:,} groups: read .{name} from one of .results.")

@@ -22,7 +22,7 @@ by_option = click.option(
 )
 level_option = click.option(
     "--level",
-    type=options.Number(0, 1, min_open=True, max_open=True),
+    type=options.NUMBER,
     default=0.95,
     help="Of the intervals: 0.95 by default.",
 )

@@ -17,15 +17,17 @@ from planner.report.result_figures import controls_band, posteriors
 from planner.report.results import Scale, p_clause
 
 STUDIES_SHOWN = 20
-# More controls than `ALL_CONTROLS` are a crowd, of which only the weightiest few are listed.
+# More controls than `ALL_CONTROLS` are a crowd, of which only the most surprising are listed.
 ALL_CONTROLS, SOME_CONTROLS = 12, 5
 FAMILIES_DRAWN = 4
 
 
-def _weightiest(evidence: Evidence, kinds: Sequence[Kind], most: int) -> tuple[Ints, int]:
-    """Up to `most` studies of these kinds, in their order, and how many there are."""
+def _chosen(evidence: Evidence, kinds: Sequence[Kind], most: int) -> tuple[Ints, int]:
+    """The `most` weightiest studies, or most surprising controls, and how many there are."""
     rows = np.flatnonzero(np.isin(evidence.design.kind, kinds))
     weight = evidence.by_study.weight if evidence.by_study else 1.0 / evidence.design.se
+    if evidence.by_study and Kind.CALIBRATION in kinds:
+        weight = -np.nan_to_num(evidence.by_study.p_value)
     chosen = rows[np.argsort(-weight[rows], kind="stable")[:most]]
     studies = evidence.studies
     return chosen[np.lexsort((studies.line[chosen], studies.kind[chosen]))], len(rows)
@@ -43,7 +45,7 @@ def forest_spans(
     def normal(name: str, estimate: float, se: float, strong: bool = False) -> Span:
         return span(name, estimate, estimate - z * se, estimate + z * se, strong)
 
-    rows, total = _weightiest(evidence, (Kind.EXPERIMENT, Kind.OBSERVATIONAL), STUDIES_SHOWN)
+    rows, total = _chosen(evidence, (Kind.EXPERIMENT, Kind.OBSERVATIONAL), STUDIES_SHOWN)
     spans = [
         normal(studies.label(row), studies.estimate[row], studies.se[row]) for row in rows.tolist()
     ]
@@ -133,11 +135,9 @@ def studies(evidence: Evidence, scale: Scale) -> Iterator[Block]:
     figures, design = evidence.by_study, evidence.design
     if figures is None or len(design.kind) < 2:
         return
-    rows, total = _weightiest(evidence, (Kind.EXPERIMENT, Kind.OBSERVATIONAL), STUDIES_SHOWN)
+    rows, total = _chosen(evidence, (Kind.EXPERIMENT, Kind.OBSERVATIONAL), STUDIES_SHOWN)
     crowd = (design.kind == Kind.CALIBRATION).sum() > ALL_CONTROLS
-    controls, held = _weightiest(
-        evidence, [Kind.CALIBRATION], SOME_CONTROLS if crowd else ALL_CONTROLS
-    )
+    controls, held = _chosen(evidence, [Kind.CALIBRATION], SOME_CONTROLS if crowd else ALL_CONTROLS)
     kinds = ("exp", "obs", "control")
 
     def blank_or(x: float, text: str) -> str:
@@ -165,7 +165,9 @@ def studies(evidence: Evidence, scale: Scale) -> Iterator[Block]:
         cells,
         note=f"Weight: its share of the precision. Bias: shrunk towards its family's mean"
         f"{', as a ratio' * scale.ratio}. Without: the answer if it is left out. p: of that study "
-        "alone, calibrated by the controls." + " --json lists every study." * bool(hidden),
+        "alone, calibrated by the controls."
+        + " The controls shown are the most surprising." * bool(crowd)
+        + " --json lists every study." * bool(hidden),
     )
 
 

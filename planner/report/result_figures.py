@@ -1,7 +1,7 @@
 """The pictures of `estimate` and `bias`: forests, controls with their band, and posteriors."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 
 # Past this many points, a vector file would be slow to open.
 MOST_VECTOR_POINTS = 3_000
-# Logs beyond this are drawn as logs, since no axis of ratios can show them.
-WIDEST_LOG = 25.0
+# Logs outside this range are drawn as logs, since no axis of ratios can show them.
+NARROWEST_LOG, WIDEST_LOG = 1e-4, 25.0
 
 
 def _axis(ax: "Axes", scale: Scale, noun: str, low: float, high: float) -> Callable[..., Floats]:
     """Set up the horizontal axis, and return the map from the analysis scale to it."""
-    margin = 0.05 * (high - low)
-    as_ratio = scale.ratio and max(-low, high) < WIDEST_LOG
+    margin = max(0.05 * (high - low), 1e-9 * max(-low, high))
+    as_ratio = scale.ratio and max(-low, high) < WIDEST_LOG and high - low > NARROWEST_LOG
 
     def place(x: Floats | Sequence[float] | float) -> Floats:
         return np.exp(np.clip(x, -2 * WIDEST_LOG, 2 * WIDEST_LOG)) if as_ratio else np.asarray(x)
@@ -90,8 +90,8 @@ def controls_band(
             ax.plot(place(side * z * heights), heights, "--", c=GREY, lw=0.9, label=name)
         beyond = f" ({(se > top).sum():,} above the plot)" * bool((se > top).any())
         many = len(y) + len(other_y) > MOST_VECTOR_POINTS
-        style = {"linestyle": "", "rasterized": many, "alpha": 0.3 if many else 0.8}
-        ax.plot(place(y), se, marker="o", ms=2 if many else 4, label=f"Controls{beyond}", **style)  # type: ignore[arg-type]
+        style: dict[str, Any] = {"linestyle": "", "rasterized": many, "alpha": 0.3 if many else 0.8}
+        ax.plot(place(y), se, marker="o", ms=2 if many else 4, label=f"Controls{beyond}", **style)
         if len(other_y):
             ax.plot(
                 place(other_y),
@@ -100,7 +100,7 @@ def controls_band(
                 ms=2 if many else 6,
                 label="Observational studies",
                 **style,
-            )  # type: ignore[arg-type]
+            )
         ax.set_ylim(0.0, top)
         ax.set_ylabel("Standard error" + " of the log" * scale.ratio)
         ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)

@@ -36,8 +36,10 @@ TRUTHS = ("trueLogRr", "trueEffectSize", "groundTruth")
 
 # In OHDSI's layout, rows that differ in any of these were produced by different processes.
 SETTINGS = (
-    *("databaseId", "databaseName", "database", "cdmSourceName", "sourceName"),
-    *("analysisId", "analysisName", "analysis", "method", "periodId", "timeAtRisk"),
+    *("databaseId", "databaseName", "database", "db", "dataSource", "sourceName"),
+    *("cdmSourceName", "cdmSourceAbbreviation", "targetCohortId", "comparatorCohortId"),
+    *("analysisId", "analysisName", "analysisDescription", "analysis", "method"),
+    *("periodId", "timeAtRisk"),
     *("targetId", "targetName", "target", "comparatorId", "comparatorName", "comparator"),
     *("comparisonId", "comparisonName", "comparison", "nestingCohortId", "indicationId"),
 )

@@ -13,6 +13,7 @@ import numpy as np
 
 from estimators.errors import InputError
 from estimators.model import Ints, Kind
+from scenarios.results.columns import EXPOSURES, OUTCOMES
 from scenarios.results.sheet import Sheet
 from scenarios.results.studies import Texts, combine, encode, repeated
 from scenarios.tables.headers import key
@@ -38,7 +39,7 @@ def grouping_columns(sheets: Sequence[Sheet], by: Sequence[str]) -> Labels:
         asking = [sheet for sheet in sheets if (sheet.studies.kind == Kind.OBSERVATIONAL).any()]
         for sheet in asking if any(name in sheet.table for sheet in sheets) else sheets:
             sheet.table.require(name)
-    labels = {name: np.concatenate([sheet.column(name) for sheet in sheets]) for name in by}
+    labels = {name: np.concatenate([_asked_by(sheet, name) for sheet in sheets]) for name in by}
     seen = set(map(key, by))
     ohdsi = [sheet for sheet in sheets if sheet.settings is not None]
     for name in (name for sheet in ohdsi for name in sheet.settings or ()):
@@ -57,6 +58,15 @@ def grouping_columns(sheets: Sequence[Sheet], by: Sequence[str]) -> Labels:
         ]
         labels["table"] = np.concatenate(parts)
     return labels
+
+
+def _asked_by(sheet: Sheet, name: str) -> Texts:
+    """A column of `by`. One that names OHDSI's rows of interest leaves the controls to them all."""
+    column = sheet.column(name)
+    naming = set(map(key, (*OUTCOMES, *EXPOSURES))) - set(map(key, sheet.settings or ()))
+    if key(name) in naming and sheet.studies.alone.any():
+        column[sheet.studies.kind == Kind.CALIBRATION] = None
+    return column
 
 
 def label_codes(labels: Mapping[str, Texts], size: int) -> tuple[Ints, Ints]:

@@ -8,14 +8,13 @@ import numpy as np
 
 from estimators.errors import InputError, suggestion
 from estimators.model import Bools, Ints, Kind
-from scenarios.progress import candidate_name
+from scenarios.progress import DEFAULT_FAMILY, candidate_name
 from scenarios.results.sheet import KINDS, Sheet
 from scenarios.results.studies import Studies, combine, encode, repeated, texts
 
 if TYPE_CHECKING:
     from scenarios.model import Scenario
 
-DEFAULT_FAMILY = "default"
 # Two records of one study may differ by this share of its SE, through rounding.
 SAME_RESULT = 0.05
 

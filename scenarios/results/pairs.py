@@ -9,7 +9,7 @@ import numpy as np
 from estimators.bias.moments import pool
 from estimators.errors import MAX_FAULTS_SHOWN, InputError, suggestion
 from estimators.model import Ints, Kind
-from scenarios.results.merging import DEFAULT_FAMILY
+from scenarios.progress import DEFAULT_FAMILY
 from scenarios.results.studies import Studies
 
 
@@ -39,6 +39,8 @@ def link_pairs(studies: Studies, group: Ints, expected: Container[str]) -> tuple
     for row in controls:
         target = studies.pairs_with[row]
         found = in_group.get((group[row], target)) or in_group.get((None, target), [])
+        # A row that is still empty gives way to the same study's result from elsewhere.
+        found = [study for study in found[:99] if np.isfinite(studies.se[study])] or found
         if len(found) == 1:
             partner[row] = found[0]
             family[row] = family[row] or family[found[0]]

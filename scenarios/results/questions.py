@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from estimators.errors import InputError, NoAnswerError
+from estimators.errors import InputError
 from estimators.model import Bools, Ints, Kind
-from scenarios.results import merging
-from scenarios.results.groups import Labels, Membership, assign, grouping_columns, label_codes
+from scenarios.results.gathering import Sources, gather
+from scenarios.results.groups import Labels, Membership, assign, label_codes
+from scenarios.results.merging import repeats
 from scenarios.results.pairs import link_pairs
-from scenarios.results.sheet import Role, Sheet, read_sheet
+from scenarios.results.sheet import Sheet
 from scenarios.results.studies import Dropped, Studies, repeated
-from scenarios.tables import TableSource
+from scenarios.tables.headers import key
 
 if TYPE_CHECKING:
     from scenarios.model import Scenario
@@ -47,7 +48,7 @@ class Questions:
 
 
 def ask(
-    sources: Sequence[tuple[TableSource, Role]],
+    sources: Sources,
     *,
     by: Sequence[str] = (),
     each: bool = False,
@@ -59,39 +60,23 @@ def ask(
     interest, or with `each` for every observational study. Controls that are read by themselves
     make one question for each family.
     """
-    sheets = _read(sources, by, scenario)
-    parts = [merging.with_families(sheet, scenario) for sheet in sheets]
-    if scenario:
-        parts.append(merging.further_results(scenario, Studies.join(parts) if parts else None))
-    studies = Studies.join(parts)
-    sizes = [len(part) for part in parts]
-    labels = {
-        name: np.concatenate([column, repeated(None, len(studies) - len(column))])
-        for name, column in grouping_columns(sheets, by).items()
-    }
-    if not len(studies):
-        names = " or ".join(sheet.table.source for sheet in sheets) or "the scenario's results"
-        what = "control" if any(role == "controls" for _, role in sources) else "study"
-        raise NoAnswerError(f"There is no {what} in {names}.")
-    dropped = [row for sheet in sheets for row in sheet.dropped]
-    notes = _notes(sheets, [role for _, role in sources], by, labels)
-
-    code, first = label_codes(labels, len(studies))
-    unique_names = [sheet.named_by.lower() == "name" and not sheet.settings for sheet in sheets]
-    repeats = merging.repeats(studies, code, np.repeat([*unique_names, False][: len(parts)], sizes))
-    dropped += [
-        studies.drop(row, f"already counted, from {studies.source[to]}") for row, to in repeats
-    ]
-    studies = _without(studies, [row for row, _ in repeats])
-
-    controls_only = all(role == "controls" for _, role in sources) and not scenario
-    candidates = {study.name for study in scenario.studies} if scenario else set()
-    studies, partner = link_pairs(
-        studies, code, {*studies.pairs_with} if controls_only else candidates
-    )
-
+    given = gather(sources, by, scenario)
+    sheets, studies, labels = given.sheets, given.studies, given.labels
     if each:
         studies = replace(studies, alone=studies.kind == Kind.OBSERVATIONAL)
+    dropped = [row for sheet in sheets for row in sheet.dropped]
+    code, first = label_codes(labels, len(studies))
+
+    unique_names = given.by_sheet([sheet.named_by.lower() == "name" for sheet in sheets])
+    again = dict(repeats(studies, code, unique_names))
+    dropped += [studies.drop(row, f"also in {studies.source[at]}") for row, at in again.items()]
+    studies = _without(studies, list(again))
+
+    controls_only = any(sheet.role == "controls" for sheet in sheets)
+    candidates = {study.name for study in scenario.studies} if scenario else set()
+    expected = {*studies.pairs_with} if controls_only else candidates
+    studies, partner = link_pairs(studies, code, expected)
+
     further = _own_questions(sheets, studies, code, labels)
     biased = studies.kind != Kind.EXPERIMENT
     if (each or controls_only) and "family" not in labels and len({*studies.family[biased]}) > 1:
@@ -101,40 +86,18 @@ def ask(
         code, first = label_codes(labels, len(studies))
     members = assign(labels, code, first)
 
-    if (astray := _joining_several(studies, members)).any():
-        passed = np.repeat(
-            [*(role == "experiments" for _, role in sources), False][: len(parts)], sizes
-        )
-        if refused := np.flatnonzero(astray & (passed | (not each))).tolist():
-            raise InputError(*(_which_question(studies, row, labels) for row in refused))
-        rows = np.flatnonzero(astray).tolist()
-        dropped += [
-            studies.drop(row, "an experiment, and each study is taken alone") for row in rows
-        ]
-        studies = _without(studies, rows)
+    astray = _joining_several(studies, members)
+    passed = given.by_sheet([sheet.role == "experiments" for sheet in sheets])
+    if refused := np.flatnonzero(astray & (passed | (not each))).tolist():
+        raise InputError(*(_which_question(studies, row, labels) for row in refused))
+    unused = np.flatnonzero(astray).tolist()
+    dropped += [studies.drop(row, "an experiment, and each study is taken alone") for row in unused]
+    studies = _without(studies, unused)
 
     used = np.isfinite(studies.se)[members.row]
-    ratio = _ratio(sheets, scenario)
     question, row = members.group[used], members.row[used]
-    return Questions(studies, partner, members.labels, question, row, ratio, dropped, notes)
-
-
-def _read(
-    sources: Sequence[tuple[TableSource, Role]], by: Sequence[str], scenario: "Scenario | None"
-) -> list[Sheet]:
-    kinds = {study.name: study.kind for study in scenario.studies} if scenario else None
-    sheets: list[Sheet] = []
-    faults: list[str] = []
-    for source, role in sources:
-        try:
-            sheets.append(read_sheet(source, role, by=by, kinds=kinds))
-        except InputError as error:
-            faults += error.faults
-    if by and not sources:
-        faults.append("--by needs a table. Give one, or leave --by out.")
-    if faults:
-        raise InputError(*faults)
-    return sheets
+    groups = members.labels
+    return Questions(studies, partner, groups, question, row, given.ratio, dropped, given.notes)
 
 
 def _without(studies: Studies, rows: list[int]) -> Studies:
@@ -150,10 +113,11 @@ def _own_questions(sheets: Sequence[Sheet], studies: Studies, code: Ints, labels
     rows = np.flatnonzero(studies.alone).tolist()
     names = [studies.label(row) for row in rows]
     uses = Counter(zip(code[rows].tolist(), names, strict=True))
-    if len(set(names)) <= 1 and max(uses.values(), default=0) <= 1:
-        return {}
+    apart = len(set(code[rows].tolist())) == len(rows)
     asking = (sheet for sheet in sheets if (sheet.studies.kind == Kind.OBSERVATIONAL).any())
     header = next((sheet.named_by for sheet in asking), "") or "name"
+    if apart and (len(set(names)) <= 1 or key(header) in map(key, labels)):
+        return {}
     column = repeated(None, len(studies))
     start = 0
     for sheet in sheets:
@@ -185,37 +149,3 @@ def _which_question(studies: Studies, row: int, labels: Labels) -> str:
         f"{studies.where(row)}: this study can join only a single row of interest, and there are "
         f"several. Keep one{remedy}."
     )
-
-
-def _ratio(sheets: Sequence[Sheet], scenario: "Scenario | None") -> bool:
-    of_ratios = [sheet.table.source for sheet in sheets if sheet.ratio]
-    if (
-        of_ratios
-        and scenario
-        and scenario.scale != "ratio"
-        and "scale" in scenario.model_fields_set
-    ):
-        raise InputError(
-            f'{of_ratios[0]} holds ratios, but the scenario\'s scale is "difference". Correct one.'
-        )
-    return bool(of_ratios or (scenario and scenario.scale == "ratio"))
-
-
-def _notes(
-    sheets: Sequence[Sheet], roles: Sequence[Role], by: Sequence[str], labels: Labels
-) -> list[str]:
-    notes = []
-    any_ratio = any(sheet.ratio for sheet in sheets)
-    for sheet, role in zip(sheets, roles, strict=True):
-        source = sheet.table.source
-        if sheet.assumed and role == "controls":
-            notes.append(
-                f"All rows are taken as controls: {source} has no column of kind or truth."
-            )
-        if lacking := [name for name in by if name not in sheet.table]:
-            notes.append(f"The rows of {source} count in every group: it has no {lacking[0]}.")
-        if any_ratio and not sheet.ratio:
-            notes.append(f"The estimates in {source} are read as logs of ratios.")
-    if apart := [name for name in labels if name not in by]:
-        notes.append(f"Controls are never mixed across {', '.join(apart)}.")
-    return notes

@@ -39,6 +39,7 @@ class Sheet:
     """
 
     table: Table
+    role: Role
     rows: Ints
     studies: Studies
     ratio: bool
@@ -100,7 +101,7 @@ def read_sheet(
     rows = np.flatnonzero(relevant)
     studies = everything if relevant.all() else everything.take(rows)
     assumed = stated is None and known is None
-    return Sheet(table, rows, studies, ratio, sorted(dropped), named_by, settings, assumed)
+    return Sheet(table, role, rows, studies, ratio, sorted(dropped), named_by, settings, assumed)
 
 
 def _stated_kinds(table: Table) -> Ints | None:

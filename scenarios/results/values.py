@@ -67,7 +67,7 @@ class _Reader:
             se = _first(se, self._se_from_limits(estimate, se))
         extreme = (np.isfinite(estimate) & (np.abs(estimate) > LARGEST)) | (se < SMALLEST)
         self._refuse(extreme, f"a number is outside {SMALLEST:g} to {LARGEST:g}. Change the unit.")
-        ratio = any(not np.isnan(self.columns[name]).all() for name in ("ratio", "log_ratio"))
+        ratio = "ratio" in self.table or "log_ratio" in self.table
         return Values(estimate, np.where(se > LARGEST, np.inf, se), ratio)
 
     def _estimate(self) -> Floats:

@@ -178,7 +178,7 @@ def test_a_count_stands_for_identical_results():
         ({"method": "plugin"}, "Did you mean 'plug-in'"),
         ({"fit": "reml"}, "no choice of fit"),
         ({"method": "zero-mean", "fit": "dl"}, "ml, moments, split"),
-        ({"method": "experiments", "level": 95}, "between 0 and 1"),
+        ({"method": "experiments", "level": 95}, "like 0.95"),
     ],
 )
 def test_bad_options_are_refused(options, message):

@@ -72,6 +72,7 @@ def test_all_rows_are_controls_only_with_no_kind_and_it_says_so(run, tmp_path):
 @pytest.mark.parametrize("spread", [0.3, 0.0])
 def test_the_family_block_pastes_into_a_scenario(run, tmp_path, spread):
     table = controls(9, 5, spread, family='my "claims"')
+    table.se *= 1 if spread else 2
     table.to_csv(tmp_path / "c.csv")
     shown = run("bias", tmp_path / "c.csv", columns=60).stdout
     assert max(map(len, shown.splitlines())) <= 60

@@ -233,7 +233,8 @@ def test_worth_is_the_experiment_that_would_do_as_much():
     rows = studies()
     found = planner.estimate(rows)
     stand_in = rows[0] | {"name": "another", "se": found.evidence().worth_se}
-    assert planner.estimate([rows[0], stand_in]).se == pytest.approx(found.se, 1e-3)
+    instead = planner.estimate([rows[0], stand_in])
+    assert instead.upper - instead.lower == pytest.approx(found.upper - found.lower, 1e-3)
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
@@ -266,7 +267,7 @@ def test_all_methods_stand_side_by_side(run, saved):
         ({"method": "oracle", "bias_sd": 1}, "--bias-mean"),
         ({"bias_sd": float("nan")}, "--bias-sd is nan"),
         ({"experiment_sd": -1}, "--experiment-sd is -1"),
-        ({"level": 95}, "between 0 and 1"),
+        ({"level": 95}, "like 0.95"),
         ({"by": "famly"}, "Did you mean 'family'"),
     ],
 )

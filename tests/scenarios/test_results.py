@@ -169,6 +169,12 @@ def test_settings_and_rows_of_interest_are_never_mixed(table):
     ]
 
 
+def test_grouping_by_outcome_keeps_the_controls_with_each_row_of_interest(table):
+    found = members(results(table(OHDSI), by=["outcomeName"]))
+    assert list(found) == [("bleed", "A"), ("stroke", "A"), ("bleed", "B")]
+    assert found["stroke", "A"] == ["a1", "a2", "stroke"]
+
+
 def test_rows_of_interest_with_one_name_stay_apart(table):
     path = table("outcomeName,trueLogRr,logRr,seLogRr / x,NA,1,1 / x,NA,2,1 / c,0,0,1")
     assert list(members(results(path)).values()) == [["c", "x"], ["c", "x"]]

@@ -1,0 +1,93 @@
+"""Everything that was given, as one labelled set of studies."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from estimators.errors import InputError, NoAnswerError
+from estimators.model import Bools
+from scenarios.results import merging
+from scenarios.results.groups import Labels, grouping_columns
+from scenarios.results.sheet import Role, Sheet, read_sheet
+from scenarios.results.studies import Studies, repeated
+from scenarios.tables import TableSource
+
+if TYPE_CHECKING:
+    from scenarios.model import Scenario
+
+Sources = Sequence[tuple[TableSource, Role]]
+
+
+class Gathered(NamedTuple):
+    """The studies of the sheets, in order, and then the scenario's."""
+
+    sheets: list[Sheet]
+    studies: Studies
+    labels: Labels
+    ratio: bool
+    notes: list[str]
+
+    def by_sheet(self, flags: Sequence[bool]) -> Bools:
+        """Each study's flag, from its sheet's. It is clear for the scenario's results."""
+        sizes = [len(sheet.studies) for sheet in self.sheets]
+        return np.repeat([*flags, False], [*sizes, len(self.studies) - sum(sizes)])
+
+
+def gather(sources: Sources, by: Sequence[str], scenario: "Scenario | None") -> Gathered:
+    sheets = _read(sources, by, scenario)
+    parts = [merging.with_families(sheet, scenario) for sheet in sheets]
+    if scenario:
+        parts.append(merging.further_results(scenario, Studies.join(parts) if parts else None))
+    studies = Studies.join(parts)
+    if not len(studies):
+        names = " or ".join(sheet.table.source for sheet in sheets) or "the scenario's results"
+        what = "control" if any(sheet.role == "controls" for sheet in sheets) else "study"
+        raise NoAnswerError(f"There is no {what} in {names}.")
+    labels = {
+        name: np.concatenate([column, repeated(None, len(studies) - len(column))])
+        for name, column in grouping_columns(sheets, by).items()
+    }
+    notes = _notes(sheets, by, labels)
+    if labels and scenario and len(parts[-1]):
+        notes.append("The scenario's results count in every group.")
+    return Gathered(sheets, studies, labels, _ratio(sheets, scenario), notes)
+
+
+def _read(sources: Sources, by: Sequence[str], scenario: "Scenario | None") -> list[Sheet]:
+    kinds = {study.name: study.kind for study in scenario.studies} if scenario else None
+    sheets: list[Sheet] = []
+    faults = ["--by needs a table. Give one, or leave --by out."] * bool(by and not sources)
+    for source, role in sources:
+        try:
+            sheets.append(read_sheet(source, role, by=by, kinds=kinds))
+        except InputError as error:
+            faults += error.faults
+    if faults:
+        raise InputError(*faults)
+    return sheets
+
+
+def _ratio(sheets: Sequence[Sheet], scenario: "Scenario | None") -> bool:
+    stated = scenario.scale if scenario and "scale" in scenario.model_fields_set else None
+    of_ratios = [sheet.table.source for sheet in sheets if sheet.ratio]
+    if of_ratios and stated == "difference":
+        raise InputError(
+            f'{of_ratios[0]} holds ratios, but the scenario\'s scale is "difference". Correct one.'
+        )
+    return bool(of_ratios) or stated == "ratio"
+
+
+def _notes(sheets: Sequence[Sheet], by: Sequence[str], labels: Labels) -> list[str]:
+    notes = []
+    for sheet in sheets:
+        source = sheet.table.source
+        if sheet.assumed and sheet.role == "controls":
+            notes.append(f"All rows are taken as controls: {source} gives no kind or truth.")
+        if lacking := [name for name in by if name not in sheet.table]:
+            notes.append(f"The rows of {source} count in every group: it has no {lacking[0]}.")
+        if not sheet.ratio and any(other.ratio for other in sheets):
+            notes.append(f"The estimates in {source} are read as logs of ratios.")
+    if apart := [name for name in labels if name not in by]:
+        notes.append(f"Controls are never mixed across {', '.join(apart)}.")
+    return notes
