@@ -102,12 +102,30 @@ def _weights(design: Design, fit: Calibrated) -> Floats:
     sums, mismatch = kernel.family_information(design), kernel.mismatch_variances(design)
     used = np.isfinite([*(float(family.se) for family in fit.families), 0.0])
     precision = kernel.family_precision(sums, mismatch) * used
-    slopes, _ = kernel.tangent(*kernel.multipliers(sums, mismatch), mismatch)
+    balance, trust = kernel.multipliers(sums, mismatch)
+    slopes, _ = kernel.tangent(balance, trust, mismatch)
     source = design.family % len(precision)
     added = kernel.study_information(design)
     share = np.maximum(sum(s[source] * a for s, a in zip(slopes, added, strict=True)), 0.0)
+    _divide_within_pairs(design, share, balance[source])
     scale = ratio(precision, np.bincount(source, share, len(precision)) * precision.sum())
     return share * scale[source]
+
+
+def _divide_within_pairs(design: Design, share: Floats, balance: Floats) -> None:
+    """Divide each pair's share as its two members' coefficients in the estimate stand.
+
+    The kernel credits a pair's difference to the control alone, which suits a planner who adds
+    the control last, but would show a study of the effect as having no weight.
+    """
+    controls = np.flatnonzero(design.partner >= 0)
+    studies, variance = design.partner[controls], design.se**2
+    spread, balance = kernel.spread_variances(design)[controls], balance[controls]
+    rho, row_weight = kernel.paired_row(variance[controls], variance[studies], spread)
+    of_control = row_weight * (rho + balance * (1.0 - rho))
+    of_study = kernel.weight(variance[studies], spread) * (1.0 - balance) + rho * of_control
+    both = ratio(share[controls] + share[studies], of_control + of_study)
+    share[controls], share[studies] = both * of_control, both * of_study
 
 
 def _biases(design: Design, y: Floats, fit: Calibrated) -> tuple[Floats, Floats]:

@@ -22,7 +22,8 @@ from planner.report.results import (
     p_clause,
 )
 
-BLOCKS_SHOWN = 6
+# Up to this many sets each get a plot and a block for a scenario.
+FEW_SETS = 6
 FIT_NAMES = {
     "reml": "restricted maximum likelihood",
     "ml": "maximum likelihood",
@@ -40,7 +41,7 @@ def payload(result: Biases) -> dict[str, Any]:
 def report(result: Biases) -> Report:
     fitted = [(index, one) for index, one in enumerate(result) if not one.error]
     blocks = [*(_one(result) if len(result) == 1 else _many(result)), *left_out(result)]
-    if len(fitted) <= BLOCKS_SHOWN:
+    if len(fitted) <= FEW_SETS:
         blocks.append(Text("To plan with this, paste into a scenario:"))
         blocks += [Text(_family_block(one, _name(result, i)), "code") for i, one in fitted]
     assumed = Text(
@@ -82,10 +83,15 @@ def _one(result: Biases) -> Iterator[Block]:
         share = numbers.percent(one.held_out_coverage)
         items.append(("Held-out coverage", f"{share}, each calibrated by the others"))
     yield Facts(f"Fitted by {FIT_NAMES[result.fit]}" + ", on the log scale" * scale.ratio, items)
-    studies = result.questions.studies.take(result.questions.row)
-    controls = studies.estimate, studies.se
-    title = "The controls and their fitted bias"
-    yield controls_band(title, controls, None, one.bias_mean, one.bias_sd, scale)
+    yield _band(result, 0)
+
+
+def _band(result: Biases, index: int) -> Block:
+    one, questions = result[index], result.questions
+    rows = questions.row[questions.question == index]
+    title = "The controls and their fitted bias" + f": {group_label(one)}" * bool(one.group)
+    controls = questions.studies.estimate[rows], questions.studies.se[rows]
+    return controls_band(title, controls, None, one.bias_mean, one.bias_sd, Scale.of(result))
 
 
 def _many(result: Biases) -> Iterator[Block]:
@@ -132,6 +138,8 @@ def _many(result: Biases) -> Iterator[Block]:
         for limits in [(one.prediction_lower, one.prediction_upper)]
     ]
     yield forest(f"A new study's bias, with its {scale.interval_name}", spans, scale, "Bias")
+    if len(fitted) <= FEW_SETS:
+        yield from (_band(result, index) for index, one in enumerate(result) if not one.error)
     yield from failures(result.results)
 
 

@@ -87,10 +87,13 @@ def _checks(evidence: Evidence, answer: Answer, scale: Scale) -> Iterator[tuple[
         shifts = np.abs(evidence.by_study.without - answer.estimate)
         row = int(np.nan_to_num(shifts, nan=-1.0).argmax())
         if np.isnan(shifts[heaviest := int(evidence.by_study.weight.argmax())]):
-            yield "Influence", f"there is no answer without {evidence.studies.label(heaviest)}"
+            yield "Influence", f"there is no answer without '{evidence.studies.label(heaviest)}'"
         elif shifts[row] > 0:
             without = scale.value(evidence.by_study.without[row])
-            yield "Influence", f"greatest for {evidence.studies.label(row)}: without it, {without}"
+            yield (
+                "Influence",
+                f"greatest for '{evidence.studies.label(row)}': without it, {without}",
+            )
     if answer.experiment_sd > 0:
         spread = numbers.number(answer.experiment_sd)
         yield "Experiments", f"their settings may differ, with experiment_sd {spread}{logs}"
@@ -138,37 +141,29 @@ def studies(evidence: Evidence, scale: Scale) -> Iterator[Block]:
     rows, total = _chosen(evidence, (Kind.EXPERIMENT, Kind.OBSERVATIONAL), STUDIES_SHOWN)
     crowd = (design.kind == Kind.CALIBRATION).sum() > ALL_CONTROLS
     controls, held = _chosen(evidence, [Kind.CALIBRATION], SOME_CONTROLS if crowd else ALL_CONTROLS)
-    kinds = ("exp", "obs", "control")
-
-    def blank_or(x: float, text: str) -> str:
-        return "" if math.isnan(x) else text
-
     shown = np.concatenate([rows, controls])
+    as_ratio = ", as a ratio" * scale.ratio
+    offered = (
+        ("Weight", figures.weight, numbers.percent, "its share of the precision"),
+        ("Bias", figures.bias, scale.value, f"shrunk towards its family's mean{as_ratio}"),
+        ("Without", figures.without, scale.value, "the answer if it is left out"),
+        ("p", figures.p_value, numbers.p_value, "of that study alone, calibrated by the controls"),
+    )
+    filled = [column for column in offered if not np.isnan(column[1][shown]).all()]
     cells = [
-        [
-            evidence.studies.label(row),
-            kinds[design.kind[row]],
-            numbers.percent(figures.weight[row]),
-            blank_or(figures.bias[row], scale.value(figures.bias[row])),
-            blank_or(figures.without[row], scale.value(figures.without[row])),
-            blank_or(figures.p_value[row], numbers.p_value(figures.p_value[row])),
-        ]
+        [evidence.studies.label(row), ("exp", "obs", "control")[design.kind[row]]]
+        + ["" if math.isnan(values[row]) else write(values[row]) for _, values, write, _ in filled]
         for row in shown.tolist()
     ]
+    notes = [f"{title}: {meaning}." for title, _, _, meaning in filled]
+    notes += ["The controls shown are the most surprising."] * bool(crowd)
     if hidden := total + held - len(shown):
-        rest = max(1.0 - figures.weight[shown].sum(), 0.0)
-        cells.append([f"{hidden:,} more", "", numbers.percent(rest), "", "", ""])
-    yield Table(
-        "Each study",
-        [Column("Study", numeric=False), Column("Kind", numeric=False)]
-        + [Column(title) for title in ("Weight", "Bias", "Without", "p")],
-        cells,
-        note=f"Weight: its share of the precision. Bias: shrunk towards its family's mean"
-        f"{', as a ratio' * scale.ratio}. Without: the answer if it is left out. p: of that study "
-        "alone, calibrated by the controls."
-        + " The controls shown are the most surprising." * bool(crowd)
-        + " --json lists every study." * bool(hidden),
-    )
+        rest = numbers.percent(max(1.0 - figures.weight[shown].sum(), 0.0))
+        cells.append([f"{hidden:,} more", "", rest] + [""] * (len(filled) - 1))
+        notes.append("--json lists every study.")
+    columns = [Column("Study", numeric=False), Column("Kind", numeric=False)]
+    columns += [Column(title) for title, *_ in filled]
+    yield Table("Each study", columns, cells, note=" ".join(notes))
 
 
 def figures(evidence: Evidence, answers: Sequence[Answer], scale: Scale) -> Iterator[Block]:

@@ -97,6 +97,9 @@ def ask(
     used = np.isfinite(studies.se)[members.row]
     question, row = members.group[used], members.row[used]
     groups = members.labels
+    if each and "family" in further:
+        # There, a study's name tells the questions apart; its family only chose its controls.
+        groups = [{k: v for k, v in g.items() if k != "family"} or g for g in groups]
     return Questions(studies, partner, groups, question, row, given.ratio, dropped, given.notes)
 
 

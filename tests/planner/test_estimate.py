@@ -211,6 +211,29 @@ def test_weights_and_biases_equal_dense_least_squares():
     assert evidence.by_study.weight.sum() == pytest.approx(1)
 
 
+def test_a_lone_pair_is_the_study_minus_its_control():
+    study, control = rows = studies(0, 0, 1, 0, pairs=1)
+    found = planner.estimate(rows)
+    assert found.estimate == pytest.approx(study["estimate"] - control["estimate"], abs=1e-5)
+    assert found.evidence().by_study.weight == pytest.approx([0.5, 0.5], abs=1e-3)
+    assert "only pairs count" in found.families["claims"].caveat
+
+
+def test_a_saved_plan_is_filled_in_and_estimated(run, tmp_path):
+    scenario, table = tmp_path / "s.toml", tmp_path / "plan.csv"
+    run("init", scenario, "--example", "drug-safety")
+    planned = run("plan", scenario, "--output", table, "--json").json
+    rows = pd.read_csv(table)
+    due = (rows.kind != "setup") & rows.estimate.isna()
+    rows.loc[due, "ratio"] = np.where(rows.kind[due] == "calibration", 1.0, 1.2)
+    for limit, z in (("lower", -1.96), ("upper", 1.96)):
+        rows.loc[due, limit] = rows.ratio * np.exp(z * rows.planned_se)
+    found = planner.estimate(rows, scenario=scenario)
+    assert found.ratio and not found.dropped
+    assert len(found.evidence().studies) == (rows.kind != "setup").sum()
+    assert np.exp(found.estimate) == pytest.approx(1.2, 0.01) and found.se < planned["se"]
+
+
 def test_influence_is_the_answer_without_the_study():
     rows = studies()
     evidence = planner.estimate(rows).evidence()

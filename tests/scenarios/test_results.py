@@ -216,7 +216,7 @@ def test_each_study_gets_the_controls_of_its_family(table):
         "c,control,f,0,1 / d,control,g,0,1"
     )
     questions = results(path, each=True)
-    assert members(questions) == {("a", "f"): ["a", "c"], ("b", "g"): ["b", "d"]}
+    assert members(questions) == {("a",): ["a", "c"], ("b",): ["b", "d"]}
     assert [row.name for row in questions.dropped] == ["t"]
 
 
