@@ -128,6 +128,17 @@ def calibrated_interval(
     return Interval(*_gathered(intervals, shape))
 
 
+def with_and_without_guard(design: Design, y: Floats) -> tuple[Interval, Interval]:
+    """95% intervals for rows of results, with the conflict guard on and off."""
+    shape, data = data_blocks(y, design.se, design.count)
+    joints = (Joint(design, block, Guards(True, True), screen=True) for block in data)
+    *guarded, acted = _gathered(([*_interval(j, 0.95), j.in_conflict] for j in joints), shape)
+    unguarded = np.array(guarded)
+    if acted.any():
+        unguarded[:, acted] = calibrated_interval(design, y[acted], guard_conflict=False)
+    return Interval(*guarded), Interval(*unguarded)
+
+
 def leave_one_out(
     design: Design,
     y: ArrayLike,

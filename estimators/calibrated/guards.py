@@ -96,8 +96,9 @@ class Conflict:
         self._passed_variance = np.where(self._failed, np.inf, variance + floors)
         self._q = pool(estimate, 1.0 / self._passed_variance).q
         self._freedom = np.maximum(present(self._passed_variance) - 1, 0)
-        limits = [np.inf] + [critical_q(k + 1) for k in range(self._freedom.max(initial=0))]
-        self._critical = np.array(limits)[self._freedom]
+        self._critical = np.full(len(self._q), np.inf)
+        for freedom in set(self._freedom.tolist()) - {0}:
+            self._critical[self._freedom == freedom] = critical_q(freedom)
 
     @classmethod
     def of(

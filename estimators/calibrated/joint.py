@@ -124,6 +124,8 @@ class Joint:
         if guards.conflict:
             self.mismatch_variances = self.conflict.mismatch_variances()
 
+        self.in_conflict = (self.mismatch_variances > floors).any(axis=1)
+
         sources = self._with_experiments(sources)
         strain = consensus(sources)[2].reshape(*data.y.shape[:2], 1).max(axis=1, keepdims=True)
         if not guards.conflict and strain.max() > STRAINED:

@@ -61,6 +61,8 @@ class FamilyPosterior:
     def source(self) -> Source:
         """The likelihood of θ + δ."""
         used = self.used[:, None]
+        if not used.any():
+            return Source.normal(np.zeros(len(used)), np.full(len(used), SILENT))
         alone = np.where(np.arange(self.nodes.effect.shape[1]) == 0, 0.0, -np.inf)
         return Source(
             np.where(used, self.nodes.log_weight, alone),

@@ -19,6 +19,7 @@ from estimators.calibrated import (
     held_out_p_values,
     leave_one_out,
 )
+from estimators.calibrated.fit import with_and_without_guard
 from estimators.calibrated.guards import critical_q
 from estimators.calibrated.normal import chi_square_above
 
@@ -245,6 +246,16 @@ def test_replications_equal_separate_fits_across_blocks():
     batch = np.array(calibrated_interval(design, ys))
     for index in [(0, 0), (2, 23), (2, 24), (2, 499)]:
         assert_same(calibrated_interval(design, ys[index]), batch[:, *index])
+
+
+def test_refitting_only_the_conflicts_equals_switching_the_guard_off():
+    design, y = studies(*family_rows(0.5), (TRIAL, 0, 0.2))
+    ys = np.random.default_rng(0).normal(y, design.se, (200, len(y)))
+    guarded, unguarded = with_and_without_guard(design, ys)
+    assert 20 < (guarded.estimate != unguarded.estimate).sum() < 180
+    for ours, guard in ((guarded, True), (unguarded, False)):
+        expected = calibrated_interval(design, ys, guard_conflict=guard)
+        assert np.array(ours) == pytest.approx(np.array(expected), abs=1e-4)
 
 
 def test_a_count_stands_for_identical_results():

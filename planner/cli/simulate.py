@@ -1,0 +1,95 @@
+"""`studyfolio simulate`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import planner
+from planner.cli.options import (
+    NOT_NEGATIVE,
+    NUMBER,
+    POSITIVE,
+    jobs_option,
+    json_option,
+    plot_option,
+    report_option,
+    scheduler_option,
+)
+from planner.cli.output import show
+from planner.cli.planning import against_option, budget_option, settings_options
+
+
+def _by_family(
+    ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
+) -> float | dict[str, float] | None:
+    values = {
+        name: NOT_NEGATIVE.convert(value, param, ctx)
+        for name, _, value in (text.rpartition("=") for text in given)
+    }
+    if len(values) < len(given) or ("" in values and len(values) > 1):
+        raise click.BadParameter("give one value for all families, or FAMILY=SD once for each.")
+    return values.get("", values or None)
+
+
+def _spread_option(flag: str, text: str) -> Any:
+    return click.option(flag, multiple=True, callback=_by_family, metavar="[FAMILY=]SD", help=text)
+
+
+@click.command("simulate")
+@click.argument("scenario")
+@click.option("--reps", type=int, metavar="N", help="How often to run each plan (10000).")
+@click.option("--seed", "rng", type=int, default=0, metavar="N", help="Of the random results (0).")
+@click.option(
+    "--effect",
+    type=NUMBER,
+    help="The true effect; its log, for ratios. Default: the detectable one.",
+)
+@click.option("--ratio", type=POSITIVE, help="The true effect, as a ratio such as 1.3.")
+@_spread_option("--true-bias-sd", "Draw biases with another spread.")
+@_spread_option("--true-mismatch-sd", "Draw another spread of bias that controls miss.")
+@click.option(
+    "--true-experiment-sd", type=NOT_NEGATIVE, metavar="SD", help="Let experiments' effects differ."
+)
+@click.option(
+    "--missed-bias", type=NUMBER, default=0.0, help="Add this to observational studies alone."
+)
+@click.option(
+    "--bias-shape",
+    default="normal",
+    metavar="SHAPE",
+    help="normal (default), skewed or heavy-tailed.",
+)
+@against_option
+@budget_option
+@settings_options
+@jobs_option
+@scheduler_option
+@plot_option
+@report_option
+@json_option
+def command(
+    jobs: int | None,
+    scheduler: str | None,
+    plot: Path | None,
+    page: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """\b
+    Examples:
+      studyfolio simulate scenario.toml
+      studyfolio simulate scenario.toml --true-bias-sd 0.3 --bias-shape skewed
+      studyfolio simulate scenario.toml --against my-plan.csv
+
+    Plan SCENARIO, draw the plan's results many times, and analyse each set as `estimate` would.
+    Shows the error, coverage, width and power that it delivers, beside what it predicts.
+    """
+    from planner.cli.workers import progress_bar, workers
+
+    with workers(jobs, scheduler) as executor, progress_bar("Simulating") as progress:
+        result = planner.simulate(executor=executor, progress=progress, **options)
+    inputs = (*result.plan.scenario.files, options["against"])
+    show(result.report, result.to_dict, as_json=as_json, plot=plot, page=page, inputs=inputs)
+    if result.interrupted:
+        raise KeyboardInterrupt
