@@ -5,19 +5,24 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
+from pathlib import Path
 
 from estimators.errors import InputError
 from scenarios.model import Scenario
-from scenarios.variation import Target, apply_variant, changed, check_value, find_target
+from scenarios.variation import Target, apply_variant, changed, check_value, describe, find_target
 
 MAX_SCENARIOS = 20_000
 
 
 @dataclass(frozen=True)
 class Cell:
-    """One scenario of a grid: which base it starts from, and its value of each varied key."""
+    """One scenario of a grid: which base it starts from, and its value of each varied key.
+
+    `label` is the name, but calls a file "base" where it stands among its own variants only.
+    """
 
     name: str
+    label: str
     base: int
     values: tuple[float, ...]
     weight: float | None
@@ -25,11 +30,16 @@ class Cell:
 
 @dataclass(frozen=True)
 class Grid:
-    """Every base at every combination of values. A cell's scenario is built only on demand."""
+    """Every base at every combination of values. A cell's scenario is built only on demand.
+
+    `origins` says in words where each base comes from: its file, or what its variant changes.
+    """
 
     bases: tuple[Scenario, ...]
+    origins: tuple[str, ...]
     axes: dict[str, tuple[float, ...]]
     targets: tuple[tuple[Target, ...], ...]
+    one_file: bool
 
     @classmethod
     def of(
@@ -40,20 +50,26 @@ class Grid:
         size = sum(1 + variants * len(scenario.variants) for scenario in scenarios)
         check_size(size * math.prod(map(len, axes.values())))
         bases: list[Scenario] = []
+        origins: list[str] = []
         faults: list[str] = []
         for scenario in _named_apart(scenarios):
             bases.append(scenario)
+            origins.append(f"as in {Path(scenario.source).name}" if scenario.source else "as given")
             for variant in scenario.variants if variants else ():
                 if len(scenarios) > 1:
                     variant = variant.replace(name=f"{scenario.name}: {variant.name}"[-500:])
                 try:
                     bases.append(apply_variant(scenario, variant))
+                    origins.append(describe(variant))
                 except InputError as error:
                     faults += error.faults
         targets = tuple(tuple(_targets(base, axes, faults)) for base in bases)
         if faults:
             raise InputError(*dict.fromkeys(faults))
-        return cls(tuple(_named_apart(bases)), axes, targets)
+        return cls(tuple(_named_apart(bases)), tuple(origins), axes, targets, len(scenarios) == 1)
+
+    def __len__(self) -> int:
+        return len(self.bases) * math.prod(map(len, self.axes.values()))
 
     def cells(self) -> list[Cell]:
         """Base by base, with the last key changing fastest. Weights, if any, sum to 1."""
@@ -61,10 +77,20 @@ class Grid:
         cells = []
         for index, (base, weight) in enumerate(zip(self.bases, self._weights(), strict=True)):
             start = [base.name] if len(self.bases) > 1 or not self.axes else []
+            plain = self.one_file and not index and len(self.bases) > 1
+            short = ["base"] if plain and all(b.name != "base" for b in self.bases) else start
             share = None if weight is None else weight / len(combinations)
             for values in combinations:
                 settings = [f"{k}={v:.15g}" for k, v in zip(self.axes, values, strict=True)]
-                cells.append(Cell(", ".join(start + settings), index, values, share))
+                cells.append(
+                    Cell(
+                        ", ".join(start + settings),
+                        ", ".join(short + settings),
+                        index,
+                        values,
+                        share,
+                    )
+                )
         return cells
 
     def scenario(self, cell: Cell) -> Scenario:

@@ -126,7 +126,8 @@ def changed(scenario: Scenario, changes: Iterable[tuple[Target, Any]], name: str
 
 def apply_variant(scenario: Scenario, variant: Variant) -> Scenario:
     """The scenario that a variant describes, under the variant's name and weight."""
-    changes, faults = [], []
+    changes = []
+    faults: list[str] = []
     for key, value in (*_flat(variant.set), *_flat({COST_FACTOR: variant.cost_factor})):
         try:
             target = find_target(scenario, key)
@@ -142,6 +143,13 @@ def apply_variant(scenario: Scenario, variant: Variant) -> Scenario:
             faults += error.faults
     place = ", ".join(filter(None, (scenario.source, f"variant '{variant.name}'")))
     raise InputError(*(f"{place}: {fault}" for fault in faults))
+
+
+def describe(variant: Variant) -> str:
+    """What a variant changes, such as "budget = 500; cost of experiment ×1.5"."""
+    values = [f"{key} = {value}" for key, value in _flat(variant.set)]
+    factors = [f"cost of {word} ×{factor:g}" for word, factor in variant.cost_factor.items()]
+    return "; ".join(values + factors) or "no change"
 
 
 def _parts(scenario: Scenario) -> dict[str, dict[str, Any]]:

@@ -38,11 +38,13 @@ def sweep(
     *,
     executor: "Executor | None" = None,
     progress: Progress | None = None,
+    keep: Callable[[Value], Value] | None = None,
 ) -> Sweep[Value]:
     """Run `job` on every item. A failure does not stop the rest, and Ctrl-C keeps what is done.
 
     For other processes, `job` must pickle: use a module's function, or a `functools.partial` of
-    one that holds whatever the items share. Items are read only as workers become free.
+    one that holds whatever the items share. Items are read only as workers become free. `keep`
+    runs in this process on each result as it arrives, and what it returns is stored instead.
     """
     outcomes: dict[int, Value | StudyfolioError] = {}
     interrupted = False
@@ -52,7 +54,10 @@ def sweep(
             if progress:
                 progress(0, len(items))
             for finished in stream:
-                outcomes.update(finished)
+                for i, outcome in finished.items():
+                    if keep and not isinstance(outcome, StudyfolioError):
+                        outcome = keep(outcome)
+                    outcomes[i] = outcome
                 if progress:
                     progress(len(outcomes), len(items))
     except KeyboardInterrupt:

@@ -123,11 +123,14 @@ class _Layout:
                 longest = _widest({word for cell in cells for word in cell.split()})
                 words = max(words, min(longest, self.width * 2 // 5))
             least.append(max(1, words, widest if numeric[i] else min(widest, NARROWEST_TEXT)))
-            most.append((max(least[i], widest), max(least[i], widest, cell_len(title))))
+            whole = cell_len(title)
+            most.append(
+                (min(widest, 2 * NARROWEST_TEXT), min(whole, NARROWEST_TEXT), widest, whole)
+            )
 
         for part, chosen in enumerate(columns.split(least, self.width)):
             widths = [least[i] for i in chosen]
-            # Spare room goes to keeping cells on one line first, and only then titles.
+            # Spare room keeps short cells on one line, then short titles, and then long ones.
             for wanted in zip(*(most[i] for i in chosen), strict=True):
                 widths = columns.grow(widths, wanted, self.width)
             right = [numeric[i] for i in chosen]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -48,23 +49,25 @@ class Joint:
 
     def __init__(self, problems: Sequence[Problem], names: Sequence[str]) -> None:
         self.problems, self.names = problems, names
-        self.lead, *others = _binding_budgets(problems)
-        self._shapes = [group[0] for group in self.alike(lambda problem: None)]
-        columns: dict[Hashable, int] = {}
         structures: dict[Hashable, int] = {}
-        self._places: dict[int, Ints] = {}
-        for j in (self.lead, *self._shapes):
-            keys = _keys(problems[j], structures)
-            places = [columns.setdefault(key, len(columns)) for key in keys]
-            self._places[id(problems[j].layout)] = np.array(places, dtype=np.int64)
-        self._keys = list(columns)
+        shapes: dict[tuple, int] = {}
+        self._shape = [0] * len(problems)
+        for group in grouped(id(problem.layout) for problem in problems):
+            shape = shapes.setdefault(_keys(problems[group[0]], structures), len(shapes))
+            for j in group:
+                self._shape[j] = shape
+        self.lead, *others = self._binding_budgets()
+        lead_first = chain(list(shapes)[self._shape[self.lead]], *shapes)
+        self._keys = list(dict.fromkeys(lead_first))
+        column = {key: place for place, key in enumerate(self._keys)}
+        self._places = [np.array([column[key] for key in keys], dtype=np.int64) for keys in shapes]
 
         lead = problems[self.lead]
         book = RuleBook(lead.rules)
         self._add_rules(book)
         for j in others:
             budget = problems[j].budget
-            rule = Rule(f"the budget in '{names[j]}' is {plain(budget)}", "limit")
+            rule = Rule(f"the budget in '{names[j]}' is {plain(budget)}", "rule")
             costs = zip(self.places(j).tolist(), problems[j].prices.written.tolist(), strict=True)
             book.at_most(rule, dict(costs), budget)
         upper = self._add_caps(book)
@@ -74,11 +77,11 @@ class Joint:
 
     def alike(self, part: Callable[[Problem], object]) -> list[list[int]]:
         """The scenarios, grouped by their columns and by which object this part of them is."""
-        return grouped((id(problem.layout), id(part(problem))) for problem in self.problems)
+        return grouped(zip(self._shape, (id(part(p)) for p in self.problems), strict=True))
 
     def places(self, j: int) -> Ints:
         """Where each of scenario j's columns stands among the joint ones."""
-        return self._places[id(self.problems[j].layout)]
+        return self._places[self._shape[j]]
 
     def aimed_at(self, j: int) -> Problem:
         """The joint problem, with the precision of scenario j as its objective."""
@@ -91,7 +94,7 @@ class Joint:
     def counts(self, purchases: Sequence[Purchase]) -> Floats | None:
         """A plan in joint columns; None if some scenario does not offer all of it."""
         counts = np.zeros(len(self._keys))
-        for j in self._shapes:
+        for j, *_ in grouped(self._shape):
             if missing(self.problems[j], purchases):
                 return None
             counts[self.places(j)] = self.problems[j].counts(purchases)
@@ -111,6 +114,18 @@ class Joint:
         spread = np.full((*values.shape[:-1], len(self._keys)), fill, dtype=values.dtype)
         spread[..., self.places(j)] = values
         return spread
+
+    def _binding_budgets(self) -> list[int]:
+        """Leave out each scenario that is no dearer than another, and has no less money."""
+        budgets = [problem.budget for problem in self.problems]
+        prices = [problem.prices.written for problem in self.problems]
+        poorest = [min(group, key=budgets.__getitem__) for group in self.alike(lambda p: p.prices)]
+        binding: list[int] = []
+        for j in sorted(poorest, key=lambda j: (budgets[j], -prices[j].sum())):
+            rivals = (k for k in binding if self._shape[k] == self._shape[j])
+            if not any((prices[j] <= prices[k]).all() for k in rivals):
+                binding.append(j)
+        return binding
 
     def _add_rules(self, book: RuleBook) -> None:
         others = [g[0] for g in self.alike(lambda problem: problem.rules) if self.lead not in g]
@@ -140,7 +155,7 @@ class Joint:
         return most
 
 
-def _keys(problem: Problem, structures: dict[Hashable, int]) -> list[tuple]:
+def _keys(problem: Problem, structures: dict[Hashable, int]) -> tuple[tuple, ...]:
     """What each column stands for. Set-ups are shared only where the same studies need them."""
     layout, prerequisites = problem.layout, problem.prerequisites
     needs = frozenset(prerequisites.needs.items()), prerequisites.met
@@ -148,23 +163,7 @@ def _keys(problem: Problem, structures: dict[Hashable, int]) -> list[tuple]:
     keys: list[tuple] = [("study", study.name) for study in layout.studies]
     keys += [("setup", setup.name, structure) for setup in layout.setups]
     keys += [("units", layout.names[column]) for column in layout.units]
-    return keys + [("flag", layout.names[column]) for column in layout.flags]
-
-
-def _binding_budgets(problems: Sequence[Problem]) -> list[int]:
-    """Leave out each scenario that is no dearer than another, and has no less money."""
-    priced = grouped((id(problem.layout), id(problem.prices)) for problem in problems)
-    poorest = [min(group, key=lambda j: problems[j].budget) for group in priced]
-    poorest.sort(key=lambda j: (problems[j].budget, -problems[j].prices.written.sum()))
-    binding: list[int] = []
-    for j in poorest:
-        own = problems[j]
-        if not any(
-            other.layout is own.layout and (own.prices.written <= other.prices.written).all()
-            for other in (problems[k] for k in binding)
-        ):
-            binding.append(j)
-    return binding
+    return (*keys, *(("flag", layout.names[column]) for column in layout.flags))
 
 
 def _rows(problem: Problem, places: Ints, first: int = 0) -> Iterator[tuple[Rule, _Row, float]]:
