@@ -14,10 +14,11 @@ from scenarios.results.groups import rank_in_run
 from scenarios.results.studies import Texts, encode, texts
 
 MAX_FAMILIES = 200
-# The most studies in one batch, padding included.
-BATCH_SIZE = 2**18
+# The most studies in one batch, before padding.
+BATCH_SIZE = 2**16
 
-# The runs of columns that a question is laid out in. Paired studies and their controls line up.
+# The runs of columns that a question is laid out in: the first once, the other four for each
+# family. Paired studies and their controls line up.
 EXPERIMENTS, PAIRED_STUDIES, OWN_CONTROLS, STUDIES, CONTROLS = range(5)
 _KINDS = np.array(
     [Kind.EXPERIMENT, Kind.OBSERVATIONAL, Kind.CALIBRATION, Kind.OBSERVATIONAL, Kind.CALIBRATION]
@@ -66,43 +67,45 @@ def batches(
     if not len(row):
         return
     family, names = encode(studies.family[row])
-    choices = [(models or {}).get(name, BiasModel()) for name in names]
-    model, distinct = encode(choices)
-
+    model, distinct = encode((models or {}).get(name, BiasModel()) for name in names)
     role, pair = _roles(questions, question, row)
-    run = (question * len(names) + family) * len(_KINDS) + role
-    order = np.lexsort((pair, run))
-    row, run = row[order], run[order]
-    starts = np.flatnonzero(np.diff(run, prepend=-1))
-    lengths = np.diff(starts, append=len(run))
-    owner, family, role = (values[order[starts]] for values in (question, family, role))
-    widths = lengths if owner[0] == owner[-1] else _padded(lengths)
+    order = np.lexsort((pair, role, family, question))
+    question, row, family, role = (values[order] for values in (question, row, family, role))
 
-    # A run opens a family if the one before it belongs to another, or to another question.
-    opens = (np.diff(run[starts] // len(_KINDS), prepend=-1) > 0) & (role != EXPERIMENTS)
-    bounds = np.append(np.flatnonzero(np.diff(owner, prepend=-1)), len(owner))
-    shapes = np.column_stack([role, widths, np.where(opens, model[family], -1)])
-    alike = defaultdict(list)
-    for first, end in pairwise(bounds.tolist()):
-        alike[shapes[first:end].tobytes(), end - first].append(first)
+    # A question's families are numbered from 0, whatever their names, and each has its own runs.
+    new_question = np.diff(question, prepend=-1) > 0
+    new_family = new_question | (np.diff(family, prepend=-1) != 0)
+    opens = new_family & (role != EXPERIMENTS)
+    starts = np.flatnonzero(new_question)
+    sizes = np.diff(starts, append=len(row))
+    opened_before = np.cumsum(opens)[starts] - opens[starts]
+    number = np.cumsum(opens) - 1 - opened_before.repeat(sizes)
+    run = np.where(role == EXPERIMENTS, 0, number * CONTROLS + role)
+    run_starts = np.flatnonzero(new_family | (np.diff(role, prepend=-1) != 0))
+    place = rank_in_run(np.diff(run_starts, append=len(row)))
+
+    opened, alike = family[opens], defaultdict(list)
+    assumed = model[opened].tolist()
+    bounds = pairwise([*opened_before.tolist(), len(opened)])
+    for index, ((first, end), size) in enumerate(zip(bounds, _size_class(sizes), strict=True)):
+        alike[tuple(assumed[first:end]), size].append(index)
 
     labels = texts(names)
-    for (_, size), firsts in alike.items():
-        shape = shapes[firsts[0] : firsts[0] + size]
-        design = _design(shape, distinct, experiment_sd)
-        columns = np.cumsum(shape[:, 1]) - shape[:, 1]
-        step = max(1, BATCH_SIZE // len(design.kind))
-        for at in range(0, len(firsts), step):
-            runs = np.add.outer(firsts[at : at + step], np.arange(size))
-            sizes = lengths[runs].ravel()
-            within = rank_in_run(sizes)
-            places = np.add.outer(np.arange(len(runs)) * len(design.kind), columns)
-            rows = np.full((len(runs), len(design.kind)), -1)
-            rows.flat[places.repeat(sizes) + within] = row[starts[runs].repeat(sizes) + within]
+    for (chosen, size), indices in alike.items():
+        step = max(1, BATCH_SIZE // size)
+        for at in range(0, len(indices), step):
+            part = np.array(indices[at : at + step])
+            cells = starts[part].repeat(sizes[part]) + rank_in_run(sizes[part])
+            widths = np.zeros(1 + CONTROLS * len(chosen), int)
+            np.maximum.at(widths, run[cells], place[cells] + 1)
+            design = _design(widths, [distinct[index] for index in chosen], experiment_sd)
+            rows = np.full((len(part), widths.sum()), -1)
+            column = (np.cumsum(widths) - widths)[run[cells]] + place[cells]
+            rows[np.arange(len(part)).repeat(sizes[part]), column] = row[cells]
             y = np.where(rows >= 0, studies.estimate[rows], 0.0)
             se = np.where(rows >= 0, studies.se[rows], np.inf)
-            families = labels[family[runs[:, shape[:, 2] >= 0]]]
-            yield Batch(owner[runs[:, 0]], design, rows, y, se, families)
+            families = labels[opened[opened_before[part, None] + np.arange(len(chosen))]]
+            yield Batch(question[starts[part]], design, rows, y, se, families)
 
 
 def _roles(questions: Questions, question: Ints, row: Ints) -> tuple[Ints, Ints]:
@@ -118,23 +121,21 @@ def _roles(questions: Questions, question: Ints, row: Ints) -> tuple[Ints, Ints]
     return role, np.where(role == OWN_CONTROLS, partner, row)
 
 
-def _padded(lengths: Ints) -> Ints:
-    """Each length rounded up to 1, 2, 3, 4, 6, 8, 12, ..., so that few shapes occur."""
-    step = 2 ** np.maximum(np.log2(lengths).astype(np.int64) - 1, 0)
-    return -(-lengths // step) * step
+def _size_class(sizes: Ints) -> list[int]:
+    """Each size rounded up to 1, 2, 3, 4, 6, 8, 12, ..., so that a batch needs little padding."""
+    step = 2 ** np.maximum(np.log2(sizes).astype(np.int64) - 1, 0)
+    return (-(-sizes // step) * step).tolist()
 
 
-def _design(shape: Ints, models: list[BiasModel], experiment_sd: float) -> Design:
-    role, width, opened = shape.T
-    families = tuple(models[index] for index in opened[opened >= 0])
+def _design(widths: Ints, families: list[BiasModel], experiment_sd: float) -> Design:
+    """The design whose runs have these widths. Its SEs are placeholders."""
     if len(families) > MAX_FAMILIES:
         raise InputError(
             f"One question has {len(families):,} families, and the limit is {MAX_FAMILIES}. "
             "If they are separate questions, use --by family."
         )
-    family = np.where(role == EXPERIMENTS, -1, np.cumsum(opened >= 0) - 1)
-    column = np.arange(width.sum())
-    partner = np.where((role == OWN_CONTROLS).repeat(width), column - width.repeat(width), -1)
-    ones = np.ones(len(column))
-    kind = _KINDS[role].repeat(width)
-    return Design(kind, ones, family.repeat(width), partner, ones, families, experiment_sd)
+    run = np.arange(len(widths)).repeat(widths)
+    family, role = (run - 1) // CONTROLS, np.where(run, (run - 1) % CONTROLS + 1, EXPERIMENTS)
+    partner = np.where(role == OWN_CONTROLS, np.arange(len(run)) - widths[run], -1)
+    ones = np.ones(len(run))
+    return Design(_KINDS[role], ones, family, partner, ones, tuple(families), experiment_sd)

@@ -159,9 +159,10 @@ def _family_block(one: Bias, name: str) -> str:
         spread = one.posterior_sd
     lines += [
         f"bias_sd = {_toml(spread)}",
-        "# Omit these two if these controls will be in the results.",
-        f"bias_mean = {_toml(one.bias_mean)}",
-        f"bias_mean_se = {_toml(one.bias_mean_se)}",
+        # Pasted beside the controls that it was made from, the prior would count them twice.
+        "# A prior, if these controls will not be in the results:",
+        f"# bias_mean = {_toml(one.bias_mean)}",
+        f"# bias_mean_se = {_toml(one.bias_mean_se)}",
     ]
     return "\n".join(lines)
 

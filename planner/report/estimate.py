@@ -28,6 +28,7 @@ from planner.report.results import (
 
 # Up to this many groups get a forest plot in the terminal, and their margins against mismatch.
 FEW_GROUPS = 15
+STUDIES_LISTED = 100_000
 
 
 def payload(result: Estimates) -> dict[str, Any]:
@@ -41,7 +42,8 @@ def payload(result: Estimates) -> dict[str, Any]:
 
 
 def _diagnostics(evidence: Evidence) -> dict[str, Any]:
-    studies, kinds = evidence.studies, [kind.name.lower() for kind in Kind]
+    rows = details.chosen(evidence, list(Kind), STUDIES_LISTED)[0]
+    studies, kinds = evidence.studies.take(rows), [kind.name.lower() for kind in Kind]
     columns = {
         "name": [studies.label(row) for row in range(len(studies))],
         "kind": [kinds[kind] for kind in studies.kind.tolist()],
@@ -50,13 +52,14 @@ def _diagnostics(evidence: Evidence) -> dict[str, Any]:
         "se": studies.se.tolist(),
     }
     if evidence.by_study:
-        columns |= {name: values.tolist() for name, values in evidence.by_study._asdict().items()}
+        columns |= {name: v[rows].tolist() for name, v in evidence.by_study._asdict().items()}
     covered, tried = evidence.controls_covered
     return {
         "tipping_mismatch_sd": evidence.tipping_mismatch_sd,
         "worth_se": evidence.worth_se,
         "worth_experiments": evidence.worth_experiments,
         "held_out_coverage": covered / tried if tried else None,
+        "studies_not_listed": len(evidence.studies) - len(studies),
         "studies": [
             dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
         ],

@@ -22,15 +22,15 @@ ALL_CONTROLS, SOME_CONTROLS = 12, 5
 FAMILIES_DRAWN = 4
 
 
-def _chosen(evidence: Evidence, kinds: Sequence[Kind], most: int) -> tuple[Ints, int]:
+def chosen(evidence: Evidence, kinds: Sequence[Kind], most: int) -> tuple[Ints, int]:
     """The `most` weightiest studies, or most surprising controls, and how many there are."""
     rows = np.flatnonzero(np.isin(evidence.design.kind, kinds))
     weight = evidence.by_study.weight if evidence.by_study else 1.0 / evidence.design.se
-    if evidence.by_study and Kind.CALIBRATION in kinds:
+    if evidence.by_study and list(kinds) == [Kind.CALIBRATION]:
         weight = -np.nan_to_num(evidence.by_study.p_value)
-    chosen = rows[np.argsort(-weight[rows], kind="stable")[:most]]
+    kept = rows[np.argsort(-weight[rows], kind="stable")[:most]]
     studies = evidence.studies
-    return chosen[np.lexsort((studies.line[chosen], studies.kind[chosen]))], len(rows)
+    return kept[np.lexsort((studies.line[kept], studies.kind[kept]))], len(rows)
 
 
 def forest_spans(
@@ -45,11 +45,11 @@ def forest_spans(
     def normal(name: str, estimate: float, se: float, strong: bool = False) -> Span:
         return span(name, estimate, estimate - z * se, estimate + z * se, strong)
 
-    rows, total = _chosen(evidence, (Kind.EXPERIMENT, Kind.OBSERVATIONAL), STUDIES_SHOWN)
+    rows, total = chosen(evidence, (Kind.EXPERIMENT, Kind.OBSERVATIONAL), STUDIES_SHOWN)
     spans = [
         normal(studies.label(row), studies.estimate[row], studies.se[row]) for row in rows.tolist()
     ]
-    if answer.experiments and answer.method != "experiments":
+    if answer.experiments and answer.families:
         spans.append(
             normal("Experiments only", answer.experiments_estimate, answer.experiments_se, True)
         )
@@ -138,9 +138,9 @@ def studies(evidence: Evidence, scale: Scale) -> Iterator[Block]:
     figures, design = evidence.by_study, evidence.design
     if figures is None or len(design.kind) < 2:
         return
-    rows, total = _chosen(evidence, (Kind.EXPERIMENT, Kind.OBSERVATIONAL), STUDIES_SHOWN)
+    rows, total = chosen(evidence, (Kind.EXPERIMENT, Kind.OBSERVATIONAL), STUDIES_SHOWN)
     crowd = (design.kind == Kind.CALIBRATION).sum() > ALL_CONTROLS
-    controls, held = _chosen(evidence, [Kind.CALIBRATION], SOME_CONTROLS if crowd else ALL_CONTROLS)
+    controls, held = chosen(evidence, [Kind.CALIBRATION], SOME_CONTROLS if crowd else ALL_CONTROLS)
     shown = np.concatenate([rows, controls])
     as_ratio = ", as a ratio" * scale.ratio
     offered = (
@@ -160,7 +160,7 @@ def studies(evidence: Evidence, scale: Scale) -> Iterator[Block]:
     if hidden := total + held - len(shown):
         rest = numbers.percent(max(1.0 - figures.weight[shown].sum(), 0.0))
         cells.append([f"{hidden:,} more", "", rest] + [""] * (len(filled) - 1))
-        notes.append("--json lists every study.")
+        notes.append("--json lists the rest.")
     columns = [Column("Study", numeric=False), Column("Kind", numeric=False)]
     columns += [Column(title) for title, *_ in filled]
     yield Table("Each study", columns, cells, note=" ".join(notes))

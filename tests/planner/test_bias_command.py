@@ -76,7 +76,10 @@ def test_the_family_block_pastes_into_a_scenario(run, tmp_path, spread):
     table.to_csv(tmp_path / "c.csv")
     shown = run("bias", tmp_path / "c.csv", columns=60).stdout
     assert max(map(len, shown.splitlines())) <= 60
-    (tmp_path / "s.toml").write_text(STUDY + shown[shown.index("[family.") :])
+    block = shown[shown.index("[family.") :]
+    (tmp_path / "s.toml").write_text(STUDY + block)
+    assert scenarios.load(tmp_path / "s.toml").families['my "claims"'].bias_mean_se is None
+    (tmp_path / "s.toml").write_text(STUDY + block.replace("# bias_mean", "bias_mean"))
     family, found = scenarios.load(tmp_path / "s.toml").families['my "claims"'], planner.bias(table)
     assert (found.bias_sd > 0) == (spread > 0)
     expected = found.bias_sd or found.posterior_sd, found.bias_mean, found.bias_mean_se
