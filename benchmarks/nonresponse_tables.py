@@ -36,7 +36,7 @@ def exact_naive(delta, sampled=4):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--reps", type=int, default=200)
+    parser.add_argument("--reps", type=int, default=300)
     reps, rng, worst = parser.parse_args().reps, np.random.default_rng(0), 0.0
     for title, settings in TABLES.items():
         rows = []

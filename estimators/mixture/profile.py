@@ -48,41 +48,55 @@ def _highest(
     inflation: Floats,
     allowance: float,
 ) -> float:
-    extended = np.vstack([likelihood, values])
+    """Dinkelbach's method: at the highest ratio, numerator − ratio·denominator can only reach 0."""
     weights, pull = best.weights, 2.0 * math.sqrt(allowance)
-    mean = float(weights @ (inflation * values) / (weights @ inflation))
-    # The nearest trials on each side of the answer, as (log pull, log of loss over allowance).
-    short = long = None
+    mean = first = weights @ (inflation * values) / (weights @ inflation)
     for _ in range(MAX_TRIALS):
-        # A ratio is at its highest when its numerator less `mean` times its denominator is.
-        for _ in range(MAX_TRIALS):
-            excess = inflation * (values - mean)
-            extended[-1] = excess - excess.min() + 1e-9
-            shares = np.append(frequency, pull) / (1.0 + pull)
-            fit = _solve(extended, shares, weights, allowance / (1.0 + pull))
-            weights, size = fit.weights, fit.weights @ inflation
-            moved = float(weights @ excess / size)
-            mean += moved
-            if abs(moved) < 1e-2 * math.sqrt(allowance) or np.ptp(inflation) == 0:
-                break
-        loss = float(frequency @ np.log(best.fitted / fit.fitted[:-1]))
+        excess = inflation * (values - mean)
+        row = excess - excess.min() + 1e-9
+        highest, weights, pull = _highest_total(
+            np.vstack([likelihood, row]), frequency, best.fitted, allowance, weights, pull
+        )
+        moved = (highest - row.min() + excess.min()) / (weights @ inflation)
+        mean += moved
+        if moved < 0.01 * (mean - first) + 1e-9 or mean >= 1 or np.ptp(inflation) == 0:
+            break
+    return float(min(mean, 1.0))
+
+
+def _highest_total(
+    extended: Floats,
+    frequency: Floats,
+    best: Floats,
+    allowance: float,
+    weights: Floats,
+    pull: float,
+) -> tuple[float, Floats, float]:
+    """The most that the last row can reach, and the mixture and pull that nearly attain it."""
+    ceiling, trials = extended[-1].max(), []
+    for _ in range(MAX_TRIALS):
+        shares = np.append(frequency, pull) / (1.0 + pull)
+        fit = _solve(extended, shares, weights, allowance / (1.0 + pull))
+        weights, total = fit.weights, fit.fitted[-1]
+        loss = frequency @ np.log(best / fit.fitted[:-1])
         # The frontier is concave, so its tangent errs only towards a wider interval.
-        remaining = (allowance - loss) * fit.fitted[-1] / (pull * size)
-        if abs(loss / allowance - 1.0) < 0.05 or (loss < allowance and mean > 1 - 1e-9):
+        rest = min((allowance - loss) * total / pull, ceiling - total)
+        if abs(loss / allowance - 1.0) < 0.05 or (loss < allowance and rest < 1e-3 * allowance):
             break
-        if 0 < remaining < 1e-3 * allowance:
-            break
-        trial = math.log(pull), math.log(max(loss / allowance, 1e-3))
-        short, long = (trial, long) if loss < allowance else (short, trial)
-        pull = math.exp(_next_trial(trial, short, long))
-    return float(min(mean + remaining, 1.0))
+        trials.append((math.log(pull), math.log(max(loss / allowance, 1e-3))))
+        pull = math.exp(_next_trial(trials))
+    return total + rest, weights, pull
 
 
-def _next_trial(
-    last: tuple[float, float], short: tuple[float, float] | None, long: tuple[float, float] | None
-) -> float:
-    if short is None or long is None:
-        # The loss grows about as the square of the pull.
-        return last[0] - last[1] / (2.0 if abs(last[1]) > 1 else 1.5)
-    share = min(max(short[1] / (short[1] - long[1]), 0.1), 0.9)
-    return short[0] + share * (long[0] - short[0])
+def _next_trial(trials: list[tuple[float, float]]) -> float:
+    """From pairs of log pull and log(loss/allowance), the log pull at which the latter is 0."""
+    short, long = [t for t in trials if t[1] < 0], [t for t in trials if t[1] >= 0]
+    if short and long:
+        (low, below), (high, above) = short[-1], long[-1]
+        return low + (high - low) * min(max(below / (below - above), 0.1), 0.9)
+    # The loss grows as the square of the pull at first, and more slowly near a boundary.
+    slope = 2.0
+    if len(trials) > 1 and trials[-1][0] != trials[-2][0]:
+        run, rise = np.subtract(trials[-1], trials[-2])
+        slope = min(max(rise / run, 0.5), 2.0)
+    return trials[-1][0] - min(max(trials[-1][1] / slope, -4.0), 4.0)

@@ -67,7 +67,7 @@ class Curve:
         height -= 0.5 * self.pool.direct_weight * further
         if mismatch_variance > 0:
             for own, level in zip(self.effect[::2], self.height[::2], strict=True):
-                np.maximum(height, level - 0.5 * (effect - own) ** 2 / mismatch_variance, height)
+                height = np.maximum(height, level - 0.5 * (effect - own) ** 2 / mismatch_variance)
         return height
 
 
@@ -110,12 +110,14 @@ def _temper(effect: Floats, height: Floats, rows: float) -> float:
     χ² is the limit for many studies. With few, the profile has the biases' own tails, so the
     interval must also hold 95% of its area; and a fitted shape costs degrees of freedom.
     """
-    area = np.maximum(np.exp(height) - np.exp(max(height[0], height[-1])), 0) * np.gradient(effect)
+    plateau = max(height[0], height[-1])
+    area = np.maximum(np.exp(height) - np.exp(plateau + 0.5), 0) * np.gradient(effect)
     order = np.argsort(-height)
     held = np.cumsum(area[order])
-    fall = -height[order[np.searchsorted(held, 0.95 * held[-1])]]
-    usual = ndtri(0.975) ** 2 / 2
-    return min(usual / max(fall, 1e-9), 1.0) * 2 * usual / stdtrit(2 * rows**0.5, 0.975) ** 2
+    usual, student = ndtri(0.975) ** 2 / 2, stdtrit(2 * rows**0.5, 0.975) ** 2 / 2
+    fall = -height[order[np.searchsorted(held, 0.95 * held[-1])]] * student / usual
+    # One stray control raises the plateau by log 4, and the interval need not reach out to it.
+    return usual / max(student, min(fall, -plateau - 1.5))
 
 
 def normal_guess(pool: Pool) -> tuple[float, float, float]:
@@ -143,9 +145,9 @@ def _profile(pool: Pool, sd: Floats, effect: float) -> tuple[float, float, float
         return np.exp(-0.5 * np.minimum(z * z, 400.0))
 
     # Each row asks for points of a lattice as fine as its own noise, so outliers add only a few.
-    step = np.exp2(np.floor(np.log2(sd / 2)))
-    asked = np.unique(np.round(biases / step) * step + 1j * step)
-    coarse = np.unique(asked.real[:, None] + asked.imag[:, None] * np.arange(-4, 5))
+    step, origin = sd.min() / 2 * np.exp2(np.floor(np.log2(sd / sd.min()))), np.median(biases)
+    asked = np.unique(np.round((biases - origin) / step) * step + 1j * step)
+    coarse = origin + np.unique(asked.real[:, None] + asked.imag[:, None] * np.arange(-4, 5))
     rough = maximise(densities(coarse), frequency, tolerance=0.1 / total).weights
     # Rounding the support to that lattice would ripple the profile, the more so with many rows.
     support, parts = rough.nonzero()[0], int(min(max(4, total**0.5 / 2), 30))
