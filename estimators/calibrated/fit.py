@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators.calibrated.joint import BLOCK_RESULTS, Guards, Joint, data_blocks
-from estimators.calibrated.product import ONE_SD
 from estimators.calibrated.quadrature import blocks
 from estimators.errors import InputError
 from estimators.model import Design, Floats, Ints
@@ -191,9 +190,8 @@ def bias_sd_quantiles(
 def _interval(joint: Joint, level: float) -> Interval:
     if not 0.0 < level < 1.0:
         raise InputError(f"The level is {level:g}. It must lie between 0 and 1, as 0.95 does.")
-    quantiles = joint.effect.quantiles((0.5, (1.0 - level) / 2, (1.0 + level) / 2, *ONE_SD))
-    estimate, lower, upper, low, high = np.where(joint.informed, quantiles.T, np.nan)
-    return Interval(estimate, np.where(joint.informed, (high - low) / 2, np.inf), lower, upper)
+    figures = joint.effect.summary((1.0 - level) / 2, (1.0 + level) / 2)
+    return Interval(*np.where(joint.informed, figures, [[np.nan], [np.inf], [np.nan], [np.nan]]))
 
 
 def _all_figures(joint: Joint, level: float) -> list[np.ndarray]:

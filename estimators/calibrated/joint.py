@@ -19,6 +19,8 @@ MAX_MAGNITUDE = 1e40
 # The most data sets, and the most results, that are worked on at once.
 BLOCK_SETS = 1024
 BLOCK_RESULTS = 2**18
+# Replications share their weights, which repays a larger block.
+BLOCK_REPLICATED = 2**21
 # A χ² among the sources above which they pull a spread outside its own posterior.
 STRAINED = 12.0
 
@@ -54,9 +56,8 @@ def data_blocks(
     if not sets:
         raise InputError("y holds no data set.")
     ses = ses.reshape(sets, size) if se.ndim > 1 else ses
-    return tuple(shape), map(
-        block, blocks(sets, max(size, BLOCK_RESULTS // BLOCK_SETS), BLOCK_RESULTS)
-    )
+    most = BLOCK_RESULTS if se.ndim > 1 else BLOCK_REPLICATED
+    return tuple(shape), map(block, blocks(sets, max(size, most // BLOCK_SETS), most))
 
 
 def _checked(y: Floats, se: Floats, count: ArrayLike) -> Rows:
@@ -124,7 +125,7 @@ class Joint:
         if guards.conflict:
             self.mismatch_variances = self.conflict.mismatch_variances()
 
-        self.in_conflict = (self.mismatch_variances > floors).any(axis=1)
+        self.in_conflict = (self.mismatch_variances > floors).sum(axis=1) > 0
 
         sources = self._with_experiments(sources)
         strain = consensus(sources)[2].reshape(*data.y.shape[:2], 1).max(axis=1, keepdims=True)

@@ -119,10 +119,12 @@ class Product:
             quantiles[patch.rows] = patch.quantiles(np.array(probabilities))
         return quantiles
 
-    def summary(self) -> tuple[Floats, Floats]:
-        """The median, and half the central 68.27% interval."""
-        median, low, high = self.quantiles((0.5, *ONE_SD)).T
-        return median, (high - low) / 2
+    def summary(self, *probabilities: float) -> list[Floats]:
+        """The median, half the central 68.27% interval, and the quantiles asked for."""
+        median, low, high, *others = self.quantiles((0.5, *ONE_SD, *probabilities)).T
+        # An interval can be narrower than the gap between floats at its median.
+        se = np.maximum((high - low) / 2, np.spacing(np.abs(median)))
+        return [median, np.where(self._normal, self._sd, se), *others]
 
     def p_value(self) -> Floats:
         """Twice the probability on the far side of zero."""
@@ -200,7 +202,8 @@ class Product:
                     total = mass.sum(axis=-1, keepdims=True)
                     mass /= total
                     cut = np.maximum(mass[:, 0], mass[:, -1]) > 1e-6 * step
-                    good = (_resolved(mass) & ~cut) | (refinement == REFINEMENTS)
+                    finest = (step * scale < 1e3 * np.spacing(np.abs(centre)))[:, 0]
+                    good = (_resolved(mass) & ~cut) | finest | (refinement == REFINEMENTS)
                     if good.any():
                         log_total = (top + np.log(total * step * scale))[good]
                         grid = rows[good], centre[good], scale[good], u, mass[good]

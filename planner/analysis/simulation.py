@@ -8,6 +8,7 @@ from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from estimators.calibrated.joint import BLOCK_REPLICATED
 from estimators.errors import InputError, NoAnswerError
 from planner.analysis import planning
 from planner.analysis.plans import Plan
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
 
 MIN_REPS, DEFAULT_REPS, MAX_REPS = 2, 10_000, 1_000_000
 MAX_STUDIES = 1_000_000
-# In results, which are replications times studies: for one plan by default, at most, and in a job.
-DEFAULT_RESULTS, MAX_RESULTS, BLOCK_RESULTS = 20_000_000, 2_000_000_000, 2**18
+# In results, which are replications times studies: for one plan by default, and at most.
+DEFAULT_RESULTS, MAX_RESULTS = 20_000_000, 2_000_000_000
 BLOCK_REPS = 1_000
 # However large the plan, it is run this often by default.
 FEWEST_DEFAULT_REPS = 100
@@ -205,7 +206,7 @@ def _check(plan: Plan, reps: int) -> None:
 
 
 def _jobs(plan: str, size: int, reps: int) -> Iterator[_Job]:
-    step = max(min(BLOCK_REPS, BLOCK_RESULTS // size), 1)
+    step = max(min(BLOCK_REPS, BLOCK_REPLICATED // size), 1)
     for block, start in enumerate(range(0, reps, step)):
         yield _Job(plan, block, min(step, reps - start))
 

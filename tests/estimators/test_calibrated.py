@@ -109,6 +109,14 @@ def test_a_small_p_value_keeps_its_digits():
     assert fit.p_value < 1e-11
 
 
+def test_an_se_below_the_estimates_resolution_is_never_zero():
+    rows = (STUDY, 1e9, 1e-12), *[(CONTROL, 0, 1e-12)] * 5, (TRIAL, 1e9, 1e-12)
+    fit = calibrate(*studies(*rows))
+    assert fit.estimate == pytest.approx(1e9, rel=1e-15)
+    assert 0 < fit.se < 1e-6
+    assert 0 < fit.families[0].se < 1e-6
+
+
 def test_one_experiment_is_its_own_answer():
     fit = calibrate(*studies((TRIAL, 0.3, 0.2), families=()))
     expected = 0.3, 0.2, 0.3 - Z * 0.2, 2 * stats.norm.sf(1.5)
