@@ -48,8 +48,6 @@ class _Checker:
         yield from map(self.origin.fault, self._whole())
 
     def _whole(self) -> Iterator[str]:
-        if not (self.known or self.origin.excused):
-            yield "there are no studies. Add a [[study]], or name a table under `studies`."
         if len(self.scenario.all_families) > MAX_FAMILIES:
             yield f"the studies name more than {MAX_FAMILIES} families. Merge some."
         if ring := Prerequisites(self.scenario).cycle():

@@ -41,7 +41,8 @@ def best_plan(
                 "the limit. Check its cost, or count in larger units."
             )
     if settings.gap == 0 and settings.solver in ("exact", "milp") and not clock.expired:
-        counts = cheapest_of_equals(problem, counts, clock)
+        # Breaking a tie must not take much longer than the proof did.
+        counts = cheapest_of_equals(problem, counts, Clock(5.0 + clock.elapsed, within=clock))
     plan = Plan(problem, counts, solution.bound, settings, 0.0)
     if settings.objective == "interval":
         plan = _held_to_interval(plan, clock)

@@ -12,6 +12,7 @@ from planner.solvers.objective import Objective
 from planner.solvers.problem import Layout, Problem
 from planner.solvers.rulings import state_rules
 from scenarios.evidence import Pool, study_pool
+from scenarios.faults import Origin
 from scenarios.model import Scenario
 from scenarios.prerequisites import Prerequisites
 
@@ -20,9 +21,13 @@ def build_problem(scenario: Scenario, budget: float | None = None) -> Problem:
     """The scenario's problem, at its own budget unless another is given."""
     if budget is None:
         budget = scenario.budget
+    faults = []
     if budget is None:
-        where = f"{scenario.source}: " if scenario.source else ""
-        raise InputError(f"{where}budget is missing. Give it in the scenario, or with --budget.")
+        faults.append("budget is missing. Give it in the scenario, or with --budget.")
+    if not scenario.studies:
+        faults.append("there are no candidates. Add a [[study]], or name a table under `studies`.")
+    if faults or budget is None:
+        raise InputError(*map(Origin(scenario.source).fault, faults))
     prerequisites = Prerequisites(scenario)
     layout = _layout(scenario, prerequisites)
     studies = layout.studies

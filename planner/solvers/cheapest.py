@@ -1,6 +1,7 @@
 """The reverse question: the cheapest plan that reaches a precision."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,11 +11,12 @@ from planner.solvers import steps
 from planner.solvers.clock import Clock
 from planner.solvers.core import Core
 from planner.solvers.problem import Problem
-from planner.solvers.ranking import Relaxation
+from planner.solvers.branching import Tree
+from planner.solvers.duality import Proof
+from planner.solvers.listing import TooManyStatesError, listings
 from planner.solvers.relaxation import Relaxed
-from planner.solvers.search import RESOLUTION, Search
+from planner.solvers.search import RESOLUTION, TIE, Search
 from planner.solvers.solve import solve
-from planner.solvers.states import TIE, TooManyStatesError
 
 _NEWTON_STEPS = 12
 # Unlimited copies are bought until four times the money adds less than this share of precision.
@@ -158,37 +160,33 @@ def _round_up_from_relaxation(bargain: _Bargain, clock: Clock) -> None:
 def _prove(bargain: _Bargain, clock: Clock, *, listing: bool) -> None:
     ceiling = bargain.ceiling
     problem = bargain.at(max(ceiling, 0.0))
-    core, root = problem.core, None
+    core, near = problem.core, bargain.counts
     if listing and core is not None:
-        root = Relaxed(core, clock).root
-        if root is None or root.bound < bargain.target:
+        relaxed = Relaxed(core, clock)
+        tree = Tree(relaxed, lambda: bargain.target)
+        listed = all(_list_leaf(bargain, leaf.proof, ceiling, clock) for leaf in tree.leaves())
+        if relaxed.root is None or (listed and tree.complete):
             core = None
-        elif core.is_knapsack and _list_states(bargain, core, root, clock):
-            return
         else:
-            relaxed = core.expand(root.counts)
-            core = core.narrowed(*root.box(core, bargain.target))
+            near, core = core.expand(relaxed.root.counts), relaxed.root.proof.within(bargain.target)
     if core is not None and len(core):
-        _integer_program(bargain, problem, core, relaxed if root else bargain.counts, clock)
+        _integer_program(bargain, problem, core, near, clock)
     else:
         bargain.offer(None if core is None else core.fixed)
-        bargain.none_within(ceiling)
+        bargain.none_within(bargain.ceiling)
 
 
-def _list_states(bargain: _Bargain, core: Core, root: Relaxation, clock: Clock) -> bool:
+def _list_leaf(bargain: _Bargain, proof: Proof, budget: float, clock: Clock) -> bool:
     """Money left unspent is a loss too, so the cheapest plans are among the first listed."""
-    ceiling, enough = bargain.ceiling, root.bound - bargain.target
-    try:
-        for listing, allowance in steps.listings(core, root, lambda: enough, clock):
-            counts = listing.cheapest(bargain.target)
-            found = counts is not None and bargain.offer(core.expand(counts))
-            # Every plan that leaves at least this much money has been listed.
-            saving = (enough - allowance) / root.price if root.price else math.inf
-            if allowance >= enough or (found and ceiling - bargain.cost >= saving):
-                bargain.none_within(ceiling)
+
+    def floor() -> float:
+        return bargain.target + proof.price * max(budget - bargain.ceiling, 0.0)
+
+    with suppress(TooManyStatesError):
+        for listing, depth in listings(proof, floor, clock):
+            bargain.offer(listing.cheapest(bargain.target))
+            if depth <= floor():
                 return True
-    except TooManyStatesError:
-        pass
     return False
 
 

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 class Clock:
     """Counts from its creation. Searches look at it between steps, so none is left half done."""
 
-    def __init__(self, limit: float = math.inf) -> None:
+    def __init__(self, limit: float = math.inf, within: "Clock | None" = None) -> None:
         self._start = time.perf_counter()
-        self._limit = limit
+        self._limit, self._within = limit, within
         self.interrupted = False
 
     @property
@@ -22,7 +22,8 @@ class Clock:
 
     @property
     def remaining(self) -> float:
-        return 0.0 if self.interrupted else max(0.0, self._limit - self.elapsed)
+        own = 0.0 if self.interrupted else max(0.0, self._limit - self.elapsed)
+        return min(own, self._within.remaining) if self._within else own
 
     @property
     def expired(self) -> bool:

@@ -26,6 +26,8 @@ class Core:
         For the units of a sized study, the open column that funds it; otherwise -1.
     budget, slop
         The money left, never understated, and by how much rounding may overstate it.
+    row_ids
+        Where each of the rows stands among the whole problem's.
     """
 
     columns: Ints
@@ -36,6 +38,7 @@ class Core:
     budget: float
     slop: float
     rows: Rows
+    row_ids: Ints
     objective: Objective
 
     def __len__(self) -> int:
@@ -80,6 +83,7 @@ class Core:
         kept = np.flatnonzero(is_open)
         position = np.full(len(self) + 1, -1)
         position[kept] = np.arange(len(kept))
+        rows, live = self._live_rows(lower, upper, position)
         return Core(
             columns=self.columns[kept],
             fixed=self.expand(lower),
@@ -88,7 +92,8 @@ class Core:
             cost=self.cost[kept],
             budget=self.budget - float(self.cost @ lower),
             slop=self.slop,
-            rows=self._live_rows(lower, upper, position),
+            rows=rows,
+            row_ids=self.row_ids[live],
             objective=self.objective.beyond(lower, kept),
         )
 
@@ -116,16 +121,16 @@ class Core:
             np.maximum.at(lower, rows.column[up], (high - steps)[up])
         return True
 
-    def _live_rows(self, lower: Floats, upper: Floats, position: Ints) -> Rows:
+    def _live_rows(self, lower: Floats, upper: Floats, position: Ints) -> tuple[Rows, Bools]:
         """The rows that some counts within the bounds could still break."""
         rows = self.rows
         if not len(rows):
-            return rows
+            return rows, np.zeros(0, dtype=bool)
         limit = rows.slack(lower)
         live = rows.total(np.maximum(rows.value, 0.0) * (upper - lower)[rows.column]) > limit
         entries = live[rows.row] & (position[rows.column] >= 0)
         row = (np.cumsum(live) - 1)[rows.row[entries]]
-        return Rows(row, position[rows.column[entries]], rows.value[entries], limit[live])
+        return Rows(row, position[rows.column[entries]], rows.value[entries], limit[live]), live
 
 
 def affordable(money: Floats | float, cost: Floats) -> Floats:

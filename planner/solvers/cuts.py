@@ -22,6 +22,8 @@ def _fan(*steps: float) -> Floats:
 WIDE_FAN = _fan(0.04, 0.1, 0.2, 0.35, 0.6, 1.0, 1.7, 3.0)
 NARROW_FAN = _fan(0.03, 0.15)
 _COARSE_FAN = _fan(0.7, 1.5, 3.0)
+# A cap on a helper column that never binds, so that the rows' duals tell the whole story.
+_LOOSE = 4 * SPAN
 
 
 class _Saturations:
@@ -32,13 +34,19 @@ class _Saturations:
     """
 
     def __init__(
-        self, model: LinearModel, source: Ints, unit: Floats, rate: Floats, switch: Ints
+        self,
+        model: LinearModel,
+        source: Ints,
+        unit: Floats,
+        most: Floats,
+        rate: Floats,
+        switch: Ints,
     ) -> None:
         self._model, self._source, self._source_unit = model, source, unit
         self._rate, self._switch = rate, switch
-        self._most = model.upper[source] * unit
+        self._most = most
         self.unit = self._most / (1.0 + rate * self._most) / SPAN
-        self.output = model.add_columns(np.full(len(source), SPAN))
+        self.output = model.add_columns(np.full(len(source), _LOOSE))
         self.touch(np.minimum(self._most, 1.0 / rate), _COARSE_FAN)
         self.touch(self._most * (rate * self._most > 3.0), np.ones(1))
 
@@ -77,16 +85,19 @@ class PrecisionCuts:
         base = np.where(np.isinf(objective.base), 0.0, objective.base)
         reach = _reach(core)
         self._unit = np.where(np.isfinite(reach) & (reach > 0), reach / SPAN, 1.0)
-        self._sums = model.add_columns(SPAN * (np.isfinite(reach) & (reach > 0)))
+        self._live = np.isfinite(reach) & (reach > 0)
+        self._sums = model.add_columns(_LOOSE * self._live)
 
         self._sized = np.flatnonzero(objective.saturation)
         rate, switch = objective.saturation[self._sized], core.switch[self._sized]
-        self._sizes = _Saturations(model, self._sized, np.ones(len(rate)), rate, switch)
+        self._sizes = _Saturations(
+            model, self._sized, np.ones(len(rate)), core.upper[self._sized], rate, switch
+        )
         self._define_sums(base)
 
         most = kernel.family_precision(kernel.Information(*reach))
         self._unmatched_unit = np.where(most > 0, most / SPAN, 1.0)
-        self._unmatched = model.add_columns(SPAN * (most > 0))
+        self._unmatched = model.add_columns(_LOOSE * (most > 0))
         self._two_sided = np.flatnonzero((reach[0] > 0) & (reach[1] > 0) & ~self._known)
         # With λ at 0 and 1: a family is worth no more than either of its sides.
         everyone = np.flatnonzero(most > 0)
@@ -97,14 +108,19 @@ class PrecisionCuts:
 
         self._doubted = np.flatnonzero((objective.mismatch > 0) & (most > 0))
         doubted, unit = self._doubted, self._unmatched_unit
-        switch = self._family_switches(doubted)
+        switch = np.full(len(doubted), -1)
         self._mismatches = _Saturations(
-            model, self._unmatched[doubted], unit[doubted], objective.mismatch[doubted], switch
+            model,
+            self._unmatched[doubted],
+            unit[doubted],
+            most[doubted],
+            objective.mismatch[doubted],
+            switch,
         )
         parts, units = self._unmatched.copy(), unit * (most > 0)
         parts[doubted], units[doubted] = self._mismatches.output, self._mismatches.unit
         self.unit = scale / SPAN
-        self.total = int(model.add_columns([units.sum() * SPAN / self.unit])[0])
+        self.total = int(model.add_columns([units.sum() * _LOOSE / self.unit])[0])
         model.add_dense([[self.total, *parts]], [[1.0, *(-units / self.unit)]], 0.0)
 
     def touch(self, counts: Floats, fan: Floats = WIDE_FAN) -> None:
@@ -131,6 +147,15 @@ class PrecisionCuts:
         self._touch_series(self._two_sided[over], sums, NARROW_FAN)
         return len(self._model.blocks) > blocks
 
+    def multipliers(self, duals: Floats) -> tuple[Floats, Floats]:
+        """The (λ, κ) of a tangent that is nowhere above the mix of cuts that these duals make."""
+        live = self._live
+        observed, control, direct = np.sqrt(duals[self._sum_rows] * self.unit / self._unit) * live
+        both, in_series = observed + control, live[0] & (live[1] | self._known)
+        balance = np.where(in_series, control / np.where(both > 0, both, 1.0), live[0])
+        trust = np.minimum(np.where(in_series, both, 1.0), np.where(live[2], direct, 1.0))
+        return balance, np.where(self._core.objective.mismatch > 0, np.minimum(trust, 1.0), 1.0)
+
     def _define_sums(self, base: Floats) -> None:
         objective = self._core.objective
         source, unit = np.arange(len(self._core)), np.ones(len(self._core))
@@ -143,21 +168,9 @@ class PrecisionCuts:
         columns = np.append(self._sums, source[column])[order]
         values = np.append(np.ones(base.size), value)[order]
         limit = np.maximum(base / self._unit, 0.0).ravel()
+        first = sum(map(len, self._model.blocks))
+        self._sum_rows = first + np.arange(base.size).reshape(base.shape)
         self._model.blocks.append(Rows(row[order], columns, values, limit))
-
-    def _family_switches(self, groups: Ints) -> Ints:
-        """For each family, a column that is 0 unless an observational study is funded."""
-        core, model = self._core, self._model
-        switches = np.full(len(groups), -1)
-        for index, group in enumerate(groups):
-            if not core.objective.base[[0, 2], group].any():
-                members = np.flatnonzero(
-                    (core.objective.group == group) & (core.objective.gains[0] > 0)
-                )
-                members = np.where(core.switch[members] >= 0, core.switch[members], members)
-                switches[index] = model.add_columns([1.0])[0]
-                model.add_dense([[switches[index], *members]], [[1.0] + [-1.0] * len(members)], 0.0)
-        return switches
 
     def _touch_series(self, groups: Ints, sums: Floats, fan: Floats) -> None:
         groups = groups[(sums[0, groups] > 0) & (sums[1, groups] > 0)]
@@ -171,7 +184,7 @@ class PrecisionCuts:
         if not groups.size:
             return
         slopes, _ = kernel.tangent(balance, np.ones_like(balance), 0.0)
-        unit = self._unit[:, groups] * (self._model.upper[self._sums[:, groups]] > 0)
+        unit = (self._unit * self._live)[:, groups]
         scaled = np.array(slopes) * (unit / self._unmatched_unit[groups])[..., None]
         values = np.concatenate([np.ones((1, *balance.shape)), -scaled]).reshape(4, -1).T
         columns = np.vstack([self._unmatched[groups], self._sums[:, groups]]).T

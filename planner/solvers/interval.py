@@ -110,28 +110,30 @@ def spread_information(problem: Problem) -> Floats:
     return squared
 
 
-def _restarts(problem: Problem, counts: Floats, clock: Clock) -> Iterator[Floats]:
-    """Good plans without each family that must learn its spread, and with more to learn from."""
+def variations(problem: Problem, counts: Floats) -> Iterator[Problem]:
+    """The problem without each family that must learn its spread, and with more to learn from."""
     design, candidates = problem.design(counts), len(problem.layout.studies)
     squared = spread_information(problem)
     for family, model in enumerate(design.families):
         members = design.family == family
-        held = float(squared[members] @ design.count[members])
         if model.bias_sd_known or not design.count[members].any():
             continue
         columns = np.flatnonzero(members[:candidates])
-        variations = [problem.capped(columns, 0.0)]
-        if held:
+        yield problem.capped(columns, 0.0)
+        if held := float(squared[members] @ design.count[members]):
             terms = dict(zip(columns.tolist(), (squared[columns] / held).tolist(), strict=True))
             completed = 1.0 - squared[columns] @ counts[columns] / held
-            rule = Rule("enough studies to learn the spread", "definition")
-            variations += [problem.with_floor(rule, terms, f - completed) for f in _FLOOR_FACTORS]
-        for variation in variations:
-            search = Search(variation, 1e-3, clock)
-            if variation.core is not None and not clock.expired:
-                steps.relax_and_round(search, variation.core, swap=True)
-            if search.best is not None:
-                yield search.best
+            rule = Rule("enough studies to learn the spread", "asked")
+            yield from (problem.with_floor(rule, terms, f - completed) for f in _FLOOR_FACTORS)
+
+
+def _restarts(problem: Problem, counts: Floats, clock: Clock) -> Iterator[Floats]:
+    for variation in variations(problem, counts):
+        search = Search(variation, 1e-3, clock)
+        if variation.core is not None and not clock.expired:
+            steps.relax_and_round(search, variation.core, swap=True)
+        if search.best is not None:
+            yield search.best
 
 
 def _descend(problem: Problem, counts: Floats, clock: Clock) -> Floats:
@@ -156,7 +158,7 @@ def _descend(problem: Problem, counts: Floats, clock: Clock) -> Floats:
     for _ in range(_ROUNDS):
         part: Core | None = core
         if len(core) > local.SHORTLIST:
-            part = local.around(core, core.restrict(counts), _shortlist(problem, core, counts))
+            part = local.around(core, core.restrict(counts), shortlist(problem, core, counts))
         if part is None:
             break
         before = counts
@@ -166,7 +168,7 @@ def _descend(problem: Problem, counts: Floats, clock: Clock) -> Floats:
     return counts
 
 
-def _shortlist(problem: Problem, core: Core, counts: Floats) -> Ints:
+def shortlist(problem: Problem, core: Core, counts: Floats) -> Ints:
     """The closest calls on precision, and the studies that teach a used family's spread cheaply."""
     held, objective = core.restrict(counts), core.objective
     price = objective.precision(held) / (problem.prices.scaled @ counts or 1.0)

@@ -101,17 +101,20 @@ class Problem:
     @cached_property
     def core(self) -> Core | None:
         """The choices that are open; None if it is already plain that no plan meets the rules."""
+        return self.whole_core().narrowed()
+
+    def whole_core(self) -> Core:
+        """Every column and every rule, with nothing fixed."""
         budget, slop = self.prices.scale(self.budget)
         cost, columns = self.prices.scaled, len(self.upper)
         upper = np.minimum(np.minimum(self.upper, MAX_COUNT), affordable(budget, cost))
         switch = np.full(columns, -1)
         switch[list(self.layout.units.values())] = list(self.layout.units)
         rows = self.rules.rows(upper)
-        fixed = np.zeros(columns)
-        whole = Core(
-            np.arange(columns), fixed, upper, switch, cost, budget, slop, rows, self.objective
+        numbers, fixed, row_ids = np.arange(columns), np.zeros(columns), np.arange(len(rows))
+        return Core(
+            numbers, fixed, upper, switch, cost, budget, slop, rows, row_ids, self.objective
         )
-        return whole.narrowed()
 
     def fits(self, counts: Floats) -> bool:
         """The exact check that every plan passes before it is returned."""

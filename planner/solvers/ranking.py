@@ -7,45 +7,15 @@ of a side's last study. At the optimum both sides have weight s/t for one s, and
 piecewise linear in s. So the optimum is an interpolation between sorted studies, and exact.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from estimators import kernel
 from estimators.model import Floats, Ints
 from planner.solvers.core import Core
+from planner.solvers.duality import Multipliers, Proof, Relaxation
 
 # Makes a curve's q strictly increasing, so that it can be inverted.
 _TILT = 1e-14
-
-
-@dataclass(frozen=True)
-class Relaxation:
-    """The best plan if fractions could be bought.
-
-    Attributes
-    ----------
-    bound
-        No plan is more precise. One that leaves money m, and differs from the side of `reduced`
-        by k copies of a column, is below it by at least price·m + k·|reduced|.
-    slopes, constants
-        For a knapsack, the linear bound on each group's precision that proves this.
-    """
-
-    bound: float
-    counts: Floats
-    reduced: Floats
-    price: float
-    slopes: Floats | None = None
-    constants: Floats | None = None
-
-    def box(self, core: Core, floor: float) -> tuple[Floats, Floats]:
-        """Bounds on the counts of every plan whose precision reaches `floor`."""
-        allowance = max(self.bound - floor, 0.0) + 1e-12 * self.bound
-        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-            reach = np.floor(allowance / np.abs(self.reduced))
-        lower = np.where(self.reduced > 0, core.upper - reach, 0.0)
-        return np.maximum(lower, 0.0), np.where(self.reduced < 0, reach, core.upper)
 
 
 class _Side:
@@ -114,16 +84,10 @@ def rank(core: Core) -> Relaxation:
             balance[family.group] = t[1:].sum() / t.sum()
             unmatched = family.direct + s / t.sum()
             trust[family.group] = 1.0 / (1.0 + family.mismatch * unmatched)
-    tangent, constants = kernel.tangent(balance, trust, objective.mismatch)
-    slopes = np.array(tangent)
-    # The bound is computed from the multipliers alone, so it holds even if they are a little off.
-    reduced = (slopes[:, objective.group] * objective.gains).sum(axis=0) - price * core.cost
-    bound = (slopes * np.where(slopes > 0, objective.base, 0.0)).sum() + constants.sum()
-    bound += price * core.budget + np.maximum(reduced, 0.0) @ core.upper
-    return Relaxation(float(bound), counts, reduced, price, slopes, constants)
+    return Relaxation(counts, Proof(core, Multipliers.at(core, balance, trust, price)))
 
 
-def side_columns(core: Core, columns: Ints) -> list[Ints]:
+def _side_columns(core: Core, columns: Ints) -> list[Ints]:
     """Split columns, keeping their order, into two sides for each group: controls are second."""
     objective = core.objective
     side = 2 * objective.group[columns] + (objective.gains[1, columns] > 0)
@@ -136,7 +100,7 @@ def _families(core: Core, weight: Floats, start: Floats) -> list[_Family]:
     objective = core.objective
     priced = np.flatnonzero((weight > 0) & (core.cost > 0))
     order = priced[np.argsort(core.cost[priced] / weight[priced], kind="stable")]
-    columns = side_columns(core, order)
+    columns = _side_columns(core, order)
     families = []
     for group, (observed, control, direct) in enumerate(start.T.tolist()):
         parts = [(columns[2 * group], observed)]

@@ -8,7 +8,8 @@ import numpy as np
 from estimators.model import Floats
 from planner.solvers.clock import Clock
 from planner.solvers.core import Core, affordable
-from planner.solvers.ranking import Relaxation, rank
+from planner.solvers.duality import Proof, Relaxation
+from planner.solvers.ranking import rank
 
 if TYPE_CHECKING:
     from planner.solvers.simplex import LinearRelaxation
@@ -27,7 +28,7 @@ class Relaxed:
     """
 
     def __init__(self, core: Core, clock: Clock, tolerance: float = 1e-5) -> None:
-        self._core, self._clock = core, clock
+        self.core, self.clock = core, clock
         self._linear: LinearRelaxation | None = None
         if not core.is_knapsack:
             # Imported here, since a knapsack never needs HiGHS.
@@ -38,58 +39,77 @@ class Relaxed:
 
     def at(self, budget: float) -> Relaxation | None:
         """The relaxation at a budget that is no larger than the core's."""
-        core = self._core
+        core = self.core if budget == self.core.budget else replace(self.core, budget=budget)
         if self._linear is None:
-            return rank(replace(core, budget=budget))
-        return self._linear.solve(np.zeros(len(core)), core.upper, budget)
+            return rank(core)
+        found = self._linear.solve(np.zeros(len(core)), core.upper, budget)
+        return found and Relaxation(found[0], Proof(core, found[1]))
+
+    def within(self, lower: Floats, upper: Floats) -> Relaxation | None:
+        """The relaxation of the part of the core within these bounds."""
+        core = self.core
+        if (part := core.narrowed(lower, upper)) is None:
+            return None
+        if self._linear is None:
+            return rank(part)
+        lower, upper = (core.restrict(part.expand(ends)) for ends in (0 * part.upper, part.upper))
+        found = self._linear.solve(lower, upper, core.budget)
+        return found and Relaxation(part.restrict(core.expand(found[0])), Proof(part, found[1]))
+
+    def counts(self, part: Relaxation) -> Floats:
+        """A part's relaxed plan, as counts of this core."""
+        return self.core.restrict(part.proof.core.expand(part.counts))
+
+    def split(
+        self, lower: Floats, upper: Floats, column: int, most: float
+    ) -> list[tuple[Floats, Floats]]:
+        """The bounds with more than `most` of a column, and with no more."""
+        raised, lowered = lower.copy(), upper.copy()
+        raised[column], lowered[column] = most + 1, most
+        return [(raised, upper), (lower, lowered)]
 
     def rounded(self) -> Floats | None:
-        """Round down. Where that breaks a rule, settle a prerequisite each way and take the better."""
-        core, node = self._core, self.root
-        lower, upper = np.zeros(len(core)), core.upper.copy()
+        """Round down. Where that breaks a rule, try the prerequisite both ways and go on."""
+        core, node = self.core, self.root
+        bounds = (np.zeros(len(core)), core.upper)
         for _ in range(_DIVE_STEPS):
             if node is None:
                 break
-            counts = np.floor(node.counts + _WHOLE)
-            if core.spare(counts) < 0:
-                counts = np.maximum(np.ceil(node.counts - _WHOLE) - (core.cost > 0), lower)
-                counts = _topped_up(core, counts, np.floor(node.counts + _WHOLE))
-            column = unsettled(core, node.counts, counts)
+            fractional = self.counts(node)
+            counts = floored(core, fractional)
+            column = unsettled(core, fractional, counts)
             if column is None:
                 return counts
-            if self._linear is None or self._clock.expired:
-                break
-            raised, lowered = lower.copy(), upper.copy()
-            lowered[column] = counts[column]
-            raised[column] = counts[column] + 1
-            up = self._linear.solve(raised, upper, core.budget)
-            down = self._linear.solve(lower, lowered, core.budget)
-            if up and (down is None or up.bound >= down.bound):
-                node, lower = up, raised
-            else:
-                node, upper = down, lowered
+            children = [
+                (self.within(*part), part) for part in self.split(*bounds, column, counts[column])
+            ]
+            node, bounds = max(children, key=lambda child: child[0].bound if child[0] else -np.inf)
         return None
 
 
-def unsettled(core: Core, fractional: Floats, floored: Floats) -> int | None:
+def floored(core: Core, fractional: Floats) -> Floats:
+    """Round down, taking what is a hair short of whole as whole if the money allows."""
+    counts = np.floor(fractional + _WHOLE)
+    if core.spare(counts) >= 0:
+        return counts
+    fewer = np.maximum(counts - (core.cost > 0), 0.0)
+    short = np.flatnonzero(counts > fewer)
+    short = short[np.argsort(core.cost[short], kind="stable")]
+    fewer[short[np.cumsum(core.cost[short]) <= core.spare(fewer)]] += 1
+    return fewer
+
+
+def unsettled(core: Core, fractional: Floats, counts: Floats) -> int | None:
     """The dearest column whose rounding down breaks a rule; None if no rule breaks."""
     rows = core.rows
     if not len(rows):
         return None
-    culprits = rows.column[(rows.slack(floored) < 0)[rows.row] & (rows.value < 0)]
-    culprits = culprits[fractional[culprits] > floored[culprits]]
+    culprits = rows.column[(rows.slack(counts) < 0)[rows.row] & (rows.value < 0)]
+    culprits = culprits[fractional[culprits] > counts[culprits]]
     if not culprits.size:
         return None
-    part = (fractional - floored)[culprits]
+    part = (fractional - counts)[culprits]
     return int(culprits[np.argmax((core.cost[culprits] + 1e-9) * np.minimum(part, 1.0 - part))])
-
-
-def _topped_up(core: Core, counts: Floats, wanted: Floats) -> Floats:
-    """`wanted` costs a hair too much. Restore its copies, cheapest first, while they fit."""
-    short = np.flatnonzero(wanted > counts)
-    short = short[np.argsort(core.cost[short], kind="stable")]
-    counts[short[np.cumsum(core.cost[short]) <= core.spare(counts)]] += 1
-    return counts
 
 
 def filled(core: Core, counts: Floats) -> Floats:

@@ -8,10 +8,11 @@ from estimators.model import Floats
 from planner.solvers.clock import Clock
 from planner.solvers.problem import Problem
 from planner.solvers.relaxation import pruned
-from planner.solvers.states import TIE
 
 # Gaps below this are rounding, and count as 0.
 RESOLUTION = 1e-9
+# Plans whose precisions are this close are equally good.
+TIE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,13 @@ class Search:
         return self.precision * (1 + 0.999 * self.gap if self.gap else 1 - TIE)
 
     @property
+    def ceiling(self) -> float:
+        """The highest bound that proves the best plan good enough."""
+        return self.precision * (1 + max(self.gap, RESOLUTION))
+
+    @property
     def proven(self) -> bool:
-        if self.best is None:
-            return self.bound == -math.inf
-        return self.bound <= self.precision * (1 + max(self.gap, RESOLUTION))
+        return self.bound <= self.ceiling
 
     @property
     def finished(self) -> bool:
@@ -68,9 +72,9 @@ class Search:
         lean = core.expand(pruned(core, core.restrict(counts)))
         if (lean != counts).any() and problem.fits(lean):
             counts, precision = lean, problem.objective.precision(lean)
-        if self.best is not None and precision <= self.precision * (1 + TIE):
-            if problem.prices.scaled @ (counts - self.best) >= 0:
-                return False
+        dearer = self.best is not None and problem.prices.scaled @ (counts - self.best) >= 0
+        if dearer and precision <= self.precision * (1 + TIE):
+            return False
         self.best, self.precision = counts, precision
         return True
 

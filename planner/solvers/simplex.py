@@ -9,8 +9,8 @@ from estimators.model import Floats
 from planner.solvers.clock import Clock
 from planner.solvers.core import Core
 from planner.solvers.cuts import PrecisionCuts, crude_bound
-from planner.solvers.linear import SHARED_OPTIONS, LinearModel
-from planner.solvers.ranking import Relaxation
+from planner.solvers.duality import Multipliers
+from planner.solvers.linear import SHARED_OPTIONS, LinearModel, row_scales
 
 _CUT_ROUNDS = 25
 
@@ -21,8 +21,8 @@ class LinearRelaxation:
     def __init__(self, core: Core, clock: Clock, tolerance: float) -> None:
         self._core, self._clock, self._tolerance = core, clock, tolerance
         self._model = model = LinearModel.of(core)
-        self._crude = crude_bound(core)
-        self._cuts = PrecisionCuts(model, core, self._crude or 1.0)
+        self._cuts = PrecisionCuts(model, core, crude_bound(core) or 1.0)
+        self._rule_scales = row_scales(core.rows)
         # Row 0 is the budget, which the model may have rescaled and eased.
         row = model.blocks[0]
         self._money = row.value[0] / core.cost[row.column[0]] if row.value.size else 0.0
@@ -34,8 +34,10 @@ class LinearRelaxation:
         self._highs.changeColCost(self._cuts.total, -1.0)
         self._blocks = 0
 
-    def solve(self, lower: Floats, upper: Floats, budget: float) -> Relaxation | None:
-        """The optimum within these bounds on the counts; None if there is none."""
+    def solve(
+        self, lower: Floats, upper: Floats, budget: float
+    ) -> tuple[Floats, Multipliers] | None:
+        """The optimum within these bounds on the counts, and its multipliers; None if there is none."""
         highs, counted = self._highs, len(lower)
         moved = (lower != self._lower[:counted]) | (upper != self._upper[:counted])
         if (columns := np.flatnonzero(moved)).size:
@@ -50,27 +52,21 @@ class LinearRelaxation:
             if status == highspy.HighsModelStatus.kInfeasible:
                 return None
             if status != highspy.HighsModelStatus.kOptimal:
-                # HiGHS gave up, so the search goes on with a bound that needs no solving.
-                return Relaxation(self._crude, lower, np.zeros(counted), 0.0)
+                # HiGHS gave up. Any multipliers still give a bound, if a poor one.
+                return lower, self._multipliers(np.zeros(highs.getNumRow()))
             solution = highs.getSolution()
             values = np.array(solution.col_value)
             if self._clock.expired or not self._cuts.separate(values, self._tolerance):
                 break
-        return self._certified(values, np.maximum(-np.array(solution.row_dual), 0.0), limit)
+        duals = np.maximum(-np.array(solution.row_dual), 0.0)
+        return np.clip(values[:counted], lower, upper), self._multipliers(duals)
 
-    def _certified(self, values: Floats, duals: Floats, budget_limit: float) -> Relaxation:
-        """The bound follows from the duals alone, so it does not rest on HiGHS's tolerances."""
-        rows, unit, counted = self._rows, self._cuts.unit, len(self._core)
-        reduced = -np.bincount(rows.column, rows.value * duals[rows.row], len(self._upper))
-        reduced[self._cuts.total] += 1.0
-        bound = duals[0] * budget_limit + duals[1:] @ rows.limit[1:]
-        bound += reduced @ np.where(reduced > 0, self._upper, self._lower)
-        return Relaxation(
-            float(bound * unit),
-            np.clip(values, self._lower, self._upper)[:counted],
-            reduced[:counted] * unit,
-            float(duals[0] * self._money * unit),
-        )
+    def _multipliers(self, duals: Floats) -> Multipliers:
+        core, unit = self._core, self._cuts.unit
+        rules = np.zeros(core.row_ids.max(initial=-1) + 1)
+        rules[core.row_ids] = duals[1 : 1 + len(core.rows)] * self._rule_scales * unit
+        price = float(duals[0] * self._money * unit)
+        return Multipliers.at(core, *self._cuts.multipliers(duals), price, rules)
 
     def _add_new_rows(self) -> None:
         model = self._model
@@ -81,4 +77,4 @@ class LinearRelaxation:
             self._highs.addRows(
                 len(new), lower, new.limit, len(new.value), starts, new.column, new.value
             )
-            self._rows, self._blocks = model.rows(), len(model.blocks)
+            self._blocks = len(model.blocks)

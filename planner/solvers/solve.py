@@ -8,28 +8,37 @@ from planner.solvers import steps
 from planner.solvers.clock import Clock
 from planner.solvers.core import Core
 from planner.solvers.problem import Problem
-from planner.solvers.ranking import Relaxation
+from planner.solvers.relaxation import Relaxed
 from planner.solvers.search import Search, Solution
 
+# Listing a core of so few columns to its very optimum takes no longer than to within a gap.
+_SMALL = 40
 
-def _greedy(search: Search, core: Core) -> Relaxation | None:
-    root = steps.relax_and_round(search, core)
-    search.limit(root.bound if root else -math.inf)
-    return root
+
+def _greedy(search: Search, core: Core) -> Relaxed:
+    relaxed = steps.relax_and_round(search, core)
+    search.limit(relaxed.root.bound if relaxed.root else -math.inf)
+    return relaxed
 
 
 def _local(search: Search, core: Core) -> None:
-    if (root := _greedy(search, core)) and not search.finished:
+    if (root := _greedy(search, core).root) and not search.finished:
         steps.swap(search, core, root.price)
         steps.flip(search, core)
 
 
 def _exact(search: Search, core: Core) -> None:
-    root = _greedy(search, core)
-    if root and not search.finished:
-        steps.swap(search, core, root.price)
-    if root and not search.finished:
-        steps.close_gap(search, core, root)
+    gap = search.gap
+    if len(core) <= _SMALL:
+        search.gap = 0.0
+    relaxed = _greedy(search, core)
+    if relaxed.root and not search.finished:
+        steps.swap(search, core, relaxed.root.price)
+    if not search.finished:
+        steps.list_leaves(search, relaxed)
+    search.gap = gap
+    if relaxed.root and not search.finished:
+        steps.fix_and_solve(search, relaxed.root)
 
 
 SOLVERS: dict[str, Callable[[Search, Core], object]] = {

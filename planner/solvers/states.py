@@ -1,46 +1,48 @@
-"""Close the gap of a knapsack core by listing every partial plan that could still win.
+"""Lists of partial plans, in which none is both dearer and worse than another."""
 
-The relaxation's bound, less a plan's precision, is a sum of losses that are never negative: one
-for each study on the wrong side of its reduced cost, one for each family's imbalance, and one for
-unspent money. So partial plans are built side by side and family by family, and one is dropped as
-soon as its loss passes the allowance, or another is both cheaper and better.
-"""
-
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from estimators.kernel import Information, family_precision
 from estimators.model import Floats, Ints
-from planner.solvers.clock import Clock
-from planner.solvers.core import Core
-from planner.solvers.ranking import Relaxation, side_columns
-
-_BLOCK = 64
-_MAX_PAIRS = 2_000_000
-TIE = 1e-12
 
 
-class TooManyStatesError(Exception):
-    """The lists grew too long, or time ran out. The integer program takes over."""
+class Check(NamedTuple):
+    """A rule over tagged columns, and the price of its slack."""
+
+    terms: dict[int, float]
+    limit: float
+    price: float
 
 
 @dataclass(frozen=True)
-class _States:
-    """Partial plans, in rising order of both cost and value.
+class States:
+    """Partial plans. Without tags they are in rising order of both cost and value.
 
     Each is a row of `counts` over `columns`, or else one state of each of two `parts`.
+
+    Attributes
+    ----------
+    tags
+        What else a later step must know, so that only states with equal tags can replace each
+        other. A key from 0 up is a column, and holds its count. A negative key holds a sum.
     """
 
     cost: Floats
     value: Floats
     loss: Floats
-    parts: tuple[tuple["_States", Ints], ...] = ()
+    tags: dict[int, Floats] = field(default_factory=dict)
+    parts: tuple[tuple["States", Ints], ...] = ()
     columns: Ints | None = None
     counts: Floats | None = None
 
+    def __len__(self) -> int:
+        return len(self.cost)
+
     def write(self, state: int, plan: Floats) -> None:
+        """Put one state's counts into a plan."""
         waiting = [(self, state)]
         while waiting:
             states, state = waiting.pop()
@@ -48,139 +50,82 @@ class _States:
                 plan[states.columns] = states.counts[state]
             waiting += [(part, int(index[state])) for part, index in states.parts]
 
+    def best(self, allowance: float, budget: float) -> "States":
+        """Those within the allowance and the budget that no other replaces."""
+        kept = np.flatnonzero((self.loss <= allowance) & (self.cost <= budget))
+        if len(kept) > 1:
+            tags = [tag[kept] for tag in self.tags.values()]
+            kept = kept[undominated(self.cost[kept], self.value[kept], tags)]
+        return States(
+            self.cost[kept],
+            self.value[kept],
+            self.loss[kept],
+            {key: tag[kept] for key, tag in self.tags.items()},
+            tuple((part, index[kept]) for part, index in self.parts),
+            self.columns,
+            None if self.counts is None else self.counts[kept],
+        )
 
-_NOTHING = _States(np.zeros(1), np.zeros(1), np.zeros(1))
+
+NOTHING = States(np.zeros(1), np.zeros(1), np.zeros(1))
 
 
-def _undominated(cost: Floats, value: Floats) -> Ints:
-    order = cost.argsort(kind="stable")
-    ordered = value[order]
+def combined(
+    first: States,
+    second: States,
+    allowance: float,
+    checks: Sequence[Check] = (),
+    forgotten: Collection[int] = (),
+) -> States:
+    """Every pair that agrees on its columns, passes the checks and is within the allowance."""
+    first_loss, second_loss, uses = first.loss, second.loss, []
+    for terms, limit, price in checks:
+        room, use = np.full(len(first), limit), np.zeros(len(second))
+        for column, value in terms.items():
+            if column in first.tags:
+                room -= value * first.tags[column]
+            else:
+                use += value * second.tags[column]
+        uses.append((room, use))
+        if price:
+            first_loss, second_loss = first_loss + price * room, second_loss - price * use
+    possible = second_loss[:, None] <= allowance - first_loss
+    for room, use in uses:
+        possible &= use[:, None] <= room
+    for column in first.tags.keys() & second.tags.keys():
+        if column >= 0:
+            possible &= second.tags[column][:, None] == first.tags[column]
+    right, left = np.nonzero(possible)
+    tags = {key: tag[left] for key, tag in first.tags.items() if key not in forgotten}
+    for key, tag in second.tags.items():
+        if key < 0 or not (key in tags or key in forgotten):
+            tags[key] = tags.get(key, 0.0) + tag[right]
+    return States(
+        first.cost[left] + second.cost[right],
+        first.value[left] + second.value[right],
+        first_loss[left] + second_loss[right],
+        tags,
+        ((first, left), (second, right)),
+    )
+
+
+def undominated(cost: Floats, value: Floats, tags: Sequence[Floats] = ()) -> Ints:
+    """The states that no other with the same tags matches in value for less money."""
+    if tags:
+        order = np.lexsort((cost, *tags))
+        ordered = np.array(tags)[:, order]
+        run = np.append(0, np.cumsum((ordered[:, 1:] != ordered[:, :-1]).any(axis=0)))
+        # Complex numbers compare by their real part first, which restarts the maximum in each run.
+        score = run + 1j * value[order]
+    else:
+        order = cost.argsort(kind="stable")
+        score = value[order]
     keep = np.ones(len(order), dtype=bool)
-    np.greater(ordered[1:], np.maximum.accumulate(ordered)[:-1], out=keep[1:])
+    np.greater(score[1:], np.maximum.accumulate(score)[:-1], out=keep[1:])
     order = order[keep]
+    if tags:
+        return order
     ordered = cost[order]
     keep = np.ones(len(order), dtype=bool)
     np.greater(ordered[1:], ordered[:-1], out=keep[:-1])
     return order[keep]
-
-
-@cache
-def _small_grid(sizes: tuple[int, ...]) -> Floats:
-    return np.indices(sizes, dtype=float).reshape(len(sizes), -1).T
-
-
-class Listing:
-    """Every plan of a core whose losses are within an allowance, as two halves to be joined."""
-
-    def __init__(
-        self, core: Core, relaxation: Relaxation, allowance: float, effort: float, clock: Clock
-    ) -> None:
-        self._core, self._relaxation, self._clock = core, relaxation, clock
-        self._allowance = allowance + 1e-12 * relaxation.bound
-        self.effort_left = effort
-        objective = core.objective
-        self._weight = objective.gains.sum(axis=0)
-        self._lower, upper = relaxation.box(core, relaxation.bound - allowance)
-        self._range = np.minimum(upper, core.upper) - self._lower
-        self._ideal = np.where(relaxation.reduced > 0, self._range, 0.0)
-        self._budget = core.budget - core.cost @ self._lower
-        self._base = objective.information(self._lower)
-        open_columns = np.flatnonzero((self._range > 0) & (self._weight > 0))
-        # The dearest losses first: they add few states, so the lists stay short for longer.
-        order = np.argsort(-np.abs(relaxation.reduced[open_columns]), kind="stable")
-        sides = [self._side(columns) for columns in side_columns(core, open_columns[order])]
-        groups = [self._group(g, sides[2 * g], sides[2 * g + 1]) for g in range(objective.groups)]
-        groups.sort(key=lambda states: len(states.cost))
-        while len(groups) > 2:
-            groups = [*groups[2:], self._join(groups[0], groups[1])]
-            groups.sort(key=lambda states: len(states.cost))
-        self._halves = (_NOTHING, *groups)[-2:]
-
-    def most_precise(self) -> float:
-        """The best precision listed within the budget, or minus infinity."""
-        first, second = self._halves
-        match = np.searchsorted(second.cost, self._budget - first.cost, side="right") - 1
-        fits = match >= 0
-        return float((first.value[fits] + second.value[match[fits]]).max(initial=-np.inf))
-
-    def cheapest(self, floor: float) -> Floats | None:
-        """The cheapest listed plan within the budget that reaches this precision."""
-        first, second = self._halves
-        match = np.searchsorted(second.value, floor - first.value)
-        states = np.flatnonzero(match < len(second.value))
-        cost = first.cost[states] + second.cost[match[states]]
-        if not states.size or cost.min() > self._budget:
-            return None
-        state = int(states[cost.argmin()])
-        plan = np.zeros(len(self._core))
-        first.write(state, plan)
-        second.write(int(match[state]), plan)
-        return plan + self._lower
-
-    def _side(self, columns: Ints) -> _States:
-        """Small blocks of columns are listed at once, which saves most of the joins."""
-        states, start, options = _NOTHING, 0, 1
-        sizes = [int(size) + 1 for size in self._range[columns].tolist()]
-        for end, size in enumerate([*sizes, _BLOCK + 1]):
-            if options * size > _BLOCK and end > start:
-                block = self._block(columns[start:end], tuple(sizes[start:end]))
-                states = block if states is _NOTHING else self._join(states, block)
-                start, options = end, 1
-            options *= size
-        return states
-
-    def _block(self, columns: Ints, sizes: tuple[int, ...]) -> _States:
-        if sizes[0] > _BLOCK:
-            self._spend(sizes[0])
-        counts = _small_grid(sizes) if sizes[0] <= _BLOCK else np.arange(sizes[0])[:, None] * 1.0
-        cost, value = counts @ self._core.cost[columns], counts @ self._weight[columns]
-        loss = (self._ideal[columns] - counts) @ self._relaxation.reduced[columns]
-        kept = self._survivors(cost, value, loss)
-        return _States(cost[kept], value[kept], loss[kept], (), columns, counts[kept])
-
-    def _group(self, group: int, studies: _States, controls: _States) -> _States:
-        """Turn a group's weights into precision, which loses what the linear bound overstated."""
-        relaxation = self._relaxation
-        assert relaxation.slopes is not None and relaxation.constants is not None
-        left, right = self._pairs(studies, controls)
-        sums = list(self._base[:, group])
-        sums[0 if group < self._base.shape[1] - 1 else 2] += studies.value[left]
-        sums[1] += controls.value[right]
-        value = family_precision(Information(*sums), self._core.objective.mismatch[group])
-        terms = zip(relaxation.slopes[:, group], sums, strict=True)
-        linear = sum(slope * total for slope, total in terms if slope) + relaxation.constants[group]
-        return self._joined(studies, left, controls, right, value, linear - value)
-
-    def _join(self, first: _States, second: _States) -> _States:
-        left, right = self._pairs(first, second)
-        return self._joined(first, left, second, right, first.value[left] + second.value[right], 0)
-
-    def _pairs(self, first: _States, second: _States) -> tuple[Ints, Ints]:
-        """The pairs of states whose losses together are within the allowance."""
-        self._spend(len(first.loss) * len(second.loss))
-        right, left = np.nonzero(second.loss[:, None] <= self._allowance - first.loss)
-        return left, right
-
-    def _joined(
-        self,
-        first: _States,
-        left: Ints,
-        second: _States,
-        right: Ints,
-        value: Floats,
-        extra_loss: Floats | float,
-    ) -> _States:
-        cost = first.cost[left] + second.cost[right]
-        loss = first.loss[left] + second.loss[right] + extra_loss
-        kept = self._survivors(cost, value, loss)
-        parts = ((first, left[kept]), (second, right[kept]))
-        return _States(cost[kept], value[kept], loss[kept], parts)
-
-    def _survivors(self, cost: Floats, value: Floats, loss: Floats) -> Ints:
-        alive = np.flatnonzero((loss <= self._allowance) & (cost <= self._budget))
-        return alive[_undominated(cost[alive], value[alive])]
-
-    def _spend(self, states: int) -> None:
-        self.effort_left -= states
-        if states > _MAX_PAIRS or self.effort_left < 0 or self._clock.expired:
-            raise TooManyStatesError

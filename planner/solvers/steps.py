@@ -1,35 +1,34 @@
 """The steps that solvers are made of. Each improves a search's plan, or its bound."""
 
 import math
-from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import numpy as np
 
+from estimators.model import Floats
 from planner.solvers import local
-from planner.solvers.clock import Clock
+from planner.solvers.branching import Tree
 from planner.solvers.core import Core
-from planner.solvers.ranking import Relaxation, rank
-from planner.solvers.relaxation import Relaxed, filled, pruned
-from planner.solvers.search import Search
-from planner.solvers.states import TIE, Listing, TooManyStatesError
-
-# The pairs of partial plans worth listing before the integer program is likely to be faster.
-_EFFORT, _EFFORT_A_COLUMN = 400_000, 20_000
-_FIRST_COLUMNS = 32
+from planner.solvers.duality import Relaxation
+from planner.solvers.listing import TooManyStatesError, listings
+from planner.solvers.relaxation import Relaxed, filled, floored, pruned
+from planner.solvers.search import TIE, Search
 
 
-def relax_and_round(search: Search, core: Core, *, swap: bool = False) -> Relaxation | None:
+def relax_and_round(search: Search, core: Core, *, swap: bool = False) -> Relaxed:
     """Offer the rounded relaxation of a core, unless its bound shows that to be pointless."""
-    relaxed = Relaxed(core, search.clock, max(search.gap / 10, 1e-7))
+    relaxed = Relaxed(core, search.clock, max(search.gap / 10, 1e-6))
     root = relaxed.root
     if root and root.bound >= search.floor and (counts := relaxed.rounded()) is not None:
-        counts = filled(core, pruned(core, counts))
-        whole = (
-            local.swapped(core, counts, root.price, search.clock) if swap else core.expand(counts)
-        )
-        search.offer(whole)
-    return root
+        _offer_filled(search, core, counts, root.price if swap else None)
+    return relaxed
+
+
+def _offer_filled(search: Search, core: Core, counts: Floats, price: float | None) -> None:
+    counts = filled(core, pruned(core, counts))
+    search.offer(
+        core.expand(counts) if price is None else local.swapped(core, counts, price, search.clock)
+    )
 
 
 def swap(search: Search, core: Core, price: float) -> None:
@@ -49,52 +48,46 @@ def flip(search: Search, core: Core) -> None:
                 relax_and_round(search, flipped, swap=True)
 
 
-def listings(
-    core: Core, root: Relaxation, enough: Callable[[], float], clock: Clock
-) -> Iterator[tuple[Listing, float]]:
-    """List a knapsack core with ever greater allowances, up to the one that is enough."""
-    effort = float(_EFFORT + _EFFORT_A_COLUMN * len(core))
-    allowance, losses = math.inf, np.abs(root.reduced)
-    if len(core) > _FIRST_COLUMNS:
-        allowance = max(np.partition(losses, _FIRST_COLUMNS)[_FIRST_COLUMNS], 1e-7 * root.bound)
-    while True:
-        # Nearly enough is not worth a round of its own.
-        allowance = enough() if allowance > enough() / 2 else allowance
-        listing = Listing(core, root, allowance, effort, clock)
-        yield listing, allowance
-        allowance, effort = 3 * allowance, listing.effort_left
+def list_leaves(search: Search, relaxed: Relaxed) -> None:
+    """Split on the prerequisites and list each part, until one proves too large for that."""
+    tree, settled = Tree(relaxed, lambda: search.floor), -math.inf
+    for leaf in tree.leaves():
+        bound = _leaf_bound(search, leaf, is_root=leaf is relaxed.root)
+        settled = max(settled, bound)
+        if bound > search.ceiling:
+            break
+    search.limit(max(settled, tree.bound))
 
 
-def list_states(search: Search, core: Core, root: Relaxation) -> bool:
-    """Prove a knapsack core by listing. False if that takes too long."""
-
-    def enough() -> float:
-        return root.bound - max(search.floor, 0.0)
-
-    with suppress(TooManyStatesError):
-        for listing, allowance in listings(core, root, enough, search.clock):
-            best = listing.most_precise()
-            if (counts := listing.cheapest(best - abs(best) * TIE)) is not None:
-                search.offer(core.expand(counts))
-            if best >= root.bound - allowance or allowance >= enough():
-                search.limit(max(best, root.bound - allowance))
-                break
-    return search.proven
-
-
-def close_gap(search: Search, core: Core, root: Relaxation) -> None:
-    """Fix every column whose reduced cost exceeds the gap, and solve what is left exactly."""
-    if core.is_knapsack and list_states(search, core, root):
-        return
-    floor = search.floor
-    rest = core.narrowed(*root.box(core, floor)) if search.best is not None else core
+def fix_and_solve(search: Search, root: Relaxation) -> None:
+    """Fix every column whose reduced cost exceeds the gap, and give HiGHS the rest."""
+    core = root.proof.core
+    rest = core if search.best is None else root.proof.within(search.floor)
     if rest is None:
-        search.limit(floor)
-    elif not (rest.is_knapsack and not core.is_knapsack and list_states(search, rest, rank(rest))):
+        search.limit(search.floor)
+    else:
         integer_program(search, rest, core.expand(root.counts))
 
 
-def integer_program(search: Search, core: Core, relaxed: np.ndarray | None = None) -> None:
+def _leaf_bound(search: Search, leaf: Relaxation, *, is_root: bool) -> float:
+    """Solve a leaf by listing. Its bound stays above the floor if that takes too long."""
+    core, bound = leaf.proof.core, leaf.bound
+    if not is_root and (core.rows.slack(counts := floored(core, leaf.counts)) >= 0).all():
+        _offer_filled(search, core, counts, leaf.price)
+    if bound < search.floor:
+        return bound
+    with suppress(TooManyStatesError):
+        for listing, depth in listings(leaf.proof, lambda: max(search.floor, 0.0), search.clock):
+            best = listing.most_precise()
+            if (counts := listing.cheapest(best - abs(best) * TIE)) is not None:
+                search.offer(counts)
+            bound = max(best, depth) if depth > 0 else best
+            if best >= depth or depth <= max(search.floor, 0.0):
+                break
+    return bound
+
+
+def integer_program(search: Search, core: Core, relaxed: Floats | None = None) -> None:
     """Solve a core outside of which no plan is above the search's floor."""
     from planner.solvers.cuts import NARROW_FAN, PrecisionCuts, crude_bound
     from planner.solvers.integer import cutting_rounds

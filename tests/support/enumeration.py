@@ -174,7 +174,9 @@ def as_plan(purchases):
     return {name: units or copies for name, copies, units in purchases}
 
 
-def random_scenario(seed, *, rules=False, money=1, effect=1.0, unlimited=True, known=True):
+def random_scenario(
+    seed, *, rules=False, money=1, effect=1.0, unlimited=True, known=True, size=130
+):
     """A scenario small enough to enumerate. The seed alone sets it, up to the two units."""
     rng = np.random.default_rng(seed)
 
@@ -195,7 +197,7 @@ def random_scenario(seed, *, rules=False, money=1, effect=1.0, unlimited=True, k
         if chance(0.3):
             families[name]["bias_mean_se"] = spread(0.05, 0.5) * chance(0.6)
     studies, plans = [], 1
-    while plans < 130:
+    while plans < size:
         kind = str(rng.choice(["experiment", "observational", "calibration"], p=[0.26, 0.37, 0.37]))
         study = {"name": f"study {len(studies)}", "kind": kind}
         study |= {"se": spread(0.1, 0.8 if kind == "experiment" else 0.4)}
@@ -219,7 +221,12 @@ def random_scenario(seed, *, rules=False, money=1, effect=1.0, unlimited=True, k
             study["min_count"] = 1
         studies.append(study)
         plans *= options
-    values = {"budget": price(10, 90), "families": families, "studies": studies, "results": []}
+    values = {
+        "budget": price(10, 90 + 30 * max(0, len(studies) - 10) // 8),
+        "families": families,
+        "studies": studies,
+        "results": [],
+    }
     values["experiment_sd"] = spread(0, 0.3) * chance(0.4)
     if rules:
         _add_rules(values, rng, chance, price)
