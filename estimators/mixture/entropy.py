@@ -37,7 +37,7 @@ def _descend(
         fitted = likelihood @ weights
         # Steps are relative to `dual`, which keeps the system well scaled.
         gradient = dual * fitted - frequency
-        held = np.flatnonzero(weights > 1e-9 * penalty)
+        held = np.flatnonzero(weights > 1e-4 * penalty)
         centred = (likelihood[:, held] - fitted[:, None]) * np.sqrt(weights[held] / penalty)
         centred *= dual[:, None]
         hessian = centred @ centred.T + np.diag(np.maximum(frequency, dual * fitted))

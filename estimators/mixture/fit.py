@@ -114,7 +114,7 @@ def _em(likelihood: Floats, frequency: Floats, tolerance: float, max_steps: int)
     leader = [seen.setdefault(row.tobytes(), i) for i, row in enumerate(likelihood)]
     leaders = list(seen.values())
     seen.clear()
-    rows, shares = likelihood[leaders], np.bincount(leader, frequency)[leaders]
+    rows, shares = likelihood[leaders], np.bincount(leader, frequency)[leaders].astype(float)
     weights = np.full(rows.shape[1], 1.0 / rows.shape[1])
     steps = 0
     while True:

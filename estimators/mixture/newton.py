@@ -90,7 +90,7 @@ def _candidates(weights: Floats, gradient: Floats) -> Bools:
     peak[1:] &= gradient[1:] > gradient[:-1]
     peak[:-1] &= gradient[:-1] >= gradient[1:]
     peaks, chosen = peak.nonzero()[0], weights > 0
-    room = max(2 * FIRST_COLUMNS, np.count_nonzero(chosen))
+    room = max(2 * FIRST_COLUMNS, int(np.count_nonzero(chosen)))
     if peaks.size > room:
         peaks = peaks[np.argpartition(gradient[peaks], -room)[-room:]]
     chosen[peaks] = True

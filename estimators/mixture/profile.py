@@ -50,14 +50,14 @@ def _highest(
 ) -> float:
     """Dinkelbach's method: at the highest ratio, numerator − ratio·denominator can only reach 0."""
     weights, pull = best.weights, 2.0 * math.sqrt(allowance)
-    mean = first = weights @ (inflation * values) / (weights @ inflation)
+    mean = first = float(weights @ (inflation * values) / (weights @ inflation))
     for _ in range(MAX_TRIALS):
         excess = inflation * (values - mean)
         row = excess - excess.min() + 1e-9
         highest, weights, pull = _highest_total(
             np.vstack([likelihood, row]), frequency, best.fitted, allowance, weights, pull
         )
-        moved = (highest - row.min() + excess.min()) / (weights @ inflation)
+        moved = (highest - row.min() + excess.min()) / float(weights @ inflation)
         mean += moved
         if moved < 0.01 * (mean - first) + 1e-9 or mean >= 1 or np.ptp(inflation) == 0:
             break
@@ -78,7 +78,7 @@ def _highest_total(
         shares = np.append(frequency, pull) / (1.0 + pull)
         fit = _solve(extended, shares, weights, allowance / (1.0 + pull))
         weights, total = fit.weights, fit.fitted[-1]
-        loss = frequency @ np.log(best / fit.fitted[:-1])
+        loss = float(frequency @ np.log(best / fit.fitted[:-1]))
         # The frontier is concave, so its tangent errs only towards a wider interval.
         rest = min((allowance - loss) * total / pull, ceiling - total)
         if abs(loss / allowance - 1.0) < 0.05 or (loss < allowance and rest < 1e-3 * allowance):

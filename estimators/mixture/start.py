@@ -20,7 +20,7 @@ def summary(likelihood: Floats, frequency: Floats, totals: Floats) -> tuple[Ints
     across = centre * (0.2 * rows**0.5 / np.exp(spread.mean() / 2))
     up = (spread.max() - spread) * (0.2 * rows**0.25)
     group = across.astype(int) + (int(across.max()) + 1) * up.astype(int)
-    mass = np.bincount(group, frequency)
+    mass = np.bincount(group, frequency).astype(float)
     used = np.flatnonzero(mass)
     mass[mass == 0] = 1.0
     distance = np.zeros(rows)

@@ -73,8 +73,8 @@ def profile_effect(
     grids += [mean[0] + np.sqrt(variance[0]) * spread] if rows.any() else []
     effects = np.unique(np.concatenate(grids))
     # The peak of the sum may lie where none of its terms is sampled closely.
-    near = np.clip(joint(effects).argmax() + np.array([-8, 8]), 0, len(effects) - 1)
-    effects = np.union1d(effects, np.linspace(*effects[near], 200))
+    left, right = effects.take(joint(effects).argmax() + np.array([-8, 8]), mode="clip")
+    effects = np.union1d(effects, np.linspace(left, right, 200))
     height = joint(effects)
     drop_at_zero = max(height.max() - joint(np.zeros(1))[0], 0.0)
     height -= height.max()
@@ -100,7 +100,7 @@ def profile_effect(
     shown = np.flatnonzero(height > min(-8.0, np.interp(lower, effects, height) - 2))
     window = slice(max(shown[0] - 1, 0), shown[-1] + 2)
     return Profiled(
-        estimate=np.asarray(_peak(effects, height)),
+        estimate=np.clip(_peak(effects, height), lower, upper),
         se=np.asarray(se),
         lower=np.asarray(lower),
         upper=np.asarray(upper),

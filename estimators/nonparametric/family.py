@@ -14,6 +14,8 @@ BANDWIDTH = 1.5
 # The curve is traced closely down to this far below its peak: a p-value of about 1e-6.
 DEPTH = 12.0
 MAX_NODES = 150
+# The bandwidth shrinks as studies are added, so the fitted shape never becomes exact.
+MOST_FREEDOM = 15.0
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,10 @@ def _temper(effect: Floats, height: Floats, rows: float) -> float:
     area = np.maximum(np.exp(height) - np.exp(plateau + 0.5), 0) * np.gradient(effect)
     order = np.argsort(-height)
     held = np.cumsum(area[order])
-    usual, student = ndtri(0.975) ** 2 / 2, stdtrit(2 * rows**0.5, 0.975) ** 2 / 2
+    usual, student = (
+        ndtri(0.975) ** 2 / 2,
+        stdtrit(min(2 * rows**0.5, MOST_FREEDOM), 0.975) ** 2 / 2,
+    )
     fall = -height[order[np.searchsorted(held, 0.95 * held[-1])]] * student / usual
     # One stray control raises the plateau by log 4, and the interval need not reach out to it.
     return usual / max(student, min(fall, -plateau - 1.5))
@@ -145,9 +150,10 @@ def _profile(pool: Pool, sd: Floats, effect: float) -> tuple[float, float, float
         return np.exp(-0.5 * np.minimum(z * z, 400.0))
 
     # Each row asks for points of a lattice as fine as its own noise, so outliers add only a few.
-    step, origin = sd.min() / 2 * np.exp2(np.floor(np.log2(sd / sd.min()))), np.median(biases)
-    asked = np.unique(np.round((biases - origin) / step) * step + 1j * step)
-    coarse = origin + np.unique(asked.real[:, None] + asked.imag[:, None] * np.arange(-4, 5))
+    step, origin = np.exp2(np.floor(np.log2(sd / sd.min()))), biases[sd.argmin()]
+    asked = np.unique(np.round((biases - origin) / (step * sd.min() / 2)) * step + 1j * step)
+    lattice = np.unique(asked.real[:, None] + asked.imag[:, None] * np.arange(-4, 5))
+    coarse = origin + lattice * sd.min() / 2
     rough = maximise(densities(coarse), frequency, tolerance=0.1 / total).weights
     # Rounding the support to that lattice would ripple the profile, the more so with many rows.
     support, parts = rough.nonzero()[0], int(min(max(4, total**0.5 / 2), 30))
@@ -161,7 +167,7 @@ def _profile(pool: Pool, sd: Floats, effect: float) -> tuple[float, float, float
     pull = pool.direct_weight * (pool.direct - effect)
     mean = fit.weights @ grid
     return (
-        pool.count @ np.log(fit.fitted) - 0.5 * pull * (pool.direct - effect),
+        float(pool.count @ np.log(fit.fitted)) - 0.5 * pull * (pool.direct - effect),
         (pool.count * pool.slope / sd**2) @ (biases - posterior_mean) + pull,
         mean,
         np.sqrt(fit.weights @ (grid - mean) ** 2),

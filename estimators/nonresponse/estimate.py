@@ -40,7 +40,7 @@ def fit_population(sample: Sample, floor: float) -> Fit:
     The reference has the naive share, and response unrelated to the answer. So the estimate
     leaves the naive one only as far as the data ask, even where many populations fit equally.
     """
-    least = 0.5 / (sample.count @ sample.responded + 1.0)
+    least = 0.5 / float(sample.count @ sample.responded + 1.0)
     reference = tilted(flat_for(sample, floor), min(max(sample.naive, least), 1.0 - least))
     rows, population = sample.distinct, reference
     likelihood = _likelihood(rows, reference)

@@ -58,7 +58,8 @@ def check_fit(sample: Sample, population: Population) -> Check:
     statistic = ((seen - expected) ** 2 / np.maximum(expected, LEAST_EXPECTED)).sum()
     freedom = np.count_nonzero(expected > 1e-9) - 1
     p_value = float(chdtrc(freedom, statistic)) if freedom > 0 else None
-    return Check(np.bincount(pattern, observed), np.bincount(pattern, fitted), p_value)
+    starts = np.unique(pattern, return_index=True)[1]
+    return Check(np.add.reduceat(observed, starts), np.add.reduceat(fitted, starts), p_value)
 
 
 def lasting_width(sample: Sample, fit: Fit, level: float) -> float:

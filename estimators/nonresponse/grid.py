@@ -41,7 +41,7 @@ class Population:
             np.bincount(cell.astype(int), self.mass.ravel() * values) for values in (1, rate, share)
         )
         kept = mass > 1e-4
-        return by_rate[kept] / mass[kept], by_share[kept] / mass[kept], mass[kept]
+        return by_rate[kept] / mass[kept], by_share[kept] / mass[kept], mass[kept].astype(float)
 
     def density(self) -> tuple[Floats, Floats]:
         """The edges of the rates' cells, and the mass per unit of rate, as shares by rates."""
@@ -71,8 +71,8 @@ def flat_for(sample: Sample, floor: float) -> Population:
         shares = _refined(shares, rows.observed[large], rows.frequency[large], POINTS)
     if isinstance(sample.model, Poisson):
         # Even in the square root near 0, and in the logarithm for large counts.
-        ends = np.arcsinh(np.sqrt(_poisson_range(sample, floor)))
-        rates = np.sinh(np.linspace(*ends, POINTS)) ** 2
+        low, high = np.arcsinh(np.sqrt(_poisson_range(sample, floor)))
+        rates = np.sinh(np.linspace(low, high, POINTS)) ** 2
         return _uniform(rates, shares, np.log1p(rates))
     rates = flat(sample.model, floor).rates
     if (large := rows.tries > LARGE_STRATUM).any():

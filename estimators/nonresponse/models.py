@@ -88,7 +88,7 @@ def binomial_kernel(trials: Floats, successes: Floats, probabilities: Floats) ->
 def outcomes(answers: Floats, shares: Floats) -> tuple[np.ndarray, Floats]:
     """Every number of yes for every pattern: its pattern, and its probability at each share."""
     pattern = np.repeat(np.arange(len(answers)), answers.astype(int) + 1)
-    yes = np.arange(len(pattern)) - np.searchsorted(pattern, pattern)
+    yes = np.arange(len(pattern), dtype=float) - np.searchsorted(pattern, pattern)
     kernel = np.exp(binomial_kernel(answers[pattern], yes, shares))
     return pattern, binom(answers[pattern], yes)[:, None] * kernel
 

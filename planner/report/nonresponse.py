@@ -162,7 +162,8 @@ def _shares(result: "Nonresponse") -> Table:
 
 
 def _sensitivity(result: "Nonresponse", answers: Sequence[str]) -> Table:
-    rows, marked = [], []
+    rows: list[list[str]] = []
+    marked = []
     for answer in answers:
         for other in result.sensitivity:
             share, width = other[answer], result[answer].width

@@ -70,7 +70,7 @@ def read_responses(
     weight = cells.weights()[rows.origin]
     cells.raise_faults()
 
-    kept, dropped = rows.count > 0, list(table.skipped)
+    kept, dropped = rows.copies > 0, list(table.skipped)
     for reason, unusable in (
         ("its weight is 0", weight < NEGLIGIBLE_WEIGHT),
         ("nobody was sampled", rows.tries == 0),
@@ -80,11 +80,11 @@ def read_responses(
         kept &= ~unusable
     if not rows.responded[kept].any():
         raise NoAnswerError(f"Nobody in {table.source} responded, so no share can be estimated.")
-    if rows.count[kept].sum() > MAX_COUNT:
+    if rows.copies[kept].sum() > MAX_COUNT:
         raise InputError(f"{table.source} counts more than the limit of {MAX_COUNT:,.0f} people.")
     process = {"strata": Strata, "poisson": Poisson}.get(model, Attempts)()
     tries, responded, count, weight = (
-        column[kept] for column in (rows.tries, rows.responded, rows.count, weight)
+        column[kept] for column in (rows.tries, rows.responded, rows.copies, weight)
     )
     samples = {
         answer: Sample(process, tries, responded, yes[kept], count, weight, rows.most, truncated)
@@ -110,7 +110,7 @@ class _Rows(NamedTuple):
     origin: Ints
     tries: Floats
     responded: Floats
-    count: Floats
+    copies: Floats
     answers: Mapping[str, np.ndarray]
     most: int = 0
     stopped_early: float = 0.0
@@ -140,7 +140,7 @@ def _attempts(cells: Cells, max_attempts: int | None, truncated: bool) -> _Rows:
             "give --truncated."
         )
     most = int(max_attempts or made.max(initial=1))
-    early = float(rows.count @ (silent & (made > 0) & (made < most))) * (not truncated)
+    early = float(rows.copies @ (silent & (made > 0) & (made < most))) * (not truncated)
     return rows._replace(tries=np.where(silent, most, made), most=most, stopped_early=early)
 
 
