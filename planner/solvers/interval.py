@@ -6,6 +6,7 @@ studies its interval is far wider than 1.96 standard errors. An optimiser finds 
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from statistics import NormalDist
 
 import numpy as np
@@ -26,7 +27,9 @@ NOMINAL_SES = 2 * NormalDist().inv_cdf(0.975)
 _FLOOR_FACTORS = (2.0, 5.0, 15.0)
 _DESCENTS = 3
 _ROUNDS = 3
-_MAX_SCORED = 150
+_DRAWN = 1000
+# The most plans whose width is computed for one move, and the most counts held for them.
+_MAX_SCORED, _MAX_CELLS = 150, 2_000_000
 
 
 def nominal_width(precision: float) -> float:
@@ -72,28 +75,18 @@ def narrowest(problem: Problem, counts: Floats, rival: Floats | None, clock: Clo
     found = widths(problem, plans)
     if found[0] <= TOLERATED * nominal_width(problem.objective.precision(counts)):
         return plans[np.argmin(found * [1 - 1e-9, 1][: len(plans)])]
-    best, seen = counts, {counts.tobytes()}
+    best = counts
     for _ in range(_ROUNDS):
-        starts = [plan for plan in _restarts(problem, best, clock) if plan.tobytes() not in seen]
-        seen |= {plan.tobytes() for plan in starts}
-        plans = np.unique([*plans, *starts], axis=0)
+        starts = [*plans, *_restarts(problem, best, clock), *_scattered(problem, best)]
+        plans = np.unique(starts, axis=0)
         leaders = plans[np.argsort(-_merit(problem, plans), kind="stable")[:_DESCENTS]]
-        ends = np.array([*leaders, *(_descend(problem, plan, clock) for plan in leaders)])
-        ends = ends[[problem.fits(plan) for plan in ends]]
-        before, best = best, ends[np.argmax(_merit(problem, ends))]
+        ends = [best, *leaders, *(_descend(problem, plan, clock) for plan in leaders)]
+        plans = np.array([plan for plan in ends if problem.fits(plan)])
+        before, best = best, plans[np.argmax(_merit(problem, plans))]
         if (best == before).all() or clock.expired:
             break
         plans = best[None]
-        if not any(_new(problem, before, best)):
-            break
     return best
-
-
-def _new(problem: Problem, before: Floats, after: Floats) -> Iterator[bool]:
-    """Whether the new plan leans on a family that the old one did not."""
-    objective = problem.objective
-    had, has = (objective.group_precisions(objective.information(x)) for x in (before, after))
-    yield from (has[:-1] > 2 * had[:-1])
 
 
 def _merit(problem: Problem, plans: Floats) -> Floats:
@@ -136,36 +129,45 @@ def _restarts(problem: Problem, counts: Floats, clock: Clock) -> Iterator[Floats
             yield search.best
 
 
+def _nearby(problem: Problem, counts: Floats) -> Core | None:
+    """The choices around a plan that a search on its width can afford to look at."""
+    core = problem.core
+    if core is None or len(core) <= local.SHORTLIST:
+        return core
+    return local.around(core, core.restrict(counts), shortlist(problem, core, counts))
+
+
+def _hopeful_merit(problem: Problem, part: Core, plans: Floats, most: int) -> Floats:
+    """The merit of the first plan and of those that could beat it; -1 for the others."""
+    precision = part.objective.precisions(plans)
+    current = _merit(problem, part.expand(plans[0])[None])[0]
+    precision[0] = np.inf
+    # No interval is much narrower than nominal, which rules most plans out cheaply.
+    hopeful = precision > 0.9 * current * NOMINAL_SES**2
+    scored = local.best_of(precision, hopeful, max(2, min(most, _MAX_CELLS // len(part.fixed))))
+    whole = np.tile(part.fixed, (len(scored), 1))
+    whole[:, part.columns] += plans[scored]
+    scores = np.full(len(plans), -1.0)
+    scores[scored] = _merit(problem, whole)
+    return scores
+
+
+def _scattered(problem: Problem, counts: Floats) -> list[Floats]:
+    """The narrowest of many random plans: the best may be several swaps from any good one."""
+    if (part := _nearby(problem, counts)) is None or not len(part):
+        return []
+    drawn = local.scattered(part, _DRAWN, np.random.default_rng(0))
+    plans = np.vstack([part.restrict(counts), drawn])
+    scores = _hopeful_merit(problem, part, plans, _DRAWN // 2)
+    return [part.expand(plan) for plan in plans[local.best_of(scores, scores > 0, _DESCENTS)]]
+
+
 def _descend(problem: Problem, counts: Floats, clock: Clock) -> Floats:
     """Local search on the width itself."""
-    core = problem.core
-    assert core is not None
-
-    def merit(part: Core, plans: Floats) -> Floats:
-        # No interval is much narrower than nominal, which rules most moves out cheaply.
-        precision = part.objective.precisions(plans)
-        current = _merit(problem, part.expand(plans[0])[None])[0]
-        hopeful = precision > 0.9 * current * NOMINAL_SES**2
-        hopeful[0] = True
-        precision[0] = np.inf
-        scored = local.best_of(precision, hopeful, _MAX_SCORED)
-        whole = np.tile(part.fixed, (len(scored), 1))
-        whole[:, part.columns] += plans[scored]
-        scores = np.full(len(plans), -1.0)
-        scores[scored] = _merit(problem, whole)
-        return scores
-
-    for _ in range(_ROUNDS):
-        part: Core | None = core
-        if len(core) > local.SHORTLIST:
-            part = local.around(core, core.restrict(counts), shortlist(problem, core, counts))
-        if part is None:
-            break
-        before = counts
-        counts = part.expand(local.descend(part, part.restrict(counts), merit, clock))
-        if part is core or (counts == before).all():
-            break
-    return counts
+    if (part := _nearby(problem, counts)) is None:
+        return counts
+    merit = partial(_hopeful_merit, problem, most=_MAX_SCORED)
+    return part.expand(local.descend(part, part.restrict(counts), merit, clock))
 
 
 def shortlist(problem: Problem, core: Core, counts: Floats) -> Ints:

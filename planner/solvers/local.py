@@ -121,6 +121,23 @@ def _moves(core: Core, matrix: Floats, counts: Floats) -> Floats:
     return moves[feasible]
 
 
+def scattered(core: Core, number: int, rng: np.random.Generator) -> Floats:
+    """Distinct random plans that leave room for nothing more. For few columns only."""
+    plans, every = np.zeros((number, len(core))), np.arange(number)
+    matrix = core.rows.dense(len(core))
+    # A random share of what fits at first, and then all of it.
+    for greed in (0.0, 1.0):
+        for column in rng.random(plans.shape).argsort(axis=1).T:
+            room = affordable(core.spare(plans), core.cost[column])
+            room = np.minimum(room, core.upper[column] - plans[every, column])
+            if len(matrix):
+                slack = core.rows.limit - plans @ matrix.T
+                room = np.minimum(room, affordable(slack, matrix[:, column].T).min(axis=1))
+            share = np.maximum(rng.random(number), greed)
+            plans[every, column] += np.maximum(np.minimum(np.floor(share * (room + 1)), room), 0.0)
+    return np.unique(plans[(plans @ matrix.T <= core.rows.limit).all(axis=1)], axis=0)
+
+
 def flips(core: Core, counts: Floats) -> Iterator[Core | None]:
     """The core with one family, or one dear prerequisite, the other way from this plan.
 
