@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 from typing import Literal
 
+from .tables.labels import label_key
+
 KindName = Literal["experiment", "observational", "calibration"]
 
 # A bare "control" is a negative control here: a table of studies has no control arms.
@@ -22,7 +24,7 @@ _WORDS: dict[KindName, str] = {
 
 
 def _key(text: str) -> str:
-    letters = re.sub(r"[\W_]", "", text.casefold()).replace("randomised", "randomized")
+    letters = re.sub(r"[\W_]", "", label_key(text)).replace("randomised", "randomized")
     return re.sub(r"(?<=.)(?:study|studies|trials?)$", "", letters).removesuffix("s")
 
 

@@ -13,8 +13,8 @@ from .linear import orthonormalising, with_intercept
 from .sample import UnitEffect, Units
 from .variance import from_influence, own_share, unshrunk
 
-# Roughly the number of differences that the search may take: about a minute's work.
-MAX_SEARCH = 100_000_000_000
+# Roughly the number of differences that the search may take: a few minutes' work.
+MAX_SEARCH = 50_000_000_000
 _NEIGHBOURS_AT_ONCE = 2_000_000
 
 

@@ -28,11 +28,13 @@ def read_delimited(text: str, source: str, vocabulary: Vocabulary) -> Grid:
     separator, header = _layout(text[:_HEAD_CHARACTERS], vocabulary)
     if not header.filled:
         raise InputError(f"{source} is empty. It needs a header row and a row for each entry.")
+    # One endless line would otherwise be split whole before any row is counted.
+    limits.check_size(source, cells=text.count(separator))
     # StringIO would hold four bytes a character.
     lines = io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8")
     rows = _rows(lines, separator, strict=False)
     headers = next(islice(rows, header.row, None), [])
-    limits.check_size(source, 0, len(headers))
+    limits.check_size(source, columns=len(headers))
 
     parts: list[list[str]] = [[] for _ in headers]
     numbers = [np.zeros(0, np.int64)]

@@ -52,12 +52,12 @@ def check_bytes(name: str, size: int) -> None:
 def decode(content: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
-    # With a sample of one byte the first encoding that fits wins. The library's guess at
+    # With no sample to judge, the first encoding that fits wins. The library's guess at
     # which text looks most natural garbles short tables.
     match = from_bytes(
         content,
         steps=1,
-        chunk_size=1,
+        chunk_size=0,
         cp_isolation=["utf_8", "utf_16", "cp1252"],
         preemptive_behaviour=False,
     ).best()

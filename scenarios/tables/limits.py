@@ -12,12 +12,12 @@ MAX_SHEET_CELLS = 10_000_000
 HEADER_ROWS = 100
 
 
-def check_size(source: str, rows: int, columns: int) -> None:
+def check_size(source: str, rows: int = 0, columns: int = 0, cells: int = 0) -> None:
     """Refuse a table that has grown past a limit."""
     for size, limit, what in (
         (columns, MAX_COLUMNS, "columns"),
         (rows, MAX_ROWS, "rows"),
-        (rows * columns, MAX_CELLS, "cells"),
+        (max(cells, rows * columns), MAX_CELLS, "cells"),
     ):
         if size > limit:
             raise InputError(

@@ -11,6 +11,7 @@ from estimators.errors import InputError, suggestion
 from estimators.model import Floats, Ints
 
 from ..tables import Table
+from ..tables.labels import label_key
 
 MAX_TERMS = 500
 MAX_TERM_CELLS = 30_000_000
@@ -149,7 +150,7 @@ def terms_of(covariates: Sequence[Covariate], rows: Ints) -> tuple[Floats, tuple
 
 def _level_key(level: str) -> str:
     """One spelling for Control and control, and for 1, 1.0 and True."""
-    word = level.strip().casefold()
+    word = label_key(level)
     whole, _, decimals = word.replace(",", ".").partition(".")
     if whole.lstrip("-").isdecimal() and not decimals.strip("0") and len(decimals) != 3:
         return whole

@@ -80,12 +80,13 @@ def test_variant_gives_the_clean_table(read, variant):
     assert contents(read(VARIANTS[variant])) == EXPECTED
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize("start", ["", "# ", "[", "é"])
 @pytest.mark.parametrize("name", ["€", "é", "Zürich – Genève", "½ dose", "£", "“a”", "ñ", "µ"])
-def test_short_text_is_not_garbled(tmp_path, encoding, name):
+def test_short_text_is_not_garbled(tmp_path, encoding, start, name):
     path = tmp_path / "t.toml"
-    path.write_bytes(f'name = "{name}"\r\n'.encode(encoding))
-    assert read_text(path) == f'name = "{name}"\n'
+    path.write_bytes(f'{start}name = "{name}"\r\n'.encode(encoding))
+    assert read_text(path) == f'{start}name = "{name}"\n'
 
 
 def test_rows_keep_the_numbers_that_the_user_sees(read):

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from estimators import InputError
 from scenarios.kinds import parse_kind
 from scenarios.tables import read_table
+from scenarios.tables.labels import usual_spellings
 
 
 def column(*cells):
@@ -92,3 +93,9 @@ def test_categories():
 )
 def test_kinds_in_users_words(kind, words):
     assert {parse_kind(word) for word in words} == {kind}
+
+
+def test_usual_spellings():
+    labels = ["CLAIMS", "claims", "claims.", "claims", "A+", "A-"]
+    usual = usual_spellings(labels)
+    assert [usual[label] for label in labels] == [*["claims"] * 4, "A+", "A-"]
