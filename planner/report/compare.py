@@ -33,7 +33,9 @@ def report(result: Comparison) -> Report:
         blocks += compare_figures.figures(result)
     if result.sensitivity:
         if len(result.scenarios) > 1:
-            blocks.append(Text(f"In '{first.name}': {sensitivity.summary(result.sensitivity)}"))
+            blocks.append(
+                Text(f"For '{first.cell.label}': {sensitivity.summary(result.sensitivity)}")
+            )
         blocks += sensitivity.blocks(result.sensitivity)
     assert first.plan is not None
     stated = [*_differences(result), *assumptions(first.plan.problem)]
@@ -130,7 +132,10 @@ def _verdict(result: Comparison) -> str:
         return f"There is no robust plan: {result.obstacle} {words}" if result.obstacle else words
     which = "every scenario" + " that has a plan" * (len(solved) < len(result.scenarios))
     advice = f"Fund {mix(robust.portfolio) or 'nothing more'}"
-    advice += f", for at most {amount(robust.portfolio.scenario, robust.portfolio.cost)}."
+    advice += f", for at most {amount(robust.portfolio.scenario, robust.portfolio.cost)}"
+    errors = [s.se for s, o in zip(robust.scores, result.scenarios, strict=True) if o.lean_plan]
+    ends = dict.fromkeys(map(number, (min(errors), max(errors))))
+    advice += f" and an SE of {' to '.join(ends)}."
     if robust.worst_efficiency >= 1 - 1e-9:
         return f"{advice} This one plan is the best in {which}."
     floor = int(robust.worst_efficiency * 1000 + 1e-6) / 1000

@@ -29,15 +29,16 @@ Plans = Sequence[tuple[str, Portfolio]]
 
 def figures(result: Comparison) -> Iterator[Block]:
     plans: list[tuple[str, Portfolio]] = []
-    if len(result.scenarios) <= MOST_BARS:
+    if len(result.scenarios) <= (MOST_BARS if len(result.grid.axes) < 2 else MOST_SIDE_BY_SIDE):
         plans = [(o.cell.label, o.lean_plan) for o in result.scenarios if o.lean_plan]
     shared = [(name.capitalize(), found.portfolio) for name, found in compromises(result).items()]
     priced = "A plan for all scenarios is shown at its dearest." if shared else ""
     if shown := (plans if len(plans) <= MOST_SIDE_BY_SIDE else []) + shared:
         yield _bars(shown, priced)
-    if plans := plans + shared:
+    if plans:
+        plans += shared
         yield Figure(
-            "Where the money goes", partial(_draw_spending, plans), 1.5 + 0.32 * len(plans)
+            "Where the money goes", partial(_draw_spending, plans), 1.5 + 0.38 * len(plans)
         )
 
     axes = [i for i, values in enumerate(result.grid.axes.values()) if len(values) > 1]
@@ -52,7 +53,7 @@ def figures(result: Comparison) -> Iterator[Block]:
                 if index == 0:
                     yield from _letter_map(title, outcomes, axes)
                 yield Figure(title, partial(_draw_map, result, outcomes, axes), 4.6)
-    if not plans or len(axes) > 2:
+    if not plans and len(axes) not in (1, 2):
         yield Figure("Standard errors across the scenarios", partial(_draw_histogram, result))
 
 
@@ -75,7 +76,9 @@ def _draw_spending(plans: Plans, axes: "Axes") -> None:
             axes.barh(
                 range(len(plans)), spend[:, i], 0.65, before[:, i], color=COLOURS[i], label=heading
             )
-    axes.set_yticks(range(len(plans)), [label(name) for name, _ in plans])
+    axes.set_yticks(
+        range(len(plans)), ["\n".join(map(label, name.split(", ", 1))) for name, _ in plans]
+    )
     axes.set_ylim(len(plans) - 0.4, -0.6)
     axes.xaxis.set_major_formatter(tick)
     axes.set_xlabel("Spent")

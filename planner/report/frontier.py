@@ -170,7 +170,7 @@ def _draw_errors(frontier: Frontier, axes: "Axes") -> None:
         axes.plot(changes, marks, "^", color=COLOURS[5], transform=edge, label="the mix changes")
     _budget_axis(frontier, axes)
     axes.set_ylim(bottom=0)
-    logs = " (log scale)" if frontier.problem.scenario.scale == "ratio" else ""
+    logs = " of the log ratio" if frontier.problem.scenario.scale == "ratio" else ""
     axes.set_ylabel(f"Standard error{logs}")
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
@@ -185,6 +185,7 @@ def _draw_allocation(frontier: Frontier, axes: "Axes") -> None:
         if spend[:, i].any():
             axes.bar(budgets, spend[:, i], width, below[:, i], color=COLOURS[i], label=heading)
     _budget_axis(frontier, axes)
+    axes.set_xlim(left=next(p.budget for p in frontier.points if p.plan) - width)
     axes.set_ylabel("Spent")
     axes.yaxis.set_major_formatter(tick)
     if spend.any():

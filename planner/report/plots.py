@@ -35,6 +35,8 @@ _STYLE: dict[Any, Any] = {
     "axes.formatter.useoffset": False,
     "grid.color": "#e3e7ec",
     "legend.frameon": False,
+    "figure.constrained_layout.h_pad": 0.08,
+    "figure.constrained_layout.w_pad": 0.08,
 }
 # Without a date, the same result gives the same bytes.
 _METADATA = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}

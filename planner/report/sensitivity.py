@@ -151,23 +151,30 @@ def _flips(result: Sensitivity) -> Block:
 
 
 def _draw_tornado(swings: list[Swing], se: float, axes: "Axes") -> None:
+    from matplotlib.patches import Patch
+
     finite = [s.se for swing in swings for s in (swing.low, swing.high) if s.mix]
     least, most = min([se, *finite]), max([se, *finite])
     margin = 0.14 * (most - least or se)
+    keys = []
     for side, colour in (("low", COLOURS[0]), ("high", COLOURS[1])):
+        keys.append(Patch(color=colour, label=f"{side} value"))
         settings: list[Setting] = [getattr(swing, side) for swing in swings]
         lengths = [(s.se if s.mix else most + margin / 2) - se for s in settings]
-        bars = axes.barh(range(len(swings)), lengths, 0.6, se, color=colour, label=f"{side} value")
+        bars = axes.barh(range(len(swings)), lengths, 0.6, se, color=colour)
         words = [
             _value(swing, s.value) + ("" if s.mix else ": no plan")
             if abs(length) > margin / 50
             else ""
             for swing, s, length in zip(swings, settings, lengths, strict=True)
         ]
+        for bar, setting in zip(bars, settings, strict=True):
+            if not setting.mix:
+                bar.set(fill=False, hatch="///", edgecolor=colour)
         axes.bar_label(bars, words, padding=3, fontsize=8)
     axes.axvline(se, color="black", linewidth=0.8)
     axes.set_yticks(range(len(swings)), [label(swing.label) for swing in swings])
     axes.set_ylim(len(swings) - 0.4, -0.6)
     axes.set_xlim(max(least - margin, 0.0), most + 2 * margin)
     axes.set_xlabel(f"Standard error of the best plan (now {number(se)})")
-    axes.legend(loc="lower right")
+    axes.legend(handles=keys, loc="lower right")

@@ -5,8 +5,8 @@ Each precision is concave, and so are their minimum and their mean. So the cuts 
 bound them too, and the integer program is exact.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,10 +14,10 @@ from estimators.model import Floats
 from planner.solvers import interval, local
 from planner.solvers.clock import Clock
 from planner.solvers.core import Core
+from planner.solvers.criterion import Criterion, JointSearch, plan_precisions, sharpness
 from planner.solvers.joint import Joint
-from planner.solvers.problem import Problem
 from planner.solvers.relaxation import pruned
-from planner.solvers.search import TIE, Search, Solution
+from planner.solvers.search import Solution
 from planner.solvers.solve import solve
 
 # With more distinct precisions than this in a mean, the integer program is too large to help.
@@ -25,85 +25,6 @@ MAX_TERMS = 150
 _FOCUS = 4
 _ROUGH_GAP = 0.01
 _DESCENTS = 3
-
-
-@dataclass(frozen=True)
-class _Score:
-    """The least, or else the sum, of scale × a measure, with one term for each distinct measure.
-
-    `members` are the scenarios that stand for the terms.
-    """
-
-    joint: Joint
-    members: Sequence[int]
-    scale: Floats
-    worst: bool
-    measure: Callable[[Problem, Floats], Floats]
-
-    @classmethod
-    def of(
-        cls,
-        joint: Joint,
-        groups: list[list[int]],
-        best: Floats,
-        weights: Floats | None,
-        measure: Callable[[Problem, Floats], Floats],
-    ) -> "_Score":
-        if weights is None:
-            scale = [1 / best[group].max() for group in groups]
-        else:
-            groups = [group for group in groups if weights[group].any()]
-            scale = [(weights[group] / best[group]).sum() for group in groups]
-        return cls(joint, [group[0] for group in groups], np.array(scale), weights is None, measure)
-
-    def terms(self, plans: Floats) -> Floats:
-        """Of shape (terms, plans)."""
-        joint = self.joint
-        measured = [
-            self.measure(joint.problems[j], plans[:, joint.places(j)]) for j in self.members
-        ]
-        return self.scale[:, None] * measured
-
-    def combined(self, terms: Floats) -> Floats:
-        return terms.min(axis=0) if self.worst else terms.sum(axis=0)
-
-    def __call__(self, plans: Floats) -> Floats:
-        return self.combined(self.terms(plans))
-
-    def only(self, terms: Sequence[int]) -> "_Score":
-        members = [self.members[term] for term in terms]
-        return replace(self, members=members, scale=self.scale[list(terms)])
-
-    def focus(self, counts: Floats, most: int) -> "_Score":
-        """The terms that matter most to this plan."""
-        terms = self.terms(counts[None])[:, 0]
-        return self.only(np.argsort(terms if self.worst else -terms, kind="stable")[:most].tolist())
-
-
-def _precisions(problem: Problem, plans: Floats) -> Floats:
-    return np.array([problem.objective.precision(plan) for plan in plans])
-
-
-def _sharpness(problem: Problem, plans: Floats) -> Floats:
-    return interval.widths(problem, plans) ** -2.0
-
-
-class _Search(Search):
-    """A search whose `precision` is the score."""
-
-    def __init__(self, score: _Score, gap: float, clock: Clock) -> None:
-        super().__init__(score.joint.problem, gap, clock)
-        self.score = score
-
-    def offer(self, counts: Floats) -> bool:
-        if not self.problem.fits(counts):
-            return False
-        value = float(self.score(counts[None])[0])
-        dearer = self.best is not None and self.problem.prices.scaled @ (counts - self.best) >= 0
-        if value <= self.precision * (1 + TIE if dearer else 1 - TIE):
-            return False
-        self.best, self.precision = counts, value
-        return True
 
 
 def most_efficient(
@@ -120,8 +41,8 @@ def most_efficient(
     are efficiencies. None if no plan fits every scenario, or time ran out before one was found.
     """
     groups = joint.alike(lambda problem: problem.objective)
-    score = _Score.of(joint, groups, best, weights, _precisions)
-    search = _Search(score, gap, clock)
+    score = Criterion.of(joint, groups, best, weights, plan_precisions)
+    search = JointSearch(score, gap, clock)
     for counts in starts:
         search.offer(counts)
     if joint.problem.core is None or not _solve_singly(search):
@@ -129,12 +50,15 @@ def most_efficient(
     if not search.finished and len(joint.problem.core):
         _improve(search)
         if score.worst or len(score.members) <= MAX_TERMS:
-            _integer_program(search)
+            # Imported here, since it loads HiGHS.
+            from planner.solvers.joint_program import close_gap
+
+            close_gap(search)
     _prune(search)
     return search.solution()
 
 
-def _solve_singly(search: _Search) -> bool:
+def _solve_singly(search: JointSearch) -> bool:
     """Solve for one term at a time. Often one scenario is always the worst, and that is all."""
     score, tried = search.score, set[int]()
     term = int(np.argmin(score.scale) if score.worst else np.argmax(score.scale))
@@ -155,7 +79,7 @@ def _solve_singly(search: _Search) -> bool:
     return search.best is not None
 
 
-def _improve(search: _Search) -> None:
+def _improve(search: JointSearch) -> None:
     assert search.best is not None
     score = search.score.focus(search.best, 2 * _FOCUS if search.score.worst else MAX_TERMS)
     objectives = [score.joint.aimed_at(j).objective for j in score.members]
@@ -168,7 +92,7 @@ def _improve(search: _Search) -> None:
     search.offer(_descend(score, search.best, merit, search.clock))
 
 
-def _descend(score: _Score, counts: Floats, merit: local.Merit, clock: Clock) -> Floats:
+def _descend(score: Criterion, counts: Floats, merit: local.Merit, clock: Clock) -> Floats:
     """Local search among the closest calls of the first few scenarios."""
     joint = score.joint
     if (core := joint.problem.core) is not None and len(core) > local.SHORTLIST:
@@ -189,56 +113,7 @@ def _descend(score: _Score, counts: Floats, merit: local.Merit, clock: Clock) ->
     )
 
 
-def _integer_program(search: _Search) -> None:
-    """Close the gap. A minimum starts with a few terms, and takes in any that a solution fails."""
-    from planner.solvers.cuts import PrecisionCuts
-    from planner.solvers.integer import cutting_rounds
-    from planner.solvers.linear import SPAN, LinearModel
-
-    score, core = search.score, search.problem.core
-    assert core is not None and search.best is not None
-    model = LinearModel.of(core)
-    parts: list[tuple[Problem, Core, PrecisionCuts]] = []
-    held: set[int] = set()
-    least = int(model.add_columns([SPAN * min(search.bound, SPAN) * score.worst])[0])
-    goal = {least: 1.0}
-
-    def take_in(chosen: _Score, counts: Floats) -> None:
-        for j, scale in zip(chosen.members, chosen.scale.tolist(), strict=True):
-            if j not in held:
-                held.add(j)
-                problem = score.joint.aimed_at(j)
-                own = replace(core, objective=problem.objective.beyond(core.fixed, core.columns))
-                # The model's units are thousandths of an efficiency, or of a term's share in it.
-                share = 1.0 if score.worst else 1 / len(score.members)
-                cuts = PrecisionCuts(model, own, share / scale)
-                cuts.touch(core.restrict(counts))
-                parts.append((problem, own, cuts))
-                if score.worst:
-                    model.add_dense([[least, cuts.total]], [[1.0, -1.0]], 0.0)
-                else:
-                    goal[cuts.total] = share
-
-    take_in(score.focus(search.best, 2 if score.worst else MAX_TERMS), search.best)
-    vector = np.zeros(len(model.upper))
-    vector[list(goal)] = list(goal.values())
-    before = 0
-    while len(held) > before and not search.finished:
-        before = len(held)
-        rounds = cutting_rounds(
-            model, vector, parts, lambda: search.floor * SPAN, search.gap / 2, search.clock
-        )
-        for counts, bound in rounds:
-            if counts is not None:
-                search.offer(core.expand(counts))
-            search.limit(bound / SPAN)
-            if counts is not None and not search.finished:
-                take_in(score.focus(core.expand(counts), 1), core.expand(counts))
-            if search.finished or len(held) > before:
-                break
-
-
-def _prune(search: _Search) -> None:
+def _prune(search: JointSearch) -> None:
     """Drop what is useless in every scenario."""
     joint, core = search.score.joint, search.problem.core
     assert core is not None and search.best is not None
@@ -265,10 +140,10 @@ def narrowest(
     Neither is worse by that criterion than the compromise of experiments only.
     """
     best = best_widths**-2.0
-    score = _Score.of(joint, joint.alike(lambda problem: problem.pool), best, weights, _sharpness)
+    score = Criterion.of(joint, joint.alike(lambda problem: problem.pool), best, weights, sharpness)
     real = score.terms(counts[None])[:, 0]
     nominal = (
-        replace(score, measure=_precisions).terms(counts[None])[:, 0] / interval.NOMINAL_SES**2
+        replace(score, measure=plan_precisions).terms(counts[None])[:, 0] / interval.NOMINAL_SES**2
     )
     if (real >= nominal * (1 - 1e-9)).all():
         return counts
@@ -293,7 +168,7 @@ def narrowest(
     return plans[int(np.argmax(merits))]
 
 
-def _narrowed(score: _Score, counts: Floats, clock: Clock) -> Floats:
+def _narrowed(score: Criterion, counts: Floats, clock: Clock) -> Floats:
     """Local search on the widths themselves."""
     score = score.focus(counts, _FOCUS)
     objectives = [score.joint.aimed_at(j).objective for j in score.members]

@@ -1,0 +1,160 @@
+"""The integer program of a plan for many scenarios, with the cuts of a single plan for each.
+
+Its relaxation prices every study. The program is then solved over the closest calls, and over
+more of them until those left out are proven not to matter.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import highspy
+import numpy as np
+
+from estimators.model import Floats
+from planner.solvers.core import Core
+from planner.solvers.criterion import Criterion, JointSearch
+from planner.solvers.cuts import NARROW_FAN, PrecisionCuts
+from planner.solvers.integer import cutting_rounds
+from planner.solvers.linear import SHARED_OPTIONS, SPAN, LinearModel
+from planner.solvers.problem import Problem
+from planner.solvers.search import RESOLUTION
+
+_FIRST_COLUMNS = 20
+_CUT_ROUNDS = 40
+
+
+class _Program:
+    """A core's model, in thousandths of an efficiency.
+
+    A minimum holds only some of its terms, which keeps it an upper bound, and takes in any other
+    that a solution fails.
+    """
+
+    def __init__(self, search: JointSearch, core: Core, held: list[int], near: Floats) -> None:
+        self.search, self.core, self.held = search, core, held
+        self.model = LinearModel.of(core)
+        self.parts: list[tuple[Problem, Core, PrecisionCuts]] = []
+        most = SPAN * min(search.bound, SPAN) if search.score.worst else 0.0
+        self._least = int(self.model.add_columns([most])[0])
+        self._goal = {self._least: 1.0}
+        for term in held:
+            self._add(search.score.only([term]), near)
+
+    def goal(self) -> Floats:
+        goal = np.zeros(len(self.model.upper))
+        goal[list(self._goal)] = list(self._goal.values())
+        return goal
+
+    def take_in_worst(self, counts: Floats) -> bool:
+        """False if the worst term at these counts of the whole problem is held already."""
+        term = int(np.argmin(self.search.score.terms(counts[None])))
+        if term in self.held or not self.search.score.worst:
+            return False
+        self.held.append(term)
+        self._add(self.search.score.only([term]), counts)
+        return True
+
+    def _add(self, term: Criterion, near: Floats) -> None:
+        core, problem = self.core, term.joint.aimed_at(term.members[0])
+        own = replace(core, objective=problem.objective.beyond(core.fixed, core.columns))
+        share = 1.0 if term.worst else 1 / len(self.search.score.members)
+        cuts = PrecisionCuts(self.model, own, share / term.scale[0])
+        cuts.touch(core.restrict(near))
+        self.parts.append((problem, own, cuts))
+        if term.worst:
+            self.model.add_dense([[self._least, cuts.total]], [[1.0, -1.0]], 0.0)
+        else:
+            self._goal[cuts.total] = share
+
+    def relax(self) -> tuple[Floats, Floats, float] | None:
+        """Fractional counts, the loss for each step away from them, and a bound on the goal."""
+        model, search, counted = self.model, self.search, len(self.core)
+        highs: Any = highspy.Highs()
+        for option, value in SHARED_OPTIONS.items():
+            highs.setOptionValue(option, value)
+        blocks = 0
+        for _ in range(_CUT_ROUNDS):
+            first, goal = highs.getNumCol(), self.goal()
+            highs.addVars(len(goal) - first, model.lower[first:], model.upper[first:])
+            highs.changeColsCost(len(goal), np.arange(len(goal)), -goal)
+            new, blocks = model.rows(blocks), len(model.blocks)
+            starts, free = np.searchsorted(new.row, np.arange(len(new))), np.full(len(new), -np.inf)
+            highs.addRows(len(new), free, new.limit, len(new.value), starts, new.column, new.value)
+            highs.setOptionValue("time_limit", highs.getRunTime() + search.clock.remaining)
+            highs.run()
+            if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+                return None
+            rows, solution = model.rows(), highs.getSolution()
+            values = np.array(solution.col_value)
+            for _, _, cuts in self.parts:
+                cuts.separate(values, max(search.gap / 10, 1e-7))
+            self.take_in_worst(self.core.expand(values[:counted]))
+            if len(model.blocks) == blocks:
+                break
+        # The bound follows from the duals alone, so it does not rest on HiGHS's tolerances.
+        duals = np.maximum(-np.array(solution.row_dual), 0.0)
+        reduced = goal - np.bincount(rows.column, rows.value * duals[rows.row], len(goal))
+        bound = duals @ rows.limit + np.maximum(reduced, 0.0) @ model.upper[: len(goal)]
+        return self.core.expand(values[:counted]), reduced[:counted] / SPAN, float(bound) / SPAN
+
+    def solve(self, outside: float) -> None:
+        """Offer the best plans of the core. No plan beyond it is above `outside`."""
+        search, core = self.search, self.core
+        assert search.best is not None
+        for _, _, cuts in self.parts:
+            cuts.touch(core.restrict(search.best), NARROW_FAN)
+        grown = True
+        while grown:
+            grown = False
+            rounds = cutting_rounds(
+                self.model,
+                self.goal(),
+                self.parts,
+                lambda: search.floor * SPAN,
+                search.gap / 2,
+                search.clock,
+            )
+            for counts, bound in rounds:
+                if counts is not None:
+                    search.offer(core.expand(counts))
+                search.limit(max(bound / SPAN, outside))
+                if search.finished or bound / SPAN <= search.precision * (
+                    1 + max(search.gap, RESOLUTION)
+                ):
+                    return
+                if grown := counts is not None and self.take_in_worst(core.expand(counts)):
+                    break
+
+
+def close_gap(search: JointSearch) -> None:
+    """Prove the best plan so far, or find a better one and prove that."""
+    score, core = search.score, search.problem.core
+    assert core is not None and search.best is not None
+    order = np.argsort(score.terms(search.best[None])[:, 0], kind="stable").tolist()
+    held = order[:2] if score.worst else order
+    whole = _Program(search, core, held, search.best)
+    if (relaxed := whole.relax()) is None:
+        whole.solve(-np.inf)
+        return
+    near, reduced, bound = relaxed
+    search.limit(bound)
+    losses, columns = np.sort(np.abs(reduced)), _FIRST_COLUMNS
+    while not search.finished:
+        enough = bound - search.floor + 1e-12 * bound
+        # Nearly enough is not worth a round of its own.
+        partial = columns < len(core) and losses[columns] < 0.6 * enough
+        allowance = losses[columns] if partial else enough
+        # A plan that is further than this from the relaxation loses more than the allowance.
+        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+            reach = np.floor(allowance / np.abs(reduced))
+        lower = np.where(reduced > 0, core.upper - reach, 0.0)
+        rest = core.narrowed(lower, np.where(reduced < 0, reach, core.upper))
+        if rest is not None and len(rest):
+            _Program(search, rest, held, near).solve(bound - allowance)
+        else:
+            if rest is not None:
+                search.offer(rest.fixed)
+            search.limit(bound - allowance)
+        if not partial:
+            return
+        columns *= 2

@@ -1,0 +1,176 @@
+import math
+
+import pytest
+
+import planner
+from estimators.errors import InputError, NoAnswerError
+from planner.analysis import comparison, outcomes
+from planner.analysis.portfolio import Portfolio
+from planner.cli.workers import workers
+from scenarios import Family, Scenario, Study, Variant
+from tests.support.enumeration import random_scenario
+
+# A unit of precision costs 100 through trials, and (√(8·0.5) + √(2·0.5))² = 9 through the family.
+WORLD = Scenario(
+    name="base",
+    budget=600,
+    families={"claims": Family(bias_sd=0.5, bias_sd_known=True)},
+    studies=[
+        Study(name="trial", kind="experiment", cost=25, se=2, max_count=math.inf),
+        Study(name="cohort", kind="observational", cost=8, se=0.5, max_count=math.inf),
+        Study(name="control", kind="calibration", cost=2, se=0.5, max_count=math.inf),
+    ],
+)
+
+
+def timeless(payload):
+    for entry in payload.get("scenarios") or payload["points"]:
+        if entry["plan"]:
+            del entry["plan"]["seconds"]
+    return payload
+
+
+def test_results_do_not_depend_on_the_executor():
+    from distributed import LocalCluster
+
+    from planner.report.files import json_text
+
+    def results(jobs=None, address=None):
+        vary = {"budget": [1, 60, 300], "mismatch_sd": [0, 0.5, 1], "cost_factor.trial": [0.5, 1]}
+        with workers(jobs, address) as executor:
+            compared = planner.compare(WORLD, vary=vary, power=True, executor=executor)
+            curve = planner.frontier(WORLD, start=0, steps=25, executor=executor)
+        return json_text(timeless(compared.to_dict())), json_text(timeless(curve.to_dict()))
+
+    in_series = results()
+    assert results(jobs=2) == in_series
+    with LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        processes=False,
+        protocol="tcp://",
+        host="127.0.0.1",
+        scheduler_port=0,
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+    ) as cluster:
+        assert results(address=cluster.scheduler_address) == in_series
+
+
+def test_each_cell_is_the_plan_of_its_own_scenario():
+    result = planner.compare(WORLD, vary={"budget": [100, 300], "study.trial.cost": [1, 25]})
+    for outcome in result.scenarios:
+        trial = WORLD.studies[0].replace(cost=outcome.values["study.trial.cost"])
+        alone = planner.plan(
+            WORLD.replace(studies=[trial, *WORLD.studies[1:]]), budget=outcome.values["budget"]
+        )
+        assert (outcome.plan.selected, outcome.plan.se) == (alone.selected, alone.se)
+        assert outcome.plan.scenario.studies[0] == trial
+    assert [outcome.mix.kind for outcome in result.scenarios] == [
+        "experiments",
+        "observational",
+    ] * 2
+    assert result.always_funded == []
+    assert len({id(outcome.problem.objective) for outcome in result.scenarios}) == 1
+
+
+def test_a_scenario_without_a_plan_is_reported_and_the_rest_finish():
+    result = planner.compare(WORLD, vary={"budget": [1, 300], "study.trial.min_count": [0, 20]})
+    assert [bool(outcome.plan) for outcome in result.scenarios] == [False, False, True, False]
+    assert "buys no information" in str(result.scenarios[0].error)
+    assert [score.feasible for score in result.cross[2]] == [False, False, True, False]
+    assert "every scenario that has a plan" in result.report().blocks[0].text
+    with pytest.raises(NoAnswerError, match="budget=2"):
+        planner.compare(WORLD, vary={"budget": [1, 2]})
+
+
+def test_rules_that_clash_across_scenarios_are_named():
+    forced = Variant(name="forced", set={"study.trial.min_count": 1})
+    late = Variant(name="banned", set={"limits.experiment": 0})
+    result = planner.compare(WORLD.replace(variants=[forced, late]))
+    assert result.robust is None and result.to_dict()["robust"] is None
+    assert "in 'forced'" in result.obstacle and "in 'banned'" in result.obstacle
+
+
+def test_ctrl_c_keeps_what_is_done():
+    def progress(done, total):
+        if done == 2:
+            raise KeyboardInterrupt
+
+    result = planner.compare(WORLD, vary={"budget": [100, 200, 300]}, progress=progress)
+    assert result.interrupted and result.robust is None
+    assert [outcome.plan.budget for outcome in result.scenarios] == [100, 200]
+    assert "Interrupted" in result.report().blocks[1].text
+
+
+def test_refusals_come_before_any_solving(monkeypatch):
+    monkeypatch.setattr(outcomes, "sweep", lambda *_, **__: pytest.fail("it began to solve"))
+    monkeypatch.setattr(comparison, "MAX_CELLS", 30)
+    for options, message in (
+        ({"vary": {"bias": [1]}}, "not a key"),
+        ({"vary": {"budget": range(11)}}, "the limit is 10"),
+        ({"vary": {"budget": [1]}, "budget": 2}, "not both"),
+        ({"budget": math.nan}, "finite"),
+    ):
+        with pytest.raises(InputError, match=message):
+            planner.compare(WORLD, **options)
+    with pytest.raises(InputError, match="budget is missing"):
+        planner.compare([WORLD, WORLD.replace(budget=None)])
+
+
+def test_the_robust_plan_is_held_to_its_real_interval():
+    """One cohort and one control are the most precise, but cannot reveal the spread."""
+    scenario = Scenario(
+        budget=100,
+        families={"claims": Family(bias_sd=0.02)},
+        studies=[
+            Study(name="trial", kind="experiment", cost=100, se=0.15),
+            Study(name="cohort", kind="observational", cost=50, se=0.02),
+            Study(name="control", kind="calibration", cost=50, se=0.02),
+        ],
+    )
+    vary = {"bias_sd": [0.02, 0.04]}
+    precise = planner.compare(scenario, vary=vary, objective="variance").robust
+    assert [purchase.name for purchase in precise.selected] == ["cohort", "control"]
+    robust = planner.compare(scenario, vary=vary).robust
+    assert [purchase.name for purchase in robust.selected] == ["trial"]
+    assert robust.status == "feasible" and robust.given_up > robust.worst_efficiency == 1
+
+
+@pytest.mark.parametrize("seed", [4, 10, 11])
+def test_the_interval_check_keeps_the_plan_feasible_and_never_widens_it(seed):
+    scenario = random_scenario(seed, rules=True, known=False)
+    vary = {"bias_sd": [0.05, 0.3], "budget": [scenario.budget + 30, scenario.budget + 50]}
+    result = planner.compare(scenario, vary=vary)
+    precise = planner.compare(scenario, vary=vary, objective="variance").robust
+
+    def worst_ratio(selected):
+        plans = [outcome.plan for outcome in result.scenarios]
+        return max(Portfolio(p.problem, p.problem.counts(selected)).width / p.width for p in plans)
+
+    assert all(score.feasible for score in result.robust.scores)
+    assert worst_ratio(result.robust.selected) <= worst_ratio(precise.selected) * (1 + 1e-9)
+
+
+def test_sensitivity_agrees_with_the_closed_form():
+    result = planner.sensitivity(WORLD)
+    swings = {swing.key: swing for swing in result.assumptions}
+    assert result.plan.se == pytest.approx(math.sqrt(9 / 600))
+    spread = swings["family.claims.bias_sd"]
+    assert (spread.low.value, spread.high.value) == (0.25, 1.0)
+    assert spread.high.se == pytest.approx(math.sqrt(18 * (0.25 + 1) / 600))
+    assert swings["cost_factor.observational"].high.kept_cost == 1000
+    # Trials win once a unit of their precision costs less than 9, or the family's more than 100.
+    assert swings["cost_factor.experiment"].flip_below.value == pytest.approx(0.09, rel=0.04)
+    assert spread.flip_above.value == pytest.approx(math.sqrt(100 / 18 - 0.25), rel=0.06)
+    assert spread.flip_above.mix.experiments and spread.flip_below is None
+    sizes = [swing.size for swing in result.assumptions]
+    assert sizes == sorted(sizes, reverse=True) and result.assumptions[0] is spread
+
+
+def test_the_frontier_finds_where_the_mix_changes():
+    trial = Study(name="trial", kind="experiment", cost=333, se=0.01)
+    scenario = WORLD.replace(studies=[trial, *WORLD.studies[1:]])
+    changes = planner.frontier(scenario, start=0, stop=1000, steps=5).changes
+    found = [(change.budget, change.after.kind) for change in changes]
+    assert found == [(10, "observational"), (333, "experiments"), (343, "mixed")]
