@@ -14,6 +14,8 @@ BANDWIDTH = 1.5
 # The curve is traced closely down to this far below its peak: a p-value of about 1e-6.
 DEPTH = 12.0
 MAX_NODES = 150
+PARTS = 4
+POLISH_STEPS = 4
 # The bandwidth shrinks as studies are added, so the fitted shape never becomes exact.
 MOST_FREEDOM = 15.0
 
@@ -155,20 +157,27 @@ def _profile(pool: Pool, sd: Floats, effect: float) -> tuple[float, float, float
     lattice = np.unique(asked.real[:, None] + asked.imag[:, None] * np.arange(-4, 5))
     coarse = origin + lattice * sd.min() / 2
     rough = maximise(densities(coarse), frequency, tolerance=0.1 / total).weights
-    # Rounding the support to that lattice would ripple the profile, the more so with many rows.
-    support, parts = rough.nonzero()[0], int(min(max(4, total**0.5 / 2), 30))
-    places = np.unique(support[:, None] * parts + np.arange(-parts, parts + 1))
+    support = rough.nonzero()[0]
+    places = np.unique(support[:, None] * PARTS + np.arange(-PARTS, PARTS + 1))
     start = np.zeros(len(places))
-    start[np.searchsorted(places, support * parts)] = rough[support]
-    grid = np.interp(places / parts, np.arange(len(coarse)), coarse)
+    start[np.searchsorted(places, support * PARTS)] = rough[support]
+    grid = np.interp(places / PARTS, np.arange(len(coarse)), coarse)
+    weights = maximise(densities(grid), frequency, start, tolerance=0.002 / total).weights
+    grid, weights = grid[weights > 0], weights[weights > 0]
+    # Any lattice would ripple the profile and move its peak, so EM steps free the points from it.
+    for _ in range(POLISH_STEPS):
+        posterior = densities(grid) * weights
+        posterior /= posterior.sum(axis=1, keepdims=True)
+        precision = frequency / sd**2
+        grid = (precision * biases) @ posterior / (precision @ posterior)
+        weights = frequency @ posterior
     likelihood = densities(grid)
-    fit = maximise(likelihood, frequency, start, tolerance=0.002 / total)
-    posterior_mean = likelihood @ (fit.weights * grid) / fit.fitted
+    fitted, mean = likelihood @ weights, weights @ grid
+    residuals = biases - likelihood @ (weights * grid) / fitted
     pull = pool.direct_weight * (pool.direct - effect)
-    mean = fit.weights @ grid
     return (
-        float(pool.count @ np.log(fit.fitted)) - 0.5 * pull * (pool.direct - effect),
-        (pool.count * pool.slope / sd**2) @ (biases - posterior_mean) + pull,
+        float(pool.count @ np.log(fitted)) - 0.5 * pull * (pool.direct - effect),
+        (pool.count * pool.slope / sd**2) @ residuals + pull,
         mean,
-        np.sqrt(fit.weights @ (grid - mean) ** 2),
+        np.sqrt(weights @ (grid - mean) ** 2),
     )

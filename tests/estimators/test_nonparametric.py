@@ -34,6 +34,13 @@ def test_lumpy_biases_give_a_far_better_estimate_than_the_normal_model():
     assert np.linalg.norm(errors) < 0.5 * np.linalg.norm(calibrate(design, y).estimate - 0.5)
 
 
+def test_with_far_apart_lumps_the_peak_is_that_of_known_membership():
+    design, rng = design_of(60, 60, se=0.05), np.random.default_rng(0)
+    noise = rng.normal(0, 0.05, 120)
+    fit = profile_effect(design, np.tile([-1.0, 1.0], 60) + np.repeat([0.5, 0], 60) + noise)
+    assert fit.estimate == pytest.approx(0.5 + noise[:60].mean() - noise[60:].mean(), abs=0.002)
+
+
 def test_the_profile_and_its_slope_match_a_dense_grid():
     design = design_of(30, 30)
     y, sd, grid = results(design), np.full(60, 0.5), np.linspace(-5, 5, 2000)
