@@ -56,7 +56,7 @@ def _notes(grid: Grid) -> Iterator[tuple[int, str]]:
     last_entry = np.flatnonzero(~alone).max(initial=-1)
     footer = gaps[gaps >= last_entry].min(initial=len(alone)) + 1
     for row, cell in enumerate(first.text()):
-        if cell.startswith("# ") or (
+        if (cell.startswith("# ") and not cell[2].isdigit()) or (
             alone[row] and (_NOTE.match(END + cell) or (row >= footer and not is_number(cell)))
         ):
             yield row, "a note"

@@ -22,6 +22,7 @@ _EXACT = 2**53
 _INVISIBLE = {"\xa0": " ", "\u202f": " ", "\u200b": "", "\u200e": "", "\u200f": "", "\ufeff": ""}
 # The apostrophe that keeps a spreadsheet from running text as a formula.
 _FORMULA_GUARD = re.compile(f"{END}'(?=[-=+@])")
+_ONLY_SPACES = re.compile(rf"{END}\s+(?={END})")
 
 
 @dataclass(frozen=True)
@@ -103,10 +104,8 @@ class Column:
 
     @cached_property
     def blank(self) -> Bools:
-        if self.packed.strip(END):
-            blank = ~np.fromiter(map(bool, map(str.strip, self.written())), bool)
-        else:
-            blank = np.ones(len(self), bool)
+        text = _ONLY_SPACES.sub(END, self.packed).encode(errors="replace")
+        blank = np.diff(np.flatnonzero(np.frombuffer(text, np.uint8) == 0)) == 1
         return blank if self.stored is None else blank & np.isnan(self.stored)
 
     def take(self, keep: Bools) -> "Column":

@@ -110,13 +110,21 @@ def parse(column: Column, decimal: Callable[[], str | None]) -> tuple[Floats, di
 
 
 def _quickly(column: Column, decimal: Callable[[], str | None]) -> Floats | None:
-    """Plain numbers with one kind of decimal mark, or None if the column holds anything else."""
+    """A column in one format throughout, or None if its cells must be read one by one."""
     text = column.packed
     if "_" in text:  # Python alone reads 1_2 as 12.
         return None
-    if "," in text:
-        if "." in text or decimal() != ",":
+    symbol = next((symbol for symbol in "$€£" if symbol in text), "")
+    if symbol or "," in text:
+        if not (mark := decimal()):
             return None
+        if symbol or _OTHER[mark] in text or " " in text:
+            sign = f"(?:{re.escape(symbol)})?"
+            regular = rf"-?{sign} ?(?=\d){_CONVENTIONS[mark]} ?{sign}"
+            if re.search(rf"{END}(?!(?:{regular})?{END}|\Z)", text):
+                return None
+            for decoration in (symbol, _OTHER[mark], " ", "'"):
+                text = text.replace(decoration, "")
         column = Column(text.replace(",", "."))
     elif "." in text and _AMBIGUOUS.search(text) and decimal() != ".":
         return None
