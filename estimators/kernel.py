@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from estimators.model import Design, Floats, Kind
+from estimators.model import Design, Floats, Kind, totals
 
 
 class Information(NamedTuple):
@@ -105,7 +105,7 @@ def family_information(design: Design) -> Information:
     groups = len(design.families) + 1
     group = design.family % groups
     observed, control, direct = (
-        np.bincount(group, design.count * added, groups).astype(float)
+        totals(group, design.count * added, groups)
         for added in study_information(design)
     )
     control[:-1] += [family.prior_weight for family in design.families]

@@ -12,6 +12,11 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 
+def totals(group: Ints, values: Floats | Bools, groups: int = 0) -> Floats:
+    """The sum of the values in each group, for at least this many groups."""
+    return np.bincount(group, values, groups).astype(float, copy=False)
+
+
 class Kind(IntEnum):
     """What a study estimates: the effect θ, θ plus a bias, or a bias alone."""
 

@@ -79,7 +79,7 @@ def _numbers(table: Table, name: str) -> Iterator[tuple[int, float]]:
         cells, header = table.text(name), table.header(name)
         faults = [
             f"{table.where(row)}: {header} is {cells[row]!r}. Give a number, or clear the cell."
-            for row in marked
+            for row in marked.tolist()
             if cells[row] not in ("NA", "-")
         ]
         if faults:

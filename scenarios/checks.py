@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 from estimators.errors import MAX_FAULTS_SHOWN, suggestion
-from scenarios.faults import Origin
+from scenarios.faults import STAND_IN, Origin
 from scenarios.fields import KINDS, MAX_FAMILIES
 from scenarios.prerequisites import Prerequisites
 from scenarios.progress import candidate_name
@@ -162,7 +162,9 @@ class _Checker:
     def _hint(self, name: str, known: Collection[str]) -> str:
         """The nearest name, for as many faults as are shown: each is a search of all names."""
         self.suggestions_left -= 1 + len(known) // 10_000
-        return suggestion(name, sorted(known)) if self.suggestions_left >= 0 else "Correct it."
+        if self.suggestions_left < 0:
+            return "Correct it."
+        return suggestion(name, sorted(n for n in known if not n.startswith(STAND_IN)))
 
 
 def _sized(study: "Study") -> Iterator[str]:

@@ -10,6 +10,8 @@ from estimators.errors import StudyfolioError, suggestion
 
 # The scenario's collections, by the name that one of their entries has in a file.
 FILE_KEYS = {"studies": "study", "setups": "setup", "families": "family", "variants": "variant"}
+# Starts the name of an entry that holds the place of a faulty one.
+STAND_IN = "\0"
 _ENTRY = FILE_KEYS | {"results": "result", "limits": "limit"}
 _DEMANDS = {
     "float_type": "must be a number, written without quotes or units",
@@ -70,7 +72,8 @@ def describe(
         if len(path) > 1 and path[0] in _ENTRY:
             collection, index, *path = path
             entries = values[str(collection)]
-            entry = entries[index] if isinstance(entries, list | tuple | dict) else None
+            listed = isinstance(index, int) and isinstance(entries, list | tuple)
+            entry = entries[index] if listed else None
             name = entry.get("name") if isinstance(entry, dict) else None
             place = origin.place(str(collection), index, name)
             owner = _entry_model(model.model_fields[str(collection)].annotation)

@@ -1,5 +1,6 @@
 """Read a scenario file, with the tables that it names."""
 
+import re
 import tomllib
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -12,7 +13,7 @@ from pydantic import ValidationError
 
 from estimators.errors import InputError, suggestion
 from scenarios.candidates import read_candidates
-from scenarios.faults import FILE_KEYS, Origin, describe
+from scenarios.faults import FILE_KEYS, STAND_IN, Origin, describe
 from scenarios.fields import KINDS
 from scenarios.model import Scenario
 from scenarios.tables import read_text
@@ -52,7 +53,7 @@ def load(source: ScenarioSource) -> Scenario:
             faults.append(f"{path}: '{key}' is not a key of a scenario. {hint}")
     faults += _wrong_shapes(path, values)
     rows: dict[str, Callable[[int], str | None]] = {}
-    unread = []
+    unread: list[str] = []
     for key, add in (("studies", _add_candidates), ("results", _add_results)):
         try:
             if key in document:
@@ -76,9 +77,12 @@ def _parse(path: Path) -> dict[str, Any]:
     except RecursionError:
         raise InputError(f"{path} nests too deeply. No key needs more than 3 levels.") from None
     except ValueError as error:
+        # Quoting the line shows what an editor hides, such as a no-break space.
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1][:80] if place else ""
         raise InputError(
-            f"{path} is not valid TOML: {error}. Put text in straight quotes, write numbers "
-            "as 2_500.5, and give each key once."
+            f"{path} is not valid TOML: {error}{f', in {line!r}' * bool(line)}. Put text in "
+            "straight quotes, write numbers as 2_500.5, and give each key once."
         ) from None
 
 
@@ -123,7 +127,9 @@ def _add_results(path: Path, values: dict[str, Any]) -> Callable[[int], str | No
     values["results"] = completed.studies
     values["files"].append(str(path))
     reasons = Counter(row.reason for row in completed.dropped)
-    values["notes"] += [f"{path}: {rows:,} left out, {why}." for why, rows in reasons.items()]
+    values["notes"] += [
+        f"{path}: left out {rows:,} of its rows ({why})." for why, rows in reasons.items()
+    ]
     if completed.ratio and str(values.setdefault("scale", "ratio")).lower() == "difference":
         raise InputError(f'{path} holds ratios, but the scenario does not. Set scale = "ratio".')
     return places.__getitem__
@@ -151,7 +157,9 @@ def _without(
     paths: list[tuple[int | str, ...]], values: Mapping[str, Any], origin: Origin
 ) -> tuple[dict[str, Any], Origin]:
     """The values with each faulty one left out, or replaced by a harmless stand-in."""
-    sound = {key: v.copy() if isinstance(v, list | dict) else v for key, v in values.items()}
+    sound: dict[str, Any] = {
+        key: v.copy() if isinstance(v, list | dict) else v for key, v in values.items()
+    }
     excused = set(origin.excused)
     for field, index in {(str(path[0]), (*path, None)[1]) for path in paths}:
         if field == "families" and index in sound.get(field, ()) and str(index).strip():
@@ -159,7 +167,7 @@ def _without(
         elif isinstance(index, int) and field in sound:
             # A stand-in keeps the later entries at their own numbers.
             excused.add(str(values[field][index].get("name")).strip())
-            sound[field][index] = {"name": f"\0{field} {index}"} | _STAND_INS[field]
+            sound[field][index] = {"name": f"{STAND_IN}{field} {index}"} | _STAND_INS[field]
         else:
             sound.pop(field, None)
     return sound, replace(origin, excused=frozenset(excused))

@@ -46,7 +46,7 @@ def _whole_numbers(table: Table, column: str, default: int) -> Floats:
             *(
                 f"{table.where(row)}: {table.header(column)} is {cells[row]!r}. "
                 f"Give a whole number from 0 to {MAX_COUNT:,}."
-                for row in np.flatnonzero(wrong)
+                for row in np.flatnonzero(wrong).tolist()
             )
         )
     return values

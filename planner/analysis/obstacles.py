@@ -11,6 +11,7 @@ from planner.solvers.problem import Purchase
 from planner.solvers.rulings import plain
 
 _MOST_TRIED = 60
+_MOST_RULES = 6
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def caps(best: Portfolio) -> list[str]:
     for name, model, precision in zip(
         problem.pool.families, design.families, precisions, strict=False
     ):
-        if precision * model.mismatch_sd**2 > 0.5:
+        if precision * model.mismatch_sd**2 > 0.25:
             found.append(
                 f"no number of studies takes family '{name}' below its mismatch_sd of "
                 f"{model.mismatch_sd:g}"
@@ -93,7 +94,9 @@ def caps(best: Portfolio) -> list[str]:
                 "experiment_sd" if design.kind[study] == Kind.EXPERIMENT else "its family's bias_sd"
             )
             found.append(f"no size takes '{layout.names[study]}' below {key}")
-    found += dict.fromkeys(text for step in additions(best) for text in step.broken)
+    rules = [text for step in additions(best) for text in step.broken]
+    rules += [rule.text for rule in problem.rules.labels if rule.topic == "barred"]
+    found += list(dict.fromkeys(rules))[:_MOST_RULES]
     full = (counts == problem.upper) & problem.objective.gains.any(axis=0)
     if names := [f"'{layout.names[column]}'" for column in layout.owner[full]]:
         found.append(f"these are funded up to their max_count or max_units: {listed(names)}")

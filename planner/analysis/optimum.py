@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from estimators.errors import InputError, NoAnswerError
+from estimators.errors import InputError
 from estimators.model import Floats
 from planner.analysis import refusals
 from planner.analysis.plans import Plan, claim, only_experiments
@@ -61,7 +61,7 @@ def _held_to_interval(plan: Plan, clock: Clock) -> Plan:
     problem, rival = plan.problem, None
     if plan.buys_observational:
         solution = solve(only_experiments(problem), "exact", plan.settings.gap, clock)
-        rival = plan.known["experiments"] = solution and solution.counts
+        rival = plan.known["experiments"] = solution.counts if solution else None
     counts = narrowest(problem, plan.counts, rival, clock)
     if (counts != plan.counts).any():
         plan = replace(plan, counts=counts, most_precise=Portfolio(problem, plan.counts))
@@ -76,14 +76,13 @@ def _published(problem: Problem, settings: Settings, clock: Clock) -> Plan:
     if reference is None:
         raise refusals.no_plan(problem, clock)
     found = claim(problem, clock)
-    if found is None:
-        unmet = [rule.text for rule in problem.rules.broken(0 * reference.counts)]
-        raise NoAnswerError(
-            f"the solver plug-in cannot round its way to these rules: {refusals.listed(unmet, '; ')}. "
-            "Use the solver exact."
-        )
-    if found.precision <= 0:
+    if reference.precision <= 0:
         raise refusals.no_information(problem, reference.bound)
+    if found is None or found.precision <= 0:
+        unmet = [rule.text for rule in problem.rules.broken(0 * reference.counts)]
+        within = f" and meets these rules: {refusals.listed(unmet, '; ')}" if unmet else ""
+        text = f"the solver plug-in finds no plan that says anything{within}. Use the solver exact."
+        raise refusals.no_answer(problem, text)
     bound = max(reference.bound, found.precision)
     plan = Plan(problem, found.counts, bound, settings, 0.0, claimed_se=found.claimed_se)
     return _timed(plan, clock, unfinished=False)

@@ -107,8 +107,8 @@ def stated_effect(scenario: Scenario, effect: float | None, ratio: float | None)
     if ratio is None:
         if scenario.scale == "ratio" and effect is not None and _LARGEST_LIKELY_LOG <= effect < 50:
             raise InputError(
-                f"For ratios the effect is a log, and {effect:g} is that of {math.exp(effect):.3g}. "
-                f"Say which you mean: --ratio {effect:g} or --ratio {math.exp(effect):.6g}."
+                f"For ratios --effect is a log, so {effect:g} would be a ratio of "
+                f"{math.exp(effect):.3g}. Say --ratio {effect:g} or --ratio {math.exp(effect):.6g}."
             )
         return effect
     if effect is not None or scenario.scale != "ratio":

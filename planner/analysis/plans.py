@@ -52,7 +52,7 @@ def only_experiments(problem: Problem) -> Problem:
 
 def claim(problem: Problem, clock: Clock) -> Claim | None:
     found = published_plan(problem, clock)
-    return found and Claim(problem, found.counts, standard_error(found.claimed))
+    return Claim(problem, found.counts, standard_error(found.claimed)) if found else None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,7 +95,7 @@ class Plan(Portfolio, Shown):
 
     @property
     def status(self) -> Literal["optimal", "feasible"]:
-        """`optimal` once the precision, and for a target also the cost, is proven within the gap."""
+        """`optimal` once the precision, and a target's cost, is proven within the gap."""
         tolerance = self.settings.gap
         cheapest = not self.target or self.target.cost_bound >= self.cost * (1 - tolerance - 1e-9)
         return "optimal" if self.gap <= tolerance and cheapest else "feasible"
@@ -109,11 +109,11 @@ class Plan(Portfolio, Shown):
         """The most precise plan of a variation on this plan's problem."""
         start = (self.most_precise or self).counts
         solution = solve(problem, "exact", self.settings.gap, self.aside_clock(), start)
-        return solution and Portfolio(problem, solution.counts)
+        return Portfolio(problem, solution.counts) if solution else None
 
     @cached_property
     def experiments_only(self) -> Portfolio | None:
-        """The best plan of experiments, beside what is completed or forced; None if there is none."""
+        """The best plan of experiments, beside what is completed or forced, if there is one."""
         if "experiments" in self.known:
             counts = self.known["experiments"]
             return None if counts is None else Portfolio(self.problem, counts)

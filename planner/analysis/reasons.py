@@ -1,4 +1,4 @@
-"""Answers for a committee: why not that study or family, and what a limit or more money is worth."""
+"""Answers for a committee: why not that study or family, and what more room would buy."""
 
 import math
 from collections.abc import Mapping, Sequence

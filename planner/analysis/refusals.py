@@ -25,12 +25,12 @@ def listed(items: Sequence[str], separator: str = ", ") -> str:
     return separator.join(items[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def _error(problem: Problem, text: str, *more: str) -> NoAnswerError:
+def no_answer(problem: Problem, text: str, *more: str) -> NoAnswerError:
     return NoAnswerError(Origin(problem.scenario.source).fault(text), *more)
 
 
 def _out_of_time(problem: Problem) -> NoAnswerError:
-    return _error(problem, "the search stopped before it found a plan. Raise the time limit.")
+    return no_answer(problem, "the search stopped before it found a plan. Raise the time limit.")
 
 
 def no_plan(problem: Problem, clock: Clock) -> NoAnswerError:
@@ -40,11 +40,11 @@ def no_plan(problem: Problem, clock: Clock) -> NoAnswerError:
     rules = [f"  - {rule.text}" for rule in conflict.rules]
     if conflict.least is not None:
         advice = "Raise the budget, or relax these:"
-        return _error(problem, f"{shortfall(problem, conflict.least)} {advice}", *rules)
+        return no_answer(problem, f"{shortfall(problem, conflict.least)} {advice}", *rules)
     if len(rules) == 1:
         text = "this rule cannot be met by the studies on offer. Relax it, or raise a max_count:"
-        return _error(problem, text, *rules)
-    return _error(problem, "these rules cannot all be met. Relax one of them:", *rules)
+        return no_answer(problem, text, *rules)
+    return no_answer(problem, "these rules cannot all be met. Relax one of them:", *rules)
 
 
 def barred(problem: Problem, conflict: Conflict) -> str:
@@ -69,7 +69,7 @@ def no_information(problem: Problem, bound: float) -> NoAnswerError:
     """The best plan has a precision of 0."""
     clock = Clock(_EXPLAINING_SECONDS)
     if bound > 0 and (found := solve(problem, "exact", 0.5, clock)) and found.precision > 0:
-        return _error(
+        return no_answer(
             problem,
             "this search found no plan that says anything. Use the solver exact, with more time.",
         )
@@ -77,13 +77,13 @@ def no_information(problem: Problem, bound: float) -> NoAnswerError:
     if ample and problem.objective.precision(ample.counts) > 0:
         least = Portfolio(problem, ample.counts)
         names = listed([f"'{name}'" for name in [*(p.name for p in least.selected), *least.setups]])
-        return _error(
+        return no_answer(
             problem,
             f"a budget of {plain(problem.budget)} buys no information about the effect. "
             f"The cheapest plan that does costs {plain(least.cost)}: {names}.",
         )
     rules = [f"  - {rule.text}" for rule in problem.rules.labels if rule.topic == "barred"]
-    return _error(
+    return no_answer(
         problem,
         "no budget buys any information about the effect. That takes an experiment, or in one "
         "family an observational study together with a control or a bias_mean_se, that the rules "
@@ -108,7 +108,7 @@ def no_interval(portfolio: Portfolio) -> NoAnswerError:
     design, names = portfolio.design, portfolio.problem.pool.families
     used = np.unique(design.family[design.kind == Kind.OBSERVATIONAL])
     families = listed([f"'{names[family]}'" for family in used])
-    return _error(
+    return no_answer(
         portfolio.problem,
         f"no plan within the budget has enough studies to learn the spread of bias in {families}, "
         "so the analysis could give no interval. Offer more controls or a larger budget, or set "

@@ -34,7 +34,7 @@ def cheapest_plan(
     power: float | None,
     effect: float | None,
 ) -> Plan:
-    """Start from the cheapest plan of the nominal precision, and tighten until the target is met."""
+    """Start from the cheapest plan of the nominal precision, and tighten until it is enough."""
     nominal_se, excess = _goal(problem, settings, se, power, effect)
     precision, low, cost_bound = nominal_se**-2, 0.0, None
     for _ in range(_TIGHTENINGS):
@@ -45,12 +45,12 @@ def cheapest_plan(
         cost_bound = found.cost_bound if cost_bound is None else cost_bound
         if math.isinf(cost_bound):
             break
-        held = _plan_at(problem, trial.cost, settings, clock, trial)
+        held = _plan_at(problem.with_budget_of(trial.counts), settings, clock, trial)
         factor = excess(held) if held else math.inf
         if held and factor <= 1:
             plan = _cheapened(held, low, excess, clock)
             target = Target(se, power, effect, min(cost_bound, plan.cost))
-            at_cost = problem.with_budget(plan.cost)
+            at_cost = problem.with_budget_of(plan.counts)
             return replace(plan, problem=at_cost, target=target, seconds=clock.elapsed, known={})
         low, reached = trial.cost, trial.precision
         trial = held or trial
@@ -94,10 +94,10 @@ def _goal(
 
 
 def _plan_at(
-    problem: Problem, budget: float, settings: Settings, clock: Clock, start: Portfolio | None
+    problem: Problem, settings: Settings, clock: Clock, start: Portfolio | None
 ) -> Plan | None:
     try:
-        return best_plan(problem.with_budget(budget), settings, clock, start and start.counts)
+        return best_plan(problem, settings, clock, start.counts if start else None)
     except NoAnswerError:
         return None
 
@@ -108,7 +108,7 @@ def _cheapened(plan: Plan, low: float, excess: Excess, clock: Clock) -> Plan:
         if not low or plan.cost <= low * _CLOSE_ENOUGH or clock.expired:
             break
         budget = (low + plan.cost) / 2
-        trial = _plan_at(plan.problem, budget, plan.settings, clock, None)
+        trial = _plan_at(plan.problem.with_budget(budget), plan.settings, clock, None)
         if trial and excess(trial) <= 1:
             plan = trial
         else:
@@ -132,9 +132,12 @@ def _out_of_reach(
                 f", but with so little to learn the spread from, an interval {best.width:.4g} wide"
             )
     if clock.expired:
-        return NoAnswerError(
+        return refusals.no_answer(
+            best.problem,
             f"the search stopped before it reached {wanted}. The best so far has {reach}. "
-            "Raise the time limit."
+            "Raise the time limit.",
         )
     caps = [f"  - {cap}" for cap in obstacles.caps(best)]
-    return NoAnswerError(f"no budget reaches {wanted}. The best has {reach}. What caps it:", *caps)
+    return refusals.no_answer(
+        best.problem, f"no budget reaches {wanted}. The best has {reach}. What caps it:", *caps
+    )

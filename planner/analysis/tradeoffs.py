@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from estimators import kernel
-from estimators.model import Floats
+from estimators.model import Floats, totals
 from planner.analysis.plans import Plan, only_experiments
 from planner.analysis.portfolio import Portfolio
 from planner.solvers.cheapest import cheapest
@@ -49,18 +49,16 @@ def contributions(portfolio: Portfolio) -> Contributions:
         loss[partner[control]] = portfolio.precision - objective.precision(without)
     total = portfolio.precision or 1.0
     spend = counts * problem.prices.written
-    return Contributions(
-        *(np.bincount(owner, part) for part in (spend, terms / total, loss / total))
-    )
+    return Contributions(*(totals(owner, part) for part in (spend, terms / total, loss / total)))
 
 
 def same_by_experiments(plan: Plan) -> tuple[Portfolio, bool] | None:
-    """The cheapest plan of experiments as precise as this one, or else the best, and which it is."""
+    """The cheapest plan of experiments that is as precise, and True; or else their best."""
     gap = max(plan.settings.gap, 1e-3)
     found = cheapest(
         only_experiments(plan.problem), plan.precision, "exact", gap, plan.aside_clock()
     )
-    return found and (Portfolio(plan.problem, found.counts), found.reached)
+    return (Portfolio(plan.problem, found.counts), found.reached) if found else None
 
 
 def break_even_mismatch(plan: Portfolio, rival: Portfolio) -> float | None:

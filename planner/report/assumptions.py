@@ -38,8 +38,8 @@ def assumptions(problem: Problem) -> list[Block]:
         ]
         blocks.append(Table("Families", columns, rows))
     text = (
-        "Studies are independent and measure one effect, each with the SE stated for it. A family's "
-        "observational studies and controls draw their biases from one normal distribution, apart "
-        "from the mismatch."
+        "Studies are independent and measure one effect, each with the SE stated for it. Apart "
+        "from the mismatch, a family's observational studies and controls draw their biases from "
+        "one normal distribution."
     )
     return [*blocks, Text(text, "note")]

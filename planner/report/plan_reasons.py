@@ -25,7 +25,8 @@ def answers(plan: Plan) -> Iterator[Block]:
             f"{_outcome(plan, answer.other)}.",
             "lead",
         )
-        yield Text(f"That plan {differences(plan, answer.other)}.")
+        cause = "" if answer.funded else _clashes(plan, answer.other)
+        yield Text(f"{cause}That plan {differences(plan, answer.other)}.")
 
 
 def _outcome(plan: Plan, other: Portfolio) -> str:
@@ -74,6 +75,9 @@ def reasons(plan: Plan) -> Iterator[Block]:
 def _unused(plan: Plan, why: Why) -> str:
     if why.other is None:
         return why.obstacle[0].upper() + why.obstacle[1:]
-    clashes = obstacles.clashes(plan, why.other)
-    cause = f"Beside this plan, {'; '.join(clashes[:2])}. " if clashes else ""
-    return f"{cause}The best plan that uses it has {_outcome(plan, why.other)}."
+    return f"{_clashes(plan, why.other)}The best plan that uses it has {_outcome(plan, why.other)}."
+
+
+def _clashes(plan: Plan, other: Portfolio) -> str:
+    rules = obstacles.clashes(plan, other)
+    return f"It cannot simply be added, as {' and '.join(rules[:2])}. " if rules else ""

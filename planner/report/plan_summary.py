@@ -1,4 +1,4 @@
-"""The parts of a plan's report that say what to do, what it delivers, and what else one could do."""
+"""The parts of a plan's report that say what to do, what it delivers, and the alternatives."""
 
 import math
 from collections.abc import Iterator
@@ -21,7 +21,8 @@ def verdict(plan: Plan) -> Iterator[Block]:
     if target := plan.target:
         goal = f"an SE of {number(target.se)}"
         if target.effect is not None:
-            goal = f"{percent(target.power)} power at an effect of {effect_size(scenario, target.effect)}"
+            size = effect_size(scenario, target.effect)
+            goal = f"{percent(target.power)} power at an effect of {size}"
         advice = f"To reach {goal}: {advice[0].lower()}{advice[1:]}"
     offers_others = any(study.kind != "experiment" for study in scenario.studies)
     if plan.selected and offers_others and "observational stud" not in mix(plan):
@@ -33,14 +34,14 @@ def verdict(plan: Plan) -> Iterator[Block]:
         yield Text(f"The search {reason}. This is the best plan so far.", "warning")
     if plan.claimed_se is not None:
         yield Text(
-            f"This is the published procedure's plan. It claims an SE of {number(plan.claimed_se)}, "
-            f"as if the mean bias were known. Its true SE is {number(plan.se)}.",
+            f"This is the published procedure's plan. Taking the mean bias as known, it claims an "
+            f"SE of {number(plan.claimed_se)}. Its true SE is {number(plan.se)}.",
             "warning",
         )
     if first := plan.most_precise:
         real = f"be {number(first.width)} wide" if first.width < math.inf else "have no limits"
         yield Text(
-            f"A plan with an SE of {number(first.se)} also fits, but it has too little from which to "
+            f"A plan with an SE of {number(first.se)} also fits, but has too little from which to "
             f"learn the spread of the bias: its real 95% interval would {real}, against "
             f"{number(plan.width)} here. This plan {differences(first, plan)}."
         )
@@ -125,10 +126,10 @@ def _against_experiments(plan: Plan, rival: Portfolio | None) -> Iterator[str]:
         assumed = (
             plan.problem.objective.mismatch[plan.design.family[plan.design.family >= 0]] ** 0.5
         )
-        low, high = (f"{value:g}" for value in (assumed.min(), assumed.max()))
+        ends = dict.fromkeys(f"{value:g}" for value in (assumed.min(), assumed.max()))
         yield (
             "This plan stops beating experiments only if the bias that controls miss (mismatch_sd) "
-            f"is above {number(mismatch)}. The scenario assumes {low if low == high else f'{low} to {high}'}."
+            f"is above {number(mismatch)}. The scenario assumes {' to '.join(ends)}."
         )
 
 

@@ -52,7 +52,8 @@ def change(before: float, after: float, more: str = "higher", less: str = "lower
 def differences(before: Portfolio, after: Portfolio) -> str:
     """What a second portfolio buys more and less of, as one clause."""
     old, new = ({p.name: p for p in portfolio.selected} for portfolio in (before, after))
-    added, dropped = [], []
+    added: list[str] = []
+    dropped: list[str] = []
     for name in sorted(old.keys() | new.keys()):
         had, has = ((p[name].units or p[name].copies) if name in p else 0 for p in (old, new))
         step = abs(has - had)

@@ -34,7 +34,7 @@ class Tree:
 
     @property
     def complete(self) -> bool:
-        return self.bound < self._floor()
+        return not self._open or self.bound < self._floor()
 
     def leaves(self) -> Iterator[Relaxation]:
         """Each part that needs no more splitting, until none is left or there are too many."""

@@ -8,12 +8,12 @@ import numpy as np
 
 from estimators.model import Floats
 from planner.solvers import steps
+from planner.solvers.branching import Tree
 from planner.solvers.clock import Clock
 from planner.solvers.core import Core
-from planner.solvers.problem import Problem
-from planner.solvers.branching import Tree
 from planner.solvers.duality import Proof
 from planner.solvers.listing import TooManyStatesError, listings
+from planner.solvers.problem import Problem
 from planner.solvers.relaxation import Relaxed
 from planner.solvers.search import RESOLUTION, TIE, Search
 from planner.solvers.solve import solve
@@ -119,8 +119,8 @@ def _reaching(
         if solution and solution.precision >= target:
             return solution.counts
         if levelled or budget >= ample or clock.expired:
-            final = solve(attempt, solver, gap, clock, solution and solution.counts)
-            return final and final.counts
+            final = solve(attempt, solver, gap, clock, solution.counts if solution else None)
+            return final.counts if final else None
         before = solution.bound if solution else before
         short = target / solution.precision if solution and solution.precision else 1.0
         budget = min(budget * min(max(4.0, 1.5 * short), 100.0), ample)
@@ -132,7 +132,7 @@ def _round_up_from_relaxation(bargain: _Bargain, clock: Clock) -> None:
         return
     fixed_cost = float(bargain.problem.prices.scaled @ core.fixed)
     low, high = 0.0, core.budget
-    budget, funded, relaxed = high, 1.0, Relaxed(core, clock)
+    budget, grain, relaxed = high, 0.0, Relaxed(core, clock)
     for _ in range(_NEWTON_STEPS):
         root = relaxed.root if budget == core.budget else relaxed.at(budget)
         if root is None or root.bound < bargain.target:
@@ -142,17 +142,19 @@ def _round_up_from_relaxation(bargain: _Bargain, clock: Clock) -> None:
         step = (low + high) / 2
         if root and root.price > 0:
             low = step = min(max(low, budget - (root.bound - bargain.target) / root.price), high)
-            funded = max(1.0, np.count_nonzero(root.counts))
-        if abs(step - budget) <= 0.03 * step / funded or clock.expired:
+            # What a typical copy costs is the scale on which rounding matters.
+            funded = root.counts > 0
+            grain = float(core.cost[funded].mean()) if funded.any() else 0.0
+        if abs(step - budget) <= 0.03 * grain or clock.expired:
             break
         budget = step
     bargain.bound = (fixed_cost + low) * (1 - RESOLUTION)
-    margin = max(bargain.gap / 2, 0.1 / funded)
-    while (cost := (fixed_cost + low) * (1 + margin)) < bargain.cost and not clock.expired:
+    margin = max(bargain.gap / 2 * (fixed_cost + low), 0.1 * grain, 1e-9 * bargain.cost)
+    while (cost := fixed_cost + low + margin) < bargain.cost and not clock.expired:
         search = Search(bargain.at(cost), 0.0, clock)
         if (open_part := search.problem.core) is not None:
             steps.relax_and_round(search, open_part, swap=True)
-        if bargain.offer(search.best) or not cost:
+        if bargain.offer(search.best):
             return
         margin *= 4
 

@@ -33,7 +33,7 @@ def find_conflict(problem: Problem, clock: Clock) -> Conflict:
     least = cheapest(problem, 0.0, gap=0.0, clock=clock) if _feasible(unbudgeted, clock) else None
     suspects = list(dict.fromkeys(r for r in problem.rules.labels if r.topic != "definition"))
     culprits = _smallest(problem if least else unbudgeted, [], suspects, clock)
-    return Conflict(culprits, least and least.counts)
+    return Conflict(culprits, least.counts if least else None)
 
 
 def _smallest(problem: Problem, kept: list[Rule], suspects: list[Rule], clock: Clock) -> list[Rule]:

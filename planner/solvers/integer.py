@@ -114,7 +114,7 @@ def cutting_rounds(
             return
         blocks = len(model.blocks)
         for index, (problem, core, cuts) in enumerate(parts):
-            cuts.separate(values, max(gap / 10, 1e-11))
+            cuts.separate(values, 1e-11)
             for row, amounts, limit in _overruns(problem, core.expand(counts)):
                 if (index, row) not in exact_rows:
                     exact_rows.add((index, row))

@@ -86,7 +86,7 @@ def narrowest(problem: Problem, counts: Floats, rival: Floats | None, clock: Clo
         if (best == before).all() or clock.expired:
             break
         plans = best[None]
-    return best
+    return problem.tidied(best)
 
 
 def _merit(problem: Problem, plans: Floats) -> Floats:
@@ -115,7 +115,7 @@ def variations(problem: Problem, counts: Floats) -> Iterator[Problem]:
         yield problem.capped(columns, 0.0)
         if held := float(squared[members] @ design.count[members]):
             terms = dict(zip(columns.tolist(), (squared[columns] / held).tolist(), strict=True))
-            completed = 1.0 - squared[columns] @ counts[columns] / held
+            completed = 1.0 - float(squared[columns] @ counts[columns]) / held
             rule = Rule("enough studies to learn the spread", "asked")
             yield from (problem.with_floor(rule, terms, f - completed) for f in _FLOOR_FACTORS)
 
@@ -173,7 +173,7 @@ def _descend(problem: Problem, counts: Floats, clock: Clock) -> Floats:
 def shortlist(problem: Problem, core: Core, counts: Floats) -> Ints:
     """The closest calls on precision, and the studies that teach a used family's spread cheaply."""
     held, objective = core.restrict(counts), core.objective
-    price = objective.precision(held) / (problem.prices.scaled @ counts or 1.0)
+    price = objective.precision(held) / (float(problem.prices.scaled @ counts) or 1.0)
     teaching = np.zeros(len(problem.layout))
     candidates = len(problem.layout.studies)
     teaching[:candidates] = spread_information(problem)[:candidates]

@@ -55,9 +55,11 @@ def listings(
         allowance, effort = 3 * allowance, listing.effort_left
 
 
-@cache
-def _small_grid(sizes: tuple[int, ...]) -> Floats:
+def _grid(sizes: tuple[int, ...]) -> Floats:
     return np.indices(sizes, dtype=float).reshape(len(sizes), -1).T
+
+
+_small_grid = cache(_grid)
 
 
 class Listing:
@@ -147,7 +149,7 @@ class Listing:
         sizes = tuple(int(most) + 1 for most in core.upper[columns].tolist())
         if sizes[0] > BLOCK:
             self._spend(sizes[0])
-        counts = _small_grid(sizes) if sizes[0] <= BLOCK else np.arange(sizes[0])[:, None] * 1.0
+        counts = (_small_grid if sizes[0] <= BLOCK else _grid)(sizes)
         tagged = (i for i, c in enumerate(members) if waits[c] or c in self._sections_with)
         tags = {members[place]: counts[:, place] for place in tagged}
         if section.borrowed:
@@ -157,7 +159,9 @@ class Listing:
         sums = gains @ (counts / (1.0 + core.objective.saturation[columns] * counts)).T
         # A paired control adds to all three sums. Those that are not the section's become tags.
         others = (
-            part for part, adds in enumerate(gains.any(axis=1)) if adds and part != section.part
+            part
+            for part, adds in enumerate(np.count_nonzero(gains, axis=1))
+            if adds and part != section.part
         )
         tags |= {-1 - part: sums[part] for part in others}
         cost, loss = counts @ core.cost[columns], self._proof.loss(columns, counts)

@@ -18,6 +18,12 @@ def decimal(value: float) -> Fraction:
     return Fraction(repr(float(value)))
 
 
+def at_least(amount: Fraction) -> float:
+    """The nearest float whose decimal is not below this amount."""
+    nearest = float(amount)
+    return nearest if decimal(nearest) >= amount else math.nextafter(nearest, math.inf)
+
+
 def exact_sum(amounts: Floats, counts: Floats) -> Fraction:
     """Σ amount·count without rounding."""
     used = np.flatnonzero(counts)
@@ -69,7 +75,7 @@ class Prices:
         return whole + slop, 2 * slop
 
     def money(self, scaled: float) -> float:
-        return float(Fraction(scaled) * (self.unit or 1))
+        return at_least(Fraction(scaled) * self.unit) if self.unit else scaled
 
     def total(self, counts: Floats) -> Fraction:
         return exact_sum(self.written, counts)

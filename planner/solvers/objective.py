@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from estimators.kernel import Information, family_precision
-from estimators.model import Floats, Ints
+from estimators.model import Floats, Ints, totals
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Objective:
 
     def by_group(self, values: Floats) -> Floats:
         """Sum an array shaped like `gains` over each group's columns."""
-        return np.bincount(self._cells, values.ravel(), 3 * self.groups).reshape(3, -1)
+        return totals(self._cells, values.ravel(), 3 * self.groups).reshape(3, -1)
 
     def information(self, counts: Floats) -> Floats:
         return self.base + self.by_group(self.gains * self.amounts(counts))

@@ -9,7 +9,7 @@ import numpy as np
 
 from estimators.model import Design, Floats, Ints
 from planner.solvers.core import Core, affordable
-from planner.solvers.money import Prices
+from planner.solvers.money import Prices, at_least
 from planner.solvers.objective import Objective
 from planner.solvers.rules import Rule, RuleBook, Rules
 from scenarios.evidence import Pool
@@ -86,6 +86,10 @@ class Problem:
     def with_budget(self, budget: float) -> "Problem":
         return replace(self, budget=budget)
 
+    def with_budget_of(self, counts: Floats) -> "Problem":
+        """The same problem with just the money that this plan costs."""
+        return self.with_budget(at_least(self.prices.total(counts)))
+
     def capped(self, columns: Ints, most: Floats | float) -> "Problem":
         """The same problem with lower caps on these columns."""
         upper = self.upper.copy()
@@ -140,6 +144,10 @@ class Problem:
         funded = np.flatnonzero(counts[: len(layout.studies)]).tolist()
         sizes = {study: int(counts[units]) for study, units in layout.units.items()}
         return [Purchase(layout.studies[i].name, int(counts[i]), sizes.get(i)) for i in funded]
+
+    def tidied(self, counts: Floats) -> Floats:
+        """The same studies, with no set-up that none of them requires."""
+        return self.counts(self.purchases(counts)) if self.layout.setups else counts
 
     def counts(self, purchases: Iterable[Purchase]) -> Floats:
         """The columns of a plan given by name, with the set-ups that its studies require."""

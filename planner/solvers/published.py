@@ -22,11 +22,10 @@ LEAST_CONTROLS = 2
 
 @dataclass(frozen=True)
 class Published:
-    """The procedure's plan, the precision that it claims for it, and the true one."""
+    """The procedure's plan, and the precision that it claims for it."""
 
     counts: Floats
     claimed: float
-    precision: float
 
 
 def published_plan(problem: Problem, clock: Clock) -> Published | None:
@@ -46,7 +45,7 @@ def published_plan(problem: Problem, clock: Clock) -> Published | None:
             best, used = trial, used - {family}
     if best is None:
         return None
-    return Published(best[1], best[0], problem.objective.precision(best[1]))
+    return Published(problem.tidied(best[1]), best[0])
 
 
 def _as_claimed(problem: Problem) -> Pool:

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from estimators.model import Bools, Floats, Ints
+from estimators.model import Bools, Floats, Ints, totals
 from planner.solvers.money import ROUNDING, decimal, exact_sum
 
 
@@ -41,8 +41,8 @@ class Rows:
     def __len__(self) -> int:
         return len(self.limit)
 
-    def total(self, terms: Floats) -> Floats:
-        return np.bincount(self.row, terms, len(self.limit))
+    def total(self, terms: Floats | Bools) -> Floats:
+        return totals(self.row, terms, len(self.limit))
 
     def slack(self, counts: Floats) -> Floats:
         return self.limit - self.total(self.value * counts[self.column])

@@ -116,7 +116,8 @@ def _limits(book: RuleBook, scenario: Scenario, layout: Layout) -> None:
             rule = Rule(f"{what} is at most {plain(limit.max)} ({key})", key=key)
             book.at_most(rule, terms, max(0.0, limit.max - used))
         if limit.min > used:
-            rule = Rule(f"{what} is at least {plain(limit.min)} ({key})", key=key)
+            note = "; completed studies use none" * (name not in KINDS and bool(scenario.results))
+            rule = Rule(f"{what} is at least {plain(limit.min)} ({key}{note})", key=key)
             book.at_least(rule, terms, limit.min - used)
 
 

@@ -37,7 +37,7 @@ class LinearRelaxation:
     def solve(
         self, lower: Floats, upper: Floats, budget: float
     ) -> tuple[Floats, Multipliers] | None:
-        """The optimum within these bounds on the counts, and its multipliers; None if there is none."""
+        """The best counts within these bounds, and their multipliers; None if there are none."""
         highs, counted = self._highs, len(lower)
         moved = (lower != self._lower[:counted]) | (upper != self._upper[:counted])
         if (columns := np.flatnonzero(moved)).size:

@@ -79,8 +79,8 @@ def _leaf_bound(search: Search, leaf: Relaxation, *, is_root: bool) -> float:
     with suppress(TooManyStatesError):
         for listing, depth in listings(leaf.proof, lambda: max(search.floor, 0.0), search.clock):
             best = listing.most_precise()
-            if (counts := listing.cheapest(best - abs(best) * TIE)) is not None:
-                search.offer(counts)
+            if (found := listing.cheapest(best - abs(best) * TIE)) is not None:
+                search.offer(found)
             bound = max(best, depth) if depth > 0 else best
             if best >= depth or depth <= max(search.floor, 0.0):
                 break

@@ -285,14 +285,42 @@ def noisy_scenario(seed):
     def offer(name, kind, se, cost, most, family=None):
         se, cost = float(rng.uniform(*se)), int(rng.integers(*cost))
         studies.append(
-            {"name": name, "kind": kind, "se": se, "cost": cost, "max_count": most, "family": family}
+            {
+                "name": name,
+                "kind": kind,
+                "se": se,
+                "cost": cost,
+                "max_count": most,
+                "family": family,
+            }
         )
 
     offer("trial", "experiment", (0.05, 0.4), (20, 70), int(rng.integers(0, 3)))
     two = rng.random() < 0.35
     for name in ["claims", "registry"][: 1 + two]:
         families[name] = {"bias_sd": float(rng.uniform(0.01, 0.15))}
-        offer(f"{name} cohort", "observational", (0.02, 0.1), (5, 30), int(rng.integers(1, 4 - two)), name)
-        offer(f"{name} good", "calibration", (0.03, 0.12), (6, 25), int(rng.integers(1, 7 - 4 * two)), name)
-        offer(f"{name} noisy", "calibration", (0.15, 1.0), (1, 4), int(rng.integers(4, 30 - 23 * two)), name)
+        offer(
+            f"{name} cohort",
+            "observational",
+            (0.02, 0.1),
+            (5, 30),
+            int(rng.integers(1, 4 - two)),
+            name,
+        )
+        offer(
+            f"{name} good",
+            "calibration",
+            (0.03, 0.12),
+            (6, 25),
+            int(rng.integers(1, 7 - 4 * two)),
+            name,
+        )
+        offer(
+            f"{name} noisy",
+            "calibration",
+            (0.15, 1.0),
+            (1, 4),
+            int(rng.integers(4, 30 - 23 * two)),
+            name,
+        )
     return Scenario(budget=int(rng.integers(40, 130)), families=families, studies=studies)
