@@ -1,4 +1,4 @@
-"""Spreadsheet files: XLSX, XLS, XLSB and ODS."""
+"""Spreadsheet files: XLSX, XLS and ODS."""
 
 import io
 import zipfile
@@ -31,6 +31,7 @@ class _Sheet:
     cells: CalamineSheet
     header: Header
     formulas: dict[tuple[int, int], str]
+    merged: list[tuple[tuple[int, int], tuple[int, int]]]
 
     @property
     def rank(self) -> tuple[int, bool]:
@@ -90,11 +91,12 @@ def _load(
     del xml
     try:
         cells = book.get_sheet_by_name(title, load_merged_cells=True)
+        merged = cells.merged_cell_ranges
     except MergedCellsNotSupported:
-        cells = book.get_sheet_by_name(title, load_merged_cells=False)
+        cells, merged = book.get_sheet_by_name(title, load_merged_cells=False), []
     _check_reach(name, title, cells.total_height + 1, cells.total_width + 1)
     head = [list(map(as_text, row)) for row in _rows(cells, limits.HEADER_ROWS)]
-    return _Sheet(cells, vocabulary.find_header(head), formulas)
+    return _Sheet(cells, vocabulary.find_header(head), formulas, merged)
 
 
 def _check_reach(name: str, title: str, rows: int, columns: int) -> None:
@@ -123,7 +125,7 @@ def _grid(sheet: _Sheet, source: str) -> Grid:
     for (row, column), formula in sheet.formulas.items():
         if top < row < height and column < width:
             rows[row][column] = formula
-    for (first, column), (last, _) in sheet.cells.merged_cell_ranges or ():
+    for (first, column), (last, _) in sheet.merged:
         # A cell merged down several rows is shown as the value of each.
         if first < height and column < width:
             for row in range(first + 1, min(last + 1, height if first > top else top + 1)):

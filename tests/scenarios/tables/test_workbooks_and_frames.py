@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -77,6 +78,16 @@ def test_a_stray_cell_far_away_is_refused_but_formatting_is_not(save):
         read_table(save(lambda book: book["S"].cell(10**6, 26, "x"), S=ROWS), COLUMNS)
     path = save(lambda book: setattr(book["S"].cell(10**6, 26), "number_format", "0%"), S=ROWS)
     assert len(read_table(path, COLUMNS)) == 2
+
+
+def test_an_open_document_spreadsheet(tmp_path):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = "".join(f"<table:table-row>{cell.format(x)}</table:table-row>" for x in ("cost", "0,5"))
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="S">{rows}</table:table>')
+    assert read_table(tmp_path / "t.ods", COLUMNS).numbers("cost").tolist() == [0.5]
 
 
 def test_a_damaged_workbook(save):
