@@ -1,0 +1,8 @@
+"""Print pip constraints that pin each dependency to the lowest version that the package allows."""
+
+import tomllib
+from pathlib import Path
+
+project = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]
+for requirement in project["dependencies"] + project["optional-dependencies"]["dask"]:
+    print(requirement.replace(">=", "=="))
