@@ -1,4 +1,5 @@
 from .examples import example as example
+from .examples import write_example as write_example
 from .loader import load as load
 from .model import Family as Family
 from .model import Limit as Limit
