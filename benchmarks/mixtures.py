@@ -74,11 +74,10 @@ def extra_memory(likelihood):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--full", action="store_true", help="every shape at every size")
-    shapes = list(MEANS)
-    if parser.parse_args().full:
-        cases = [(shape, *size) for size in SIZES for shape in shapes]
-    else:
-        cases = [(shapes[i % len(shapes)], *size) for i, size in enumerate(SIZES)]
+    cases = [(shape, *size) for size in SIZES for shape in MEANS]
+    if not parser.parse_args().full:
+        # mixsqp takes minutes over all the largest; these two are the hardest for npmle.
+        cases = [case for case in cases if case[1] < 100_000 or case[0] == "heavy-tailed"]
     rscript, table, ratios = find_rscript(), [], []
     for case in cases:
         likelihood = normal_means(*case)

@@ -1,4 +1,4 @@
-"""Tables 1 and 2 of Greenshtein and Ritov's paper on the mean of a mixing distribution.
+"""Tables 1 and 2 of the non-response paper, which takes them from Greenshtein and Ritov (2022).
 
 python -m benchmarks.nonresponse_tables [--reps N]
 """

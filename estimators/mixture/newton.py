@@ -1,4 +1,4 @@
-"""Constrained Newton steps for max Σ w·log(L·g) over the simplex (Wang 2007, JRSS B 69:185).
+"""Constrained Newton steps for max Σ w·log(L·g) over the simplex.
 
 With f = L·g, the gradient is d = Lᵀ(w/f). Since d·g = 1 and the objective is concave, no mixture
 is better than g by more than max d − 1: that gap is the certificate, and the rule for stopping.
@@ -69,7 +69,9 @@ def _first_guess(likelihood: Floats, frequency: Floats, totals: Floats) -> Float
     if len(likelihood) >= MANY_ROWS:
         leaders, shares = summary(likelihood, frequency, totals)
         if 2 * len(leaders) < len(likelihood):
-            return maximise(likelihood[leaders], shares, tolerance=1e-6).weights
+            # The dearer a step on all the rows, the more a close start is worth.
+            tolerance = max(1e3 / len(likelihood) ** 2, 1e-7)
+            return maximise(likelihood[leaders], shares, tolerance=tolerance).weights
     weights = cover(likelihood, frequency, totals, spread_out(likelihood.shape[1]))[0]
     support = weights.nonzero()[0]
     part, start = likelihood.take(support, axis=1), weights[support]
