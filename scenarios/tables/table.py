@@ -11,6 +11,7 @@ from estimators.model import Bools, Floats, Ints
 
 from .column import Column
 from .headers import Grid, Vocabulary, key, tidy
+from .labels import usual_spellings
 from .numbers import decimal_marks, holds_numbers, is_missing, parse
 
 _LONGEST_QUOTE = 40
@@ -69,7 +70,12 @@ class Table:
         return self.headers[self._find(name)]
 
     def text(self, name: str) -> list[str]:
-        return self._columns[self._find(name)].text()
+        """The stripped cells. Under `family`, each takes its commonest spelling."""
+        cells = self._columns[self._find(name)].text()
+        if name == "family":
+            # A stray capital would found a family of one, whose study counts for nothing.
+            return list(map(usual_spellings(cells).__getitem__, cells))
+        return cells
 
     def blank(self, name: str) -> Bools:
         """Where a cell is truly empty. NA and #DIV/0! are not, and must not become defaults."""

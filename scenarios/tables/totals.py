@@ -14,14 +14,13 @@ from .column import Column
 from .headers import Grid
 from .numbers import holds_numbers, is_missing, is_number, parse
 
-_TOTAL = (
-    r"(?:grand |sub[- ]?)?tota(?:ls?|le|al|ux)|sum(?:m?[ae])?|(?:ins)?gesamt(?:summe|ergebnis)?"
-)
-_SUMMARY = "overall|average|pooled"
+_TOTAL = r"(?:grand |sub[- ]?)?tota(?:ls?|le|al|ux)|(?:ins)?gesamt(?:summe|ergebnis)?"
+# These could also name a study, so they need more evidence than "Total" does.
+_SUMMARY = "sum(?:m?[ae])?|overall|average|pooled"
 # Each spelling above holds one of these, which are far quicker to look for.
-_STEMS = ("tota", r"sum(?<!\wsum)(?:m?[ae])?\b", "gesamt", *_SUMMARY.split("|"))
-_LABEL = re.compile(rf"\W*(?:(?P<total>{_TOTAL})|{_SUMMARY})(?: ?\(.*\))?\W*")
-_PHRASE = re.compile(rf"\W*(?:{_TOTAL}|{_SUMMARY})\b.*|.*\btotal\W*")
+_STEMS = ("tota", "gesamt", r"sum(?<!\wsum)(?:m?[ae])?\b", "overall", "average", "pooled")
+_LABEL = re.compile(rf"[*_]*(?:(?P<total>{_TOTAL})|{_SUMMARY})(?: \(.*\))?[*_:. ]*")
+_PHRASE = re.compile(rf"[*_]*(?:{_TOTAL}|{_SUMMARY})\b.*|.*\btotal\W*")
 
 
 def find_totals(grid: Grid, entries: Bools) -> Iterator[int]:
@@ -64,12 +63,14 @@ def _labelled(grid: Grid, entries: Bools, column: Column, labels: dict[int, str]
         label = _LABEL.fullmatch(cell)
         undescribed = bool(describing) and all(other.blank[row] for other in describing)
         stands_out = names_rows or (row == last and len(labels) == 1)
+        # Among few numbers a sum can be chance, so a described row needs a plain label too.
+        may_sum = row == last and (label or not describing)
         if (
             undescribed
             or (label and among_numbers)
             or (label and label["total"] and stands_out)
             or (label and names_rows and not describing)
-            or (row == last and any(_adds_up(grid, other, others, row) for other in grid.columns))
+            or (may_sum and any(_adds_up(grid, other, others, row) for other in grid.columns))
         ):
             yield row
 

@@ -101,6 +101,9 @@ def test_rows_keep_the_numbers_that_the_user_sees(read):
     [
         "name,kind,se\nHip,nc,1\nTotal knee replacement,nc,2\nTotal mortality,nc,4\n",
         "name,kind,se\nA,rct,1\nB,rct,2\nPooled,rct,4\n",
+        "name,kind,se\nA,rct,1\nB,rct,2\n=SUM(A1),rct,3\n",
+        "name,kind,se\nA,rct,1\nB,rct,2\nTotal hip,rct,3\n",
+        "name,kind,se\nA,rct,1\nSum,rct,2\nC,rct,3\n",
         "name,surgery,se\nA,total,1\nB,partial,2\nC,total,4\n",
         "name,health,se\nA,good,1\nB,good,2\nC,average,4\n",
         "name,kind,se\nA,rct,1\nB,rct,2\nC,rct,3\n",

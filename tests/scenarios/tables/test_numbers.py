@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from estimators import InputError
 from scenarios.kinds import parse_kind
 from scenarios.tables import read_table
-from scenarios.tables.labels import usual_spellings
 
 
 def column(*cells):
@@ -95,7 +94,6 @@ def test_kinds_in_users_words(kind, words):
     assert {parse_kind(word) for word in words} == {kind}
 
 
-def test_usual_spellings():
+def test_a_family_is_one_however_it_is_typed():
     labels = ["CLAIMS", "claims", "claims.", "claims", "A+", "A-"]
-    usual = usual_spellings(labels)
-    assert [usual[label] for label in labels] == [*["claims"] * 4, "A+", "A-"]
+    assert read_table({"family": labels}, {}).text("family") == [*["claims"] * 4, "A+", "A-"]
