@@ -1,5 +1,6 @@
 """Results that can also be saved as a table."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
@@ -7,13 +8,13 @@ from pathlib import Path
 from planner.analysis.shown import Shown, presenter
 
 
-class Tabled(Shown):
+class Tabled(Shown, ABC):
     """A result whose module in `planner.report` also has `csv(result)`."""
 
     @property
+    @abstractmethod
     def inputs(self) -> Iterable[str]:
         """The files that it was read from, which are never overwritten."""
-        raise NotImplementedError
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a table (.csv), a page (.html, .md) or the plots (.png, .svg, .pdf)."""

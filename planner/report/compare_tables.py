@@ -21,8 +21,16 @@ _LONGEST_HEADING_WORD = 14
 
 
 def compromises(result: Comparison) -> dict[str, Compromise]:
-    found = {"robust": result.robust, "best expected": result.expected}
+    """The plans for all scenarios, each once."""
+    found = {"robust": result.robust}
+    if not _same(result):
+        found["best expected"] = result.expected
     return {name: plan for name, plan in found.items() if plan and len(result.scenarios) > 1}
+
+
+def _same(result: Comparison) -> bool:
+    robust, expected = result.robust, result.expected
+    return robust is not None and expected is not None and robust.selected == expected.selected
 
 
 def portfolios(result: Comparison) -> list[tuple[str, Portfolio]]:
@@ -151,7 +159,8 @@ def _efficiencies(result: Comparison, name: str, found: Compromise) -> Table:
     goal = "a worst" if found is result.robust else "an expected"
     notes = ["Efficiency: its precision, 1/SE², over that of the scenario's own plan."]
     if found.expected_efficiency is not None:
-        notes.append(f"Expected efficiency: {percent(found.expected_efficiency, 1)}.")
+        best = ", which is also the best found" * _same(result)
+        notes.append(f"Expected efficiency: {percent(found.expected_efficiency, 1)}{best}.")
     if math.isfinite(found.bound):
         bound = percent(math.ceil(found.bound * 1e4 - 1e-6) / 1e4, 2)
         proof = f"no plan that fits has {goal} efficiency above {bound}."

@@ -131,7 +131,9 @@ def _changes(frontier: Frontier) -> Iterator[Block]:
         columns = [Column("At a budget of"), Column("The best plan", False)]
         yield Table("Where the mix changes", columns, rows, note=note)
     elif len(frontier.points) > 1:
-        yield Text(f"At every budget the mix is: {mix_words(frontier.points[0].mix, named=named)}.")
+        yield Text(
+            f"At every budget the best plan is {mix_words(frontier.points[0].mix, named=named)}."
+        )
 
 
 def _bars(frontier: Frontier) -> Chart:

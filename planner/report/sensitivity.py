@@ -123,7 +123,9 @@ def _flips(result: Sensitivity) -> Block:
     ]
     reach = f"a factor of {FACTORS[-1]:g} each way"
     if not flips:
-        return Text(f"The mix stays {mix_words(now, named=named)} at each value tried, to {reach}.")
+        return Text(
+            f"The best plan stays {mix_words(now, named=named)} at each value tried, to {reach}."
+        )
 
     def distance(pair: tuple[Swing, Setting]) -> float:
         swing, flip = pair
@@ -141,7 +143,7 @@ def _flips(result: Sensitivity) -> Block:
         for s, flip in sorted(flips, key=distance)[:MOST_ROWS]
     ]
     columns = [Column("Assumption", False), Column("Now"), Column("Flips at")]
-    note = f"The mix is now {mix_words(now, named=named)}. Nearest first; searched to {reach}."
+    note = f"The present plan is {mix_words(now, named=named)}. Nearest first; searched to {reach}."
     return Table(
         "Where the recommendation flips",
         [*columns, Column("The best plan", False)],

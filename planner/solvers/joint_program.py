@@ -1,11 +1,14 @@
 """The integer program of a plan for many scenarios, with the cuts of a single plan for each.
 
-Its relaxation prices every study. The program is then solved over the closest calls, and over
-more of them until those left out are proven not to matter.
+Its relaxation prices every study. The closest calls are then settled, and more of them until
+those left out are proven not to matter: by listing while that is quick, and else by HiGHS.
 """
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import highspy
 import numpy as np
@@ -15,12 +18,23 @@ from planner.solvers.core import Core
 from planner.solvers.criterion import Criterion, JointSearch
 from planner.solvers.cuts import NARROW_FAN, PrecisionCuts
 from planner.solvers.integer import cutting_rounds
+from planner.solvers.joint_listing import TooManyPlansError, near_plans
 from planner.solvers.linear import SHARED_OPTIONS, SPAN, LinearModel
+from planner.solvers.objective import Objective
 from planner.solvers.problem import Problem
-from planner.solvers.search import RESOLUTION
+from planner.solvers.search import RESOLUTION, TIE
 
 _FIRST_COLUMNS = 20
 _CUT_ROUNDS = 40
+
+
+class _Root(NamedTuple):
+    """The relaxation's counts, the loss for a step from them or for money left, and its bound."""
+
+    counts: Floats
+    reduced: Floats
+    price: float
+    bound: float
 
 
 class _Program:
@@ -47,10 +61,8 @@ class _Program:
 
     def take_in_worst(self, counts: Floats) -> bool:
         """False if the worst term at these counts of the whole problem is held already."""
-        term = int(np.argmin(self.search.score.terms(counts[None])))
-        if term in self.held or not self.search.score.worst:
+        if (term := _worst_unheld(self.search.score, self.held, counts)) is None:
             return False
-        self.held.append(term)
         self._add(self.search.score.only([term]), counts)
         return True
 
@@ -66,8 +78,8 @@ class _Program:
         else:
             self._goal[cuts.total] = share
 
-    def relax(self) -> tuple[Floats, Floats, float] | None:
-        """Fractional counts, the loss for each step away from them, and a bound on the goal."""
+    def relax(self) -> _Root | None:
+        """None if HiGHS gives up, or time runs out."""
         model, search, counted = self.model, self.search, len(self.core)
         highs: Any = highspy.Highs()
         for option, value in SHARED_OPTIONS.items():
@@ -95,7 +107,10 @@ class _Program:
         duals = np.maximum(-np.array(solution.row_dual), 0.0)
         reduced = goal - np.bincount(rows.column, rows.value * duals[rows.row], len(goal))
         bound = duals @ rows.limit + np.maximum(reduced, 0.0) @ model.upper[: len(goal)]
-        return self.core.expand(values[:counted]), reduced[:counted] / SPAN, float(bound) / SPAN
+        # Row 0 is the budget, which the model may have rescaled.
+        money = model.blocks[0].value.sum() / (self.core.cost.sum() or 1.0)
+        counts = self.core.expand(values[:counted])
+        return _Root(counts, reduced[:counted] / SPAN, duals[0] * money / SPAN, float(bound) / SPAN)
 
     def solve(self, outside: float) -> None:
         """Offer the best plans of the core. No plan beyond it is above `outside`."""
@@ -133,28 +148,69 @@ def close_gap(search: JointSearch) -> None:
     order = np.argsort(score.terms(search.best[None])[:, 0], kind="stable").tolist()
     held = order[:2] if score.worst else order
     whole = _Program(search, core, held, search.best)
-    if (relaxed := whole.relax()) is None:
+    if (root := whole.relax()) is None:
         whole.solve(-np.inf)
         return
-    near, reduced, bound = relaxed
-    search.limit(bound)
-    losses, columns = np.sort(np.abs(reduced)), _FIRST_COLUMNS
+    search.limit(root.bound)
+    losses, columns, listable = np.sort(np.abs(root.reduced)), _FIRST_COLUMNS, True
     while not search.finished:
-        enough = bound - search.floor + 1e-12 * bound
+        enough = root.bound - search.floor + 1e-12 * root.bound
         # Nearly enough is not worth a round of its own.
-        partial = columns < len(core) and losses[columns] < 0.6 * enough
+        partial = columns < len(core) and losses[columns] < 0.7 * enough
         allowance = losses[columns] if partial else enough
-        # A plan that is further than this from the relaxation loses more than the allowance.
         with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-            reach = np.floor(allowance / np.abs(reduced))
-        lower = np.where(reduced > 0, core.upper - reach, 0.0)
-        rest = core.narrowed(lower, np.where(reduced < 0, reach, core.upper))
-        if rest is not None and len(rest):
-            _Program(search, rest, held, near).solve(bound - allowance)
-        else:
-            if rest is not None:
-                search.offer(rest.fixed)
-            search.limit(bound - allowance)
+            reach = np.floor(allowance / np.abs(root.reduced))
+        lower = np.where(root.reduced > 0, core.upper - reach, 0.0)
+        rest = core.narrowed(lower, np.where(root.reduced < 0, reach, core.upper))
+        if rest is not None and listable:
+            reduced = root.reduced[np.searchsorted(core.columns, rest.columns)]
+            listable = _offer_best(
+                search, rest, held, near_plans(rest, reduced, root.price, allowance)
+            )
+            if not listable and len(rest) > 4 * _FIRST_COLUMNS and columns > 2 * _FIRST_COLUMNS:
+                # A better plan, from a small program, leaves the large one less to do.
+                columns = 2 * _FIRST_COLUMNS
+                continue
+        if rest is None or listable:
+            search.limit(root.bound - allowance)
+        elif not search.clock.expired:
+            _Program(search, rest, held, root.counts).solve(root.bound - allowance)
         if not partial:
             return
-        columns *= 2
+        columns = columns * 3 // 2 if listable else 6 * columns
+
+
+def _offer_best(
+    search: JointSearch, core: Core, held: list[int], batches: Iterator[Floats]
+) -> bool:
+    """Offer the best of the listed plans. False unless all of them were seen."""
+    score = search.score
+
+    @cache
+    def objective(term: int) -> Objective:
+        return score.joint.aimed_at(score.members[term]).objective.beyond(core.fixed, core.columns)
+
+    with suppress(TooManyPlansError):
+        for plans in batches:
+            terms = [score.scale[term] * objective(term).precisions(plans) for term in held]
+            values = score.combined(np.array(terms))
+            while values.max() > search.precision * (1 + TIE) and not search.clock.expired:
+                counts = core.expand(plans[values.argmax()])
+                search.offer(counts)
+                values[values.argmax()] = -np.inf
+                if (term := _worst_unheld(score, held, counts)) is not None:
+                    values = np.minimum(
+                        values, score.scale[term] * objective(term).precisions(plans)
+                    )
+            if search.clock.expired:
+                return False
+        return True
+    return False
+
+
+def _worst_unheld(score: Criterion, held: list[int], counts: Floats) -> int | None:
+    """The worst term of a minimum at these counts, if it is new. It is held from now on."""
+    if not score.worst or (term := int(np.argmin(score.terms(counts[None])))) in held:
+        return None
+    held.append(term)
+    return term

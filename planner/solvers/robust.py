@@ -151,26 +151,32 @@ def narrowest(
     in_a_family = np.flatnonzero(lead.pool.design.family[: len(lead.layout.studies)] >= 0)
     restrictions = [joint.restricted(joint.lead, lead.capped(in_a_family, 0.0))]
     too_wide = np.flatnonzero(real * interval.TOLERATED**2 < nominal)
-    for term in too_wide[np.argsort((real / np.maximum(nominal, 1e-300))[too_wide])][:2]:
+    widest = too_wide[np.argsort(real[too_wide] / nominal[too_wide])][:2].tolist()
+    for term in widest:
         j = score.members[term]
         variations = interval.variations(joint.problems[j], counts[joint.places(j)])
         restrictions += [joint.restricted(j, variation) for variation in variations]
     precisions = best * interval.NOMINAL_SES**2
     found = (most_efficient(each, precisions, weights, _ROUGH_GAP, clock) for each in restrictions)
     plans = [counts, *(solution.counts for solution in found if solution)]
+    # Where there are many scenarios, the search looks at those that matter most to this plan.
+    telling = np.argsort(real if score.worst else -real, kind="stable")[: 2 * _FOCUS].tolist()
     if too_wide.size:
         plans += [plan for plan in starts if joint.problem.fits(plan)]
-        order = np.argsort(-score(np.array(plans)), kind="stable")
-        plans += [_narrowed(score, plans[i], clock) for i in order[:_DESCENTS]]
-    # The first is kept in a tie, and it is the one with a proof.
-    merits = score(np.array(plans))
-    merits[0] *= 1 + 1e-9
-    return plans[int(np.argmax(merits))]
+        few = score.only(list(dict.fromkeys(widest + telling)))
+        order = np.argsort(-few(np.array(plans)), kind="stable")
+        plans += [_narrowed(few, plans[i], clock) for i in order[:_DESCENTS]]
+    # The first is kept in a tie, since it is the one with a proof.
+    others, merit = np.array(plans[1:]), score.combined(real[:, None])[0] * (1 + 1e-9)
+    if score.worst and len(others):
+        others = others[score.only(telling)(others) > merit]
+    if len(others) and (merits := score(others)).max() > merit:
+        return others[merits.argmax()]
+    return counts
 
 
 def _narrowed(score: Criterion, counts: Floats, clock: Clock) -> Floats:
     """Local search on the widths themselves."""
-    score = score.focus(counts, _FOCUS)
     objectives = [score.joint.aimed_at(j).objective for j in score.members]
 
     def merit(part: Core, plans: Floats) -> Floats:

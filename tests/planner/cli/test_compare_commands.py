@@ -88,7 +88,7 @@ def test_output_fits_the_terminal(run, scenario, arguments, columns):
     assert "1,250,000" in done.stdout or GRID[1] in arguments
 
 
-@pytest.mark.parametrize(("command", "rows"), [("compare", 4), ("frontier", 20)])
+@pytest.mark.parametrize(("command", "rows"), [("compare", 3), ("frontier", 20)])
 def test_names_stay_text_in_the_csv(run, scenario, tmp_path, command, rows):
     assert run(command, scenario, "--output", tmp_path / "out.csv").exit_code == 0
     header, *body = csv.reader(io.StringIO((tmp_path / "out.csv").read_text()))
@@ -158,11 +158,16 @@ class Page(HTMLParser):
         self.words.append(data)
 
 
-@pytest.mark.parametrize("command", ["compare", "plan"])
+@pytest.mark.parametrize("command", ["compare", "plan", "estimate"])
 def test_the_page_in_a_browser(run, scenario, tmp_path, command):
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("needs chromium on the PATH")
     page = tmp_path / "page.html"
+    if command == "estimate":
+        rows = [f"{SCRIPT},experiment,0.2,0.1", "=SUM(A1),experiment,0.3,0.2"]
+        (scenario := tmp_path / "results.csv").write_text(
+            "\n".join(["name,kind,estimate,se", *rows])
+        )
     assert run(command, scenario, "--report", page).exit_code == 0
     # The frame's script reports what the browser made of the page.
     (frame := tmp_path / "frame.html").write_text(
