@@ -98,7 +98,7 @@ def main() -> None:
     ]
     title = "Sweep with its robust plan, seconds, start of the processes included"
     print_table(title, header, sweep_rows(scenario, size))
-    rows = [memory_row(scenario, n) for n in (size // 4, size)]
+    rows = [memory_row(scenario, n) for n in (size // 5, size)]
     print_table("Memory of the parent, MB", ["Scenarios", "Result", "Peak beyond it"], rows)
 
 

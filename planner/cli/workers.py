@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from estimators.errors import InputError
 from planner.cli.output import tell
@@ -72,12 +72,19 @@ def _processes(number: int) -> Iterator["Executor"]:
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor
 
+    class Pool(ProcessPoolExecutor):
+        def submit(self, *arguments: Any, **keywords: Any) -> Any:
+            # Stopping the workers ends every job. Python 3.11 fails on any that was cancelled too.
+            future: Any = super().submit(*arguments, **keywords)
+            future.cancel = lambda: False
+            return future
+
     # The processes already fill the cores, so threads inside them would only compete.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")
     others = set(multiprocessing.active_children())
     # Forking would copy the solver's threads' locks, but not the threads.
-    with ProcessPoolExecutor(number, multiprocessing.get_context("spawn")) as pool:
+    with Pool(number, multiprocessing.get_context("spawn")) as pool:
         # Workers started now inherit deafness to Ctrl-C, which is for this process to handle.
         handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:
@@ -97,11 +104,12 @@ def _processes(number: int) -> Iterator["Executor"]:
 def _cluster(address: str) -> Iterator["Executor"]:
     try:
         from distributed import Client
+        from distributed.comm.addressing import get_address_host_port
     except ImportError as error:
         raise InputError("--scheduler needs Dask: pip install 'studyfolio[dask]'.") from error
-    if not address.strip():
-        raise InputError("--scheduler is empty. Give an address like tcp://HOST:8786.")
     try:
+        # Checked first, since a client with a malformed address hangs when it is dropped.
+        get_address_host_port(address)
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(

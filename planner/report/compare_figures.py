@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from textwrap import fill
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,6 +16,7 @@ from planner.report.document import Block, Chart, Column, Figure, Span, Table
 from planner.report.drawing import COLOURS, GREY, label, tick
 from planner.report.numbers import money, number
 from planner.report.portfolios import mix_words
+from planner.report.text import one_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -161,18 +163,25 @@ def _draw_map(
     colours = {kind: to_rgba(colour, 0.6) for kind, colour in zip(kinds, COLOURS, strict=False)}
     colours["no plan"] = to_rgba(GREY, 0.3)
     image, seen = np.zeros((len(values[1]), len(values[0]), 4)), set()
+    errors, roomy = np.full(image.shape[:2], np.nan), len(values[0]) <= 8 and len(values[1]) <= 16
     for (i, j), outcome in cells.items():
         plan = outcome.lean_plan
         seen.add(kind := mix_words(outcome.mix, named=named))
-        image[j, i] = colours[kind]
-        if plan and len(values[0]) <= 8 and len(values[1]) <= 16:
+        image[j, i], errors[j, i] = colours[kind], plan.se if plan else np.nan
+        if plan and roomy:
             axes.text(i, j, number(plan.se), ha="center", va="center", fontsize=8)
     axes.imshow(image, origin="lower", aspect="auto", interpolation="none")
+    if not roomy and len(set(errors[errors > 0].tolist())) > 1:
+        axes.contour(errors, levels=6, colors="black", linewidths=0.6).clabel(fontsize=8)
     for axis, key, own in zip((axes.xaxis, axes.yaxis), keys, values, strict=True):
         places = range(0, len(own), 1 + (len(own) - 1) // 8)
-        axis.set_ticks(places, [tick(float(f"{own[i]:.4g}")) for i in places])
+        axis.set_ticks(places, [tick(float(f"{own[i]:.3g}")) for i in places])
         axis.set_label_text(label(key))
-    handles = [Patch(facecolor=c, label=label(kind)) for kind, c in colours.items() if kind in seen]
+    handles = [
+        Patch(facecolor=c, label=fill(one_line(kind), 28))
+        for kind, c in colours.items()
+        if kind in seen
+    ]
     title = "Numbers are SEs" if axes.texts else None
     axes.legend(
         handles=handles, title=title, loc="upper left", bbox_to_anchor=(1, 1), alignment="left"

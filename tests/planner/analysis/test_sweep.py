@@ -1,5 +1,7 @@
 import math
 import os
+import threading
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -65,3 +67,21 @@ def test_processes_give_the_same_results_and_a_dead_one_hangs_nothing():
 def test_two_ways_to_work_are_refused():
     with pytest.raises(InputError, match="not both"), workers(2, "tcp://127.0.0.1:1"):
         pass
+
+
+@pytest.mark.parametrize("address", ["", "tcp://127.0.0.1:x", "127.0.0.1", "nope://127.0.0.1:1"])
+def test_a_malformed_address_is_refused(address):
+    with pytest.raises(InputError, match="an address looks like"), workers(None, address):
+        pass
+
+
+def test_stopping_busy_processes_raises_nothing_in_the_background(monkeypatch):
+    def progress(done, total):
+        if done:
+            raise KeyboardInterrupt
+
+    raised = []
+    monkeypatch.setattr(threading, "excepthook", raised.append)
+    with workers(2, None) as pool:
+        assert sweep(time.sleep, [0] + [600] * 30, executor=pool, progress=progress).interrupted
+    assert not raised

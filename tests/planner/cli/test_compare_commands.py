@@ -100,6 +100,7 @@ def test_names_stay_text_in_the_csv(run, scenario, tmp_path, command, rows):
     ("arguments", "titles"),
     [
         (("compare", *GRID), ["Which kind of plan wins", "no plan", "mixed"]),
+        (("compare", *GRID[:3], "--vary", "bias_sd=0:1:17"), ["Numbers are SEs"]),
         (("compare", "--no-variants"), ["What moves the standard error"]),
         (("compare", "--vary", "budget=1e6,2e6"), ["Where the money goes", "of the best plan"]),
         (("frontier", "--steps", 4), ["Standard error against budget", "Allocation against"]),
