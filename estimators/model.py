@@ -11,6 +11,9 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
+# The range of users' numbers. Their fourth powers stay far from overflow and underflow.
+SMALLEST, LARGEST = 1e-30, 1e30
+
 
 def totals(group: Ints, values: Floats | Bools, groups: int = 0) -> Floats:
     """The sum of the values in each group, for at least this many groups."""
@@ -23,6 +26,9 @@ class Kind(IntEnum):
     EXPERIMENT = 0
     OBSERVATIONAL = 1
     CALIBRATION = 2
+
+
+KIND_CODES = {kind.name.lower(): int(kind) for kind in Kind}
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from estimators.errors import InputError
+from scenarios.fields import MAX_CANDIDATES
 from scenarios.tables import Table, TableSource, read_table
 
 _TEXTS = ("name", "kind", "family", "pairs_with")
@@ -38,6 +39,11 @@ def read_candidates(
     """
     table = read_table(source, _COLUMNS | {name: () for name in resources if name not in _COLUMNS})
     table.require("name", "kind", "cost")
+    if len(table) > MAX_CANDIDATES:
+        raise InputError(
+            f"{table.source} has {len(table):,} candidates, and the limit is {MAX_CANDIDATES:,}. "
+            "Give alike ones as one row with a max_count."
+        )
     entries: list[Entry] = [{} for _ in range(len(table))]
     faults = list(_misspelt_headers(table))
     known = {*table.text("name"), *names} if any(key in table for key in _LISTS) else set()

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from estimators.errors import MAX_FAULTS_SHOWN, suggestion
 from scenarios.faults import STAND_IN, Origin
-from scenarios.fields import KINDS, MAX_FAMILIES
+from scenarios.fields import KINDS, MAX_CHAIN, MAX_FAMILIES
 from scenarios.prerequisites import Prerequisites
 from scenarios.progress import candidate_name
+from scenarios.tables.labels import usual_spellings
 
 if TYPE_CHECKING:
     from scenarios.model import Result, Scenario, Setup, Study
@@ -50,9 +51,17 @@ class _Checker:
     def _whole(self) -> Iterator[str]:
         if len(self.scenario.all_families) > MAX_FAMILIES:
             yield f"the studies name more than {MAX_FAMILIES} families. Merge some."
-        if ring := Prerequisites(self.scenario).cycle():
-            chain = " needs ".join(f"'{name}'" for name in [*ring, ring[0]])
+        for name, usual in usual_spellings(list(self.scenario.all_families)).items():
+            if name != usual:
+                yield f"a table would take family '{name}' for '{usual}'. Merge or rename them."
+        prerequisites = Prerequisites(self.scenario)
+        if ring := [f"'{name}'" for name in prerequisites.cycle()]:
+            if len(ring) > MAX_FAULTS_SHOWN:
+                ring[MAX_FAULTS_SHOWN:] = ["..."]
+            chain = " needs ".join([*ring, ring[0]])
             yield f"the prerequisites form a cycle: {chain}. Remove one of these."
+        elif (depth := prerequisites.depth) > MAX_CHAIN:
+            yield f"{depth:,} prerequisites form a chain. Merge some: the limit is {MAX_CHAIN:,}."
 
     def _repeated_names(self) -> Iterator[str]:
         scenario = self.scenario

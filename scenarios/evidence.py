@@ -7,11 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from estimators.errors import InputError
-from estimators.model import BiasModel, Design, Floats, Kind
+from estimators.model import KIND_CODES, BiasModel, Design, Floats, Kind
 from scenarios.faults import Origin
 from scenarios.model import Result, Scenario, Study
-
-_KIND = {kind.name.lower(): int(kind) for kind in Kind}
 
 
 @dataclass(frozen=True)
@@ -88,7 +86,7 @@ def _pooled(results: Sequence[Result]) -> list[Result]:
 def _design(scenario: Scenario, rows: Sequence[Study | Result], families: Sequence[str]) -> Design:
     # A study without a family belongs to the only one.
     index: dict[str | None, int] = defaultdict(int, {name: i for i, name in enumerate(families)})
-    kind = np.array([_KIND[row.kind] for row in rows], dtype=np.int64)
+    kind = np.array([KIND_CODES[row.kind] for row in rows], dtype=np.int64)
     family = np.array([index[row.family] for row in rows], dtype=np.int64)
     se = np.array([row.se or getattr(row, "unit_sd", None) for row in rows], dtype=float)
     partner = np.full(len(rows), -1)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 from estimators.errors import suggestion
+from estimators.model import LARGEST, SMALLEST
 from scenarios import kinds
 
 KINDS: tuple[str, ...] = get_args(kinds.KindName)
@@ -13,8 +14,7 @@ MAX_COUNT = 10**9
 MAX_CANDIDATES = 1_000_000
 MAX_FAMILIES = 200
 MAX_LIMITS = 1_000
-# Fourth powers of anything in this range stay far from overflow and underflow.
-SMALLEST, LARGEST = 1e-30, 1e30
+MAX_CHAIN = 1_000
 
 
 def _whole(value: float) -> float:

@@ -1,5 +1,6 @@
 """The graph of what needs what: cycles, closures, earliest finishes and the critical path."""
 
+import math
 from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -35,9 +36,19 @@ class Prerequisites:
         graph.add_edges_from(edges)
         return graph
 
+    @cached_property
+    def depth(self) -> float:
+        """The most prerequisites that stand one behind the other: without end in a ring."""
+        if not self.needs:
+            return 0
+        try:
+            return sum(1 for _ in self._networkx.topological_generations(self._graph)) - 1
+        except self._networkx.NetworkXUnfeasible:
+            return math.inf
+
     def cycle(self) -> list[str]:
         """Names that need each other in a ring, or nothing if there is no such ring."""
-        if not self.needs or self._networkx.is_directed_acyclic_graph(self._graph):
+        if self.depth < math.inf:
             return []
         return [name for name, _ in self._networkx.find_cycle(self._graph)]
 

@@ -1,5 +1,6 @@
 """Read a plan that a user wrote, or that `plan --output` saved."""
 
+from collections.abc import Container
 from os import PathLike, fspath
 from typing import NamedTuple
 
@@ -22,11 +23,11 @@ class Selection(NamedTuple):
     where: str
 
 
-def read_selections(source: TableSource) -> list[Selection]:
+def read_selections(source: TableSource, candidates: Container[str]) -> list[Selection]:
     """The rows of a table of `name`, `count` (1 if left out) and `units`, or of a JSON plan."""
     if isinstance(source, str | PathLike) and fspath(source).lower().endswith(".json"):
         return _saved(fspath(source))
-    table = read_table(source, _COLUMNS)
+    table = read_table(source, _COLUMNS, entries=candidates)
     names = table.text("name")
     copies, units = _whole_numbers(table, "count", 1), _whole_numbers(table, "units", 0)
     return [

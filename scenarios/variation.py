@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from estimators.errors import InputError, suggestion
-from scenarios.fields import KINDS, LARGEST
+from estimators.model import LARGEST
+from scenarios.fields import KINDS
 from scenarios.kinds import parse_kind
 from scenarios.model import Family, Limit, Part, Scenario, Setup, Study, Variant
 

@@ -22,6 +22,8 @@ STEP = 0.2
 REFINEMENTS = 7
 # The grid ends where a density has fallen by this many powers of e.
 REACH = 21.0
+# In u: enough for a mixture whose widths span the whole range of SEs.
+MAX_EXTENT = 150.0
 # Below this, a tail is integrated on a grid of its own, to keep its relative precision.
 SMALL_TAIL = 1e-3
 
@@ -183,7 +185,7 @@ class Product:
         if not pending.size:
             return
         centres, scales = self._centre.copy(), 2.0 * self._sd
-        extents = np.minimum(np.arcsinh(self._reach() / scales), 40.0)
+        extents = np.minimum(np.arcsinh(self._reach() / scales), MAX_EXTENT)
         for refinement in range(REFINEMENTS + 1):
             step = STEP / 2**refinement
             # A row's grid depends on that row alone, so that one heavy tail slows no other.

@@ -140,7 +140,7 @@ def _status(kinds: np.ndarray) -> Status:
 def _peak(effects: Floats, height: Floats) -> float:
     """The top of the parabola through the highest point and its neighbours."""
     top = int(height.argmax())
-    if not 0 < top < len(effects) - 1:
+    if not 0 < top < len(effects) - 1 or not effects[top - 1] < effects[top] < effects[top + 1]:
         return float(effects[top])
     x, y = effects[top - 1 : top + 2], height[top - 1 : top + 2]
     left, right = np.diff(y) / np.diff(x)

@@ -9,6 +9,7 @@ from scipy.special import ndtri, stdtrit
 from estimators.bias import fit_bias
 from estimators.mixture.newton import maximise
 from estimators.model import Design, Floats, Ints, Kind
+from estimators.nonparametric.shape import MIN_CONTROLS
 
 BANDWIDTH = 1.5
 # The curve is traced closely down to this far below its peak: a p-value of about 1e-6.
@@ -18,6 +19,8 @@ PARTS = 4
 POLISH_STEPS = 4
 # The bandwidth shrinks as studies are added, so the fitted shape never becomes exact.
 MOST_FREEDOM = 15.0
+# A row with this many times the variance of the best ones is left out.
+DROWNED = 400.0
 
 
 @dataclass(frozen=True)
@@ -43,12 +46,23 @@ class Pool:
         studies = design.partner[paired]
         weights, difference = 1.0 / (variance[paired] + variance[studies]), y[studies] - y[paired]
         slope[studies] = variance[paired] * weights
-        at_zero[studies] = y[paired] + slope[studies] * difference
+        at_zero[studies] = slope[studies] * y[studies] + variance[studies] * weights * y[paired]
         variance[studies] *= slope[studies]
         rows = members[design.partner[members] < 0]
         direct = float(np.average(difference, weights=weights)) if paired.size else 0.0
         parts = at_zero[rows], slope[rows], variance[rows], design.count[rows]
         return cls(*parts, direct, float(weights.sum()))
+
+    def informative(self, bias_sd: float) -> "Pool":
+        """Without the rows whose noise drowns any bias, which would only stretch the search."""
+        variance = self.variance + bias_sd**2
+        usual = np.median(np.sort(variance)[:MIN_CONTROLS])
+        kept = np.ones(len(variance), bool)
+        for side in (self.slope < 0.5, self.slope >= 0.5):
+            if side.any():
+                kept[side] = variance[side] < DROWNED * max(usual, variance[side].min())
+        parts = (part[kept] for part in (self.at_zero, self.slope, self.variance, self.count))
+        return Pool(*parts, self.direct, self.direct_weight)
 
 
 @dataclass(frozen=True)
@@ -80,6 +94,7 @@ def trace(pool: Pool, centre: float, scale: float, bias_sd: float) -> Curve:
 
     The biases are smoothed by h = 1.5·γ·n^(−1/5): unsmoothed, the profile is all spikes.
     """
+    pool = pool.informative(bias_sd)
     bandwidth = BANDWIDTH * bias_sd * pool.count.sum() ** -0.2
     sd = np.sqrt(pool.variance + bandwidth**2)
     biases = pool.at_zero - centre * pool.slope
@@ -130,16 +145,18 @@ def _temper(effect: Floats, height: Floats, rows: float) -> float:
 def normal_guess(pool: Pool) -> tuple[float, float, float]:
     """A rough effect and its SE, and the spread of the biases, under the normal model."""
     se = np.sqrt(pool.variance)
-    controls = pool.slope == 0
-    if pool.direct_weight > 0:
-        centre, variance = pool.direct, 1.0 / pool.direct_weight
-    else:
-        fit = fit_bias(pool.at_zero, np.where([controls, ~controls], se, np.inf))
-        centre, variance = float(fit.mean[1] - fit.mean[0]), np.inf
-    bias_sd = float(fit_bias(pool.at_zero - centre * pool.slope, se).sd)
-    weights = pool.count / (pool.variance + bias_sd**2)
-    information = weights @ (pool.slope - np.average(pool.slope, weights=weights)) ** 2
-    return centre, float(information + 1.0 / variance) ** -0.5, bias_sd
+    bias_sd = float(np.median(se))
+    for _ in range(3):
+        weights = pool.count / (pool.variance + bias_sd**2)
+        slope, at_zero = (
+            # From the weightiest row first, so that its own deviation is not rounding error.
+            shifted - np.average(shifted, weights=weights)
+            for shifted in (part - part[weights.argmax()] for part in (pool.slope, pool.at_zero))
+        )
+        information = float(weights @ slope**2 + pool.direct_weight)
+        centre = float(weights @ (slope * at_zero) + pool.direct_weight * pool.direct) / information
+        bias_sd = float(fit_bias(pool.at_zero - centre * pool.slope, se).sd)
+    return centre, information**-0.5, bias_sd
 
 
 def _profile(pool: Pool, sd: Floats, effect: float) -> tuple[float, float, float, float]:

@@ -85,4 +85,6 @@ def _cr2(basis: Floats, weights: Floats, residuals: Floats, clusters: Ints) -> t
         trace_of_square += (whole**2 - 2 * whole * fitted).sum()
         cross += projected.T @ projected
     trace_of_square += (cross**2).sum()
-    return math.sqrt(variance), trace**2 / trace_of_square if variance else 1.0
+    return math.sqrt(
+        variance
+    ), trace**2 / trace_of_square if variance and trace_of_square > 0 else 1.0

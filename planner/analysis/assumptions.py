@@ -10,8 +10,7 @@ from estimators.calibrated import Calibrated
 from estimators.calibrated.joint import Guards
 from estimators.errors import InputError, suggestion
 from estimators.methods import METHODS, check_method, estimate_effect
-from estimators.model import BiasModel, Design
-from scenarios.results.values import LARGEST
+from estimators.model import LARGEST, BiasModel, Design
 
 if TYPE_CHECKING:
     from scenarios import Scenario

@@ -144,8 +144,10 @@ class _Analysis:
             if not is_control:
                 outcome_sd = _spread(units)
                 yield estimate
+            elif spread := _spread(units):
+                yield self._on_outcome_scale(estimate, outcome_sd / spread)
             else:
-                yield self._on_outcome_scale(estimate, outcome_sd / _spread(units))
+                yield Failure(group, column, True, "It is the same for every unit.")
 
     def _estimate(
         self, group: dict[str, str], column: str, units: Units, is_control: bool

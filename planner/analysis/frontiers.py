@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from estimators.errors import InputError, NoAnswerError, StudyfolioError
-from estimators.model import Floats
+from estimators.model import LARGEST, Floats
 from planner.analysis.bulk import Detached, one_of_many
 from planner.analysis.mixes import Mix
 from planner.analysis.plans import Plan, only_experiments
@@ -21,7 +21,6 @@ from planner.solvers import interval
 from planner.solvers.build import build_problem
 from planner.solvers.ladder import ladder
 from planner.solvers.problem import Problem
-from scenarios.fields import LARGEST
 from scenarios.loader import ScenarioSource, load
 
 if TYPE_CHECKING:

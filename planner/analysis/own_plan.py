@@ -23,7 +23,7 @@ def own_plan(problem: Problem, source: TableSource) -> Portfolio:
     copies: Counter[str] = Counter()
     units: dict[str, int | None] = {}
     faults: list[str] = []
-    for row in read_selections(source):
+    for row in read_selections(source, studies):
         name = candidate_name(row.name, studies)
         if not row.copies or (name is None and row.name in others):
             continue

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from estimators.errors import InputError
+from estimators.model import LARGEST
 from planner.analysis.optimum import best_plan
 from planner.analysis.plans import Plan
 from planner.analysis.settings import DEFAULT_GAP, DEFAULT_TIME_LIMIT, Settings
 from planner.solvers.build import build_problem
 from planner.solvers.clock import Clock
-from scenarios.fields import LARGEST
 from scenarios.loader import ScenarioSource, load
 from scenarios.model import Scenario
 from scenarios.tables import TableSource

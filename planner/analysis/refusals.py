@@ -82,6 +82,8 @@ def no_information(problem: Problem, bound: float) -> NoAnswerError:
             f"a budget of {plain(problem.budget)} buys no information about the effect. "
             f"The cheapest plan that does costs {plain(least.cost)}: {names}.",
         )
+    if clock.expired:
+        return _out_of_time(problem)
     rules = [f"  - {rule.text}" for rule in problem.rules.labels if rule.topic == "barred"]
     return no_answer(
         problem,

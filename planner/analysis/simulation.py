@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from estimators.calibrated.joint import BLOCK_REPLICATED
 from estimators.errors import InputError, NoAnswerError
+from estimators.model import LARGEST
 from planner.analysis import planning
 from planner.analysis.plans import Plan
 from planner.analysis.portfolio import Portfolio
 from planner.analysis.replications import DEFAULT, Performance, Tally, Trial, replicate
 from planner.analysis.shown import Shown
 from planner.analysis.sweep import Progress, sweep
-from planner.analysis.truth import LARGEST_VALUE, ByFamily, Truth
+from planner.analysis.truth import ByFamily, Truth
 from scenarios.loader import ScenarioSource, load
 
 if TYPE_CHECKING:
@@ -179,8 +180,8 @@ def _faults(reps: int | None, rng: int, effect: float | None) -> Iterator[str]:
         yield f"reps is {reps}. Give a whole number from {MIN_REPS} to {MAX_REPS:,}."
     if not (isinstance(rng, Integral) and rng >= 0):
         yield f"The seed is {rng}. Give a whole number of at least 0."
-    if effect is not None and not abs(effect) <= LARGEST_VALUE:
-        yield f"The effect is {effect:g}. Keep it within ±{LARGEST_VALUE:g}."
+    if effect is not None and not abs(effect) <= LARGEST:
+        yield f"The effect is {effect:g}. Keep it within ±{LARGEST:g}."
 
 
 def _size(portfolio: Portfolio) -> int:

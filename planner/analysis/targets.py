@@ -6,6 +6,7 @@ from dataclasses import replace
 from statistics import NormalDist
 
 from estimators.errors import InputError, NoAnswerError
+from estimators.model import LARGEST, SMALLEST
 from planner.analysis import obstacles, refusals
 from planner.analysis.optimum import best_plan
 from planner.analysis.plans import Plan, Target
@@ -15,7 +16,6 @@ from planner.solvers.cheapest import cheapest
 from planner.solvers.clock import Clock
 from planner.solvers.interval import NOMINAL_SES, TOLERATED
 from planner.solvers.problem import Problem
-from scenarios.fields import LARGEST, SMALLEST
 
 _TIGHTENINGS = 30
 _HALVINGS = 8

@@ -4,11 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from estimators.errors import suggestion
-from estimators.model import Design
+from estimators.model import LARGEST, Design
 from estimators.sampling import BIAS_SHAPES
-
-# Far above any real effect, and far enough below the estimator's limit for heavy tails.
-LARGEST_VALUE = 1e30
 
 ByFamily = float | Mapping[str, float] | None
 
@@ -45,10 +42,10 @@ class Truth:
                 yield f"The true {key}: there is no family '{name}'. {suggestion(name, families)}"
             spreads += [(key, value) for value in dict.fromkeys(given.values())]
         for key, value in spreads:
-            if not 0 <= value <= LARGEST_VALUE:
-                yield f"The true {key} is {value:g}. Give a value from 0 to {LARGEST_VALUE:g}."
-        if not abs(self.missed_bias) <= LARGEST_VALUE:
-            yield f"The missed bias is {self.missed_bias:g}. Keep it within ±{LARGEST_VALUE:g}."
+            if not 0 <= value <= LARGEST:
+                yield f"The true {key} is {value:g}. Give a value from 0 to {LARGEST:g}."
+        if not abs(self.missed_bias) <= LARGEST:
+            yield f"The missed bias is {self.missed_bias:g}. Keep it within ±{LARGEST:g}."
         if self.bias_shape not in BIAS_SHAPES:
             hint = suggestion(str(self.bias_shape), BIAS_SHAPES)
             yield f"There is no bias shape '{self.bias_shape}'. {hint}"

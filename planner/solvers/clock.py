@@ -7,6 +7,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# What a step that no plan can do without may still take, once the time is up.
+GRACE_SECONDS = 5.0
+
 
 class Clock:
     """Counts from its creation. Searches look at it between steps, so none is left half done."""

@@ -9,6 +9,7 @@ from planner.solvers.rules import Rows
 
 # Sums and precisions are scaled to about this size, far above HiGHS's absolute tolerances.
 SPAN = 1000.0
+STEEPEST = 1e12
 SHARED_OPTIONS = {"output_flag": False, "small_matrix_value": 1e-12}
 
 
@@ -45,9 +46,12 @@ class LinearModel:
         self.blocks.append(Rows(rows.row, rows.column, rows.value * scale[rows.row], limit))
 
     def add_dense(self, columns: ArrayLike, values: ArrayLike, limit: ArrayLike) -> None:
-        """Add rows of equal length, one for each row of `values`."""
+        """Add rows of equal length, one for each row of `values`.
+
+        A tangent too steep for HiGHS is emptied, which can only loosen a bound.
+        """
         column, value = np.broadcast_arrays(columns, values)
-        row, place = np.nonzero(value)
+        row, place = np.nonzero(value * (np.abs(value).max(axis=1, keepdims=True) < STEEPEST))
         limits = np.broadcast_to(limit, len(value)).astype(float)
         self.blocks.append(Rows(row, column[row, place], value[row, place], limits))
 

@@ -105,5 +105,5 @@ def _steps_one_to_four(
         return None
     if (counts := relaxed.rounded()) is None:
         return None
-    whole = swapped(rest, filled(rest, pruned(rest, counts)), relaxed.root.price, clock)
+    whole = swapped(rest, filled(rest, pruned(rest, counts), clock), relaxed.root.price, clock)
     return (rest.objective.precision(rest.restrict(whole)), whole) if claims.fits(whole) else None

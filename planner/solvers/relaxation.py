@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from estimators.model import Floats
-from planner.solvers.clock import Clock
+from planner.solvers.clock import GRACE_SECONDS, Clock
 from planner.solvers.core import Core, affordable
 from planner.solvers.duality import Proof, Relaxation
 from planner.solvers.ranking import rank
@@ -112,10 +112,10 @@ def unsettled(core: Core, fractional: Floats, counts: Floats) -> int | None:
     return int(culprits[np.argmax((core.cost[culprits] + 1e-9) * np.minimum(part, 1.0 - part))])
 
 
-def filled(core: Core, counts: Floats) -> Floats:
+def filled(core: Core, counts: Floats, clock: Clock) -> Floats:
     """Spend what is left, on the best value per cost first."""
-    counts = counts.copy()
-    while True:
+    counts, grace = counts.copy(), Clock(GRACE_SECONDS)
+    while not (grace.expired and clock.expired):
         room = np.minimum(core.upper - counts, affordable(core.spare(counts), core.cost))
         if len(core.rows):
             room = np.minimum(room, core.rows.room(counts, 1))
@@ -132,6 +132,7 @@ def filled(core: Core, counts: Floats) -> Floats:
         if gain[best] <= 0:
             return counts
         counts[best] += step[best]
+    return counts
 
 
 def pruned(core: Core, counts: Floats) -> Floats:

@@ -6,7 +6,7 @@ import highspy
 import numpy as np
 
 from estimators.model import Floats
-from planner.solvers.clock import Clock
+from planner.solvers.clock import GRACE_SECONDS, Clock
 from planner.solvers.core import Core
 from planner.solvers.cuts import PrecisionCuts, crude_bound
 from planner.solvers.duality import Multipliers
@@ -44,22 +44,26 @@ class LinearRelaxation:
             self._lower[:counted], self._upper[:counted] = lower, upper
             highs.changeColsBounds(len(columns), columns, lower[columns], upper[columns])
         limit = self._model.blocks[0].limit[0] + (budget - self._core.budget) * self._money
+        values, duals = lower, None
         for _ in range(_CUT_ROUNDS):
             self._add_new_rows()
             highs.changeRowBounds(0, -np.inf, limit)
+            # HiGHS's limit is on all its runs together.
+            seconds = max(highs.getRunTime() + self._clock.remaining, GRACE_SECONDS)
+            highs.setOptionValue("time_limit", seconds)
             highs.run()
             status = highs.getModelStatus()
             if status == highspy.HighsModelStatus.kInfeasible:
                 return None
             if status != highspy.HighsModelStatus.kOptimal:
-                # HiGHS gave up. Any multipliers still give a bound, if a poor one.
-                return lower, self._multipliers(np.zeros(highs.getNumRow()))
+                break
             solution = highs.getSolution()
-            values = np.array(solution.col_value)
+            values, duals = np.array(solution.col_value), solution.row_dual
             if self._clock.expired or not self._cuts.separate(values, self._tolerance):
                 break
-        duals = np.maximum(-np.array(solution.row_dual), 0.0)
-        return np.clip(values[:counted], lower, upper), self._multipliers(duals)
+        # If HiGHS gave up at once, any multipliers still give a bound, if a poor one.
+        prices = np.maximum(-np.array(duals or [0.0] * highs.getNumRow()), 0.0)
+        return np.clip(values[:counted], lower, upper), self._multipliers(prices)
 
     def _multipliers(self, duals: Floats) -> Multipliers:
         core, unit = self._core, self._cuts.unit

@@ -25,7 +25,7 @@ def relax_and_round(search: Search, core: Core, *, swap: bool = False) -> Relaxe
 
 
 def _offer_filled(search: Search, core: Core, counts: Floats, price: float | None) -> None:
-    counts = filled(core, pruned(core, counts))
+    counts = filled(core, pruned(core, counts), search.clock)
     search.offer(
         core.expand(counts) if price is None else local.swapped(core, counts, price, search.clock)
     )

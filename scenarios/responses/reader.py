@@ -12,6 +12,7 @@ from estimators.nonresponse.models import Attempts, Poisson, Strata
 from estimators.nonresponse.sample import Sample
 from scenarios.responses.cells import MAX_COUNT, Cells
 from scenarios.tables import Table, TableSource, read_table
+from scenarios.tables.totals import BARE_SUMS
 
 MODELS = ("strata", "poisson", "attempts", "bernoulli")
 MAX_ATTEMPTS = 100
@@ -67,6 +68,8 @@ def read_responses(
         rows = _attempts(cells, max_attempts, truncated)
     else:
         rows = _bernoulli(cells) if model == "bernoulli" else _strata(cells, model)
+    if "answer" in table and not truncated and rows.responded.all():
+        _refuse_bare_sums(table)
     weight = cells.weights()[rows.origin]
     cells.raise_faults()
 
@@ -91,6 +94,16 @@ def read_responses(
         for answer, yes in rows.answers.items()
     }
     return Responses(table.source, model, samples, sorted(set(dropped)), rows.stopped_early)
+
+
+def _refuse_bare_sums(table: Table) -> None:
+    for line, reason in table.skipped:
+        if reason == BARE_SUMS:
+            raise InputError(
+                f"{table.source}, row {line} has no answer, and its count is the sum of those "
+                "above. If it counts non-response, write NA as its answer. If it is a total, "
+                "delete it."
+            )
 
 
 def _model_of(table: Table) -> str:

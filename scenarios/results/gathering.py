@@ -36,7 +36,7 @@ class Gathered(NamedTuple):
 
 def gather(sources: Sources, by: Sequence[str], scenario: "Scenario | None") -> Gathered:
     sheets = _read(sources, by, scenario)
-    parts = [merging.with_families(sheet, scenario) for sheet in sheets]
+    parts = merging.with_families(sheets, scenario)
     if scenario:
         parts.append(merging.further_results(scenario, Studies.join(parts) if parts else None))
     studies = Studies.join(parts)

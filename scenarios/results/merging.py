@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from estimators.errors import InputError, suggestion
-from estimators.model import Bools, Ints, Kind
+from estimators.model import KIND_CODES, Bools, Ints, Kind
 from scenarios.progress import DEFAULT_FAMILY, candidate_name
-from scenarios.results.sheet import KINDS, Sheet
+from scenarios.results.sheet import Sheet
 from scenarios.results.studies import Studies, combine, encode, repeated, texts
+from scenarios.tables.labels import usual_spellings
 
 if TYPE_CHECKING:
     from scenarios.model import Scenario
@@ -19,9 +21,18 @@ if TYPE_CHECKING:
 SAME_RESULT = 0.05
 
 
-def with_families(sheet: Sheet, scenario: "Scenario | None") -> Studies:
-    """The sheet's studies, with what their candidates and their neighbours imply filled in."""
-    studies = sheet.studies
+def with_families(sheets: Sequence[Sheet], scenario: "Scenario | None") -> list[Studies]:
+    """Each sheet's studies, with a family spelt as in the scenario, or else as it first was."""
+    parts = [sheet.studies for sheet in sheets]
+    if scenario or len(parts) > 1:
+        names = chain(scenario.all_families if scenario else (), *(part.family for part in parts))
+        usual = usual_spellings(list(dict.fromkeys(names)))
+        parts = [replace(part, family=texts(map(usual.__getitem__, part.family))) for part in parts]
+    return [_completed(part, scenario) for part in parts]
+
+
+def _completed(studies: Studies, scenario: "Scenario | None") -> Studies:
+    """The studies, with what their candidates and their neighbours imply filled in."""
     family, pairs_with = studies.family.copy(), studies.pairs_with.copy()
     biased = studies.kind != Kind.EXPERIMENT
     faults = _from_candidates(studies, scenario, family, pairs_with) if scenario else []
@@ -58,7 +69,7 @@ def _from_candidates(
         if not (match := candidate_name(name, candidates)):
             continue
         candidate = candidates[match]
-        if KINDS[candidate.kind] != studies.kind[row]:
+        if KIND_CODES[candidate.kind] != studies.kind[row]:
             faults.append(
                 f"{studies.where(row)}: the scenario's '{match}' is of kind {candidate.kind}, "
                 "and this row is not. Correct one."
@@ -73,7 +84,7 @@ def further_results(scenario: "Scenario", tabled: Studies | None) -> Studies:
     results = scenario.progress.results
     own = Studies(
         texts(result.name for result in results),
-        np.array([KINDS[result.kind] for result in results], dtype=np.int64),
+        np.array([KIND_CODES[result.kind] for result in results], dtype=np.int64),
         np.array([result.estimate for result in results], dtype=float),
         np.array([result.se for result in results], dtype=float),
         texts(result.family or "" for result in results),

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from estimators.errors import InputError, suggestion
-from estimators.model import Bools, Floats, Ints, Kind
+from estimators.model import KIND_CODES, Bools, Floats, Ints, Kind
 from scenarios.kinds import parse_kind
 from scenarios.progress import candidate_name
 from scenarios.results.columns import COLUMNS, EXPOSURES, OUTCOMES, SETTINGS, TRUTHS
@@ -15,7 +15,6 @@ from scenarios.results.studies import Dropped, Studies, Texts, encode, repeated,
 from scenarios.results.values import read_values
 from scenarios.tables import Table, TableSource, read_table
 
-KINDS = {kind.name.lower(): int(kind) for kind in Kind}
 # Rows that are no study of any kind.
 SETUP, POSITIVE_CONTROL, UNKNOWN_TRUTH, UNSTATED, MISSPELT = range(-1, -6, -1)
 
@@ -119,7 +118,7 @@ def _meaning(word: str) -> int:
     letters = "".join(filter(str.isalpha, word.lower()))
     others = {"": UNSTATED, "na": UNSTATED, "setup": SETUP, "positivecontrol": POSITIVE_CONTROL}
     kind = parse_kind(word)
-    return KINDS[kind] if kind else others.get(letters, MISSPELT)
+    return KIND_CODES[kind] if kind else others.get(letters, MISSPELT)
 
 
 def _kinds_from_truth(table: Table, column: str) -> Ints:
@@ -185,12 +184,14 @@ def _kind_faults(
             "observational or calibration), or pass a table of experiments as --experiments."
         ]
     faults = [
-        f"{table.where(row)}: the kind is missing. Give one of: {', '.join(KINDS)}."
+        f"{table.where(row)}: the kind is missing. Give one of: {', '.join(KIND_CODES)}."
         for row in np.flatnonzero((kind == UNSTATED) & usable).tolist()
     ]
     if (misspelt := np.flatnonzero(kind == MISSPELT)).size:
         words = table.text("kind")
-        hints = {word: suggestion(word, KINDS) for word in {words[row] for row in misspelt[:99]}}
+        hints = {
+            word: suggestion(word, KIND_CODES) for word in {words[row] for row in misspelt[:99]}
+        }
         faults += [
             f"{table.where(row)}: '{words[row][:40]}' is not a kind. {hints.get(words[row], '')}"
             for row in misspelt.tolist()

@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from estimators.errors import MAX_FAULTS_SHOWN, InputError
-from estimators.model import Bools, Floats
+from estimators.model import LARGEST, SMALLEST, Bools, Floats
 from scenarios.tables import Table
 
 Z_95 = 1.959963984540054
-SMALLEST, LARGEST = 1e-30, 1e30
 # Limits from a t distribution or a profile likelihood differ a little from ± 1.96 SE.
 LIMITS_SLACK = 0.05
 

@@ -23,7 +23,7 @@ def find_asides(grid: Grid) -> dict[int, str]:
     asides = dict(_repeated_headers(grid)) | dict(_under_header(grid)) | dict(_notes(grid))
     entries = np.ones(len(grid.lines), bool)
     entries[list(asides)] = False
-    return asides | dict.fromkeys(find_totals(grid, entries), "a totals row")
+    return asides | dict(find_totals(grid, entries))
 
 
 def _repeated_headers(grid: Grid) -> Iterator[tuple[int, str]]:

@@ -1,7 +1,7 @@
 """From any source to a table."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -29,7 +29,11 @@ TableSource = PathLike | Frame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
 def read_table(
-    source: TableSource, columns: Mapping[str, Sequence[str]], *, wanted: Sequence[str] = ()
+    source: TableSource,
+    columns: Mapping[str, Sequence[str]],
+    *,
+    wanted: Sequence[str] = (),
+    entries: Container[str] = (),
 ) -> Table:
     """Read a table.
 
@@ -44,6 +48,8 @@ def read_table(
         are ignored.
     wanted
         Columns that the user named, which must be there.
+    entries
+        Values of the column `name` whose rows are never taken for totals or notes.
     """
     vocabulary = Vocabulary(columns, wanted)
     if isinstance(source, str | os.PathLike):
@@ -51,6 +57,9 @@ def read_table(
     else:
         grid = read_frame(source)
     asides = find_asides(grid)
+    if asides and entries:
+        names = Table(grid, vocabulary, []).text("name")
+        asides = {row: reason for row, reason in asides.items() if names[row] not in entries}
     skipped = [(int(grid.lines[row]), reason) for row, reason in sorted(asides.items())]
     if asides:
         keep = np.ones(len(grid.lines), bool)

@@ -22,16 +22,18 @@ _STEMS = ("tota", "gesamt", r"sum(?<!\wsum)(?:m?[ae])?\b", "overall", "average",
 _LABEL = re.compile(rf"[*_]*(?:(?P<total>{_TOTAL})|{_SUMMARY})(?: \(.*\))?[*_:. ]*")
 _PHRASE = re.compile(rf"[*_]*(?:{_TOTAL}|{_SUMMARY})\b.*|.*\btotal\W*")
 
+BARE_SUMS = "a totals row without a label"
 
-def find_totals(grid: Grid, entries: Bools) -> Iterator[int]:
-    """The totals among the rows that `entries` marks."""
+
+def find_totals(grid: Grid, entries: Bools) -> Iterator[tuple[int, str]]:
+    """The totals among the rows that `entries` marks, each with what it is."""
     if not entries.any():
         return
     for column in grid.columns:
         if labels := _labels(column, entries):
-            yield from _labelled(grid, entries, column, labels)
+            yield from ((row, "a totals row") for row in _labelled(grid, entries, column, labels))
     if entries[-1] and _bare_sums(grid, entries):
-        yield len(entries) - 1
+        yield len(entries) - 1, BARE_SUMS
 
 
 def _labels(column: Column, entries: Bools) -> dict[int, str]:
@@ -82,6 +84,9 @@ def _bare_sums(grid: Grid, entries: Bools) -> bool:
     if not filled or not all(is_number(column.last()) for column in filled):
         return False
     if not all(_adds_up(grid, column, entries, last) for column in filled):
+        return False
+    # NA among words was typed on purpose, as for those who gave no answer.
+    if any(not (column.blank[last] or holds_numbers(column)) for column in grid.columns):
         return False
     unnamed = any(column.blank[last] and not column.blank[:last].any() for column in grid.columns)
     return unnamed or (last >= 3 and len(filled) > 1)

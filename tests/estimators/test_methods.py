@@ -133,8 +133,8 @@ def test_a_padded_batch_equals_single_data_sets_in_any_unit(method, fit):
     small = design.take(kept)
     small = replace(small, se=small.se * 1e-4, families=(BiasModel(0.8e-4, bias_mean=0.5e-4),))
     one = estimate_effect(small, y[1, 0, kept] * 1e-4, method=method, fit=fit)
-    # The nonparametric method reads its answer off a grid.
-    slack = 0.01 if method == "nonparametric" else 0.002
+    # Only the default's quadrature depends on the other data sets of a batch.
+    slack = 0.002 if method == "calibrated" else 1e-6
     for name in ("estimate", "lower", "upper"):
         assert getattr(one, name) * 1e4 == pytest.approx(getattr(batch, name)[1, 0], abs=slack)
 
