@@ -4,6 +4,7 @@ python -m benchmarks.sweeps [SCENARIOS]
 """
 
 import sys
+import time
 import tracemalloc
 
 import numpy as np
@@ -46,14 +47,25 @@ def grid(scenarios: int) -> dict[str, np.ndarray]:
 
 
 def sweep_rows(scenario: Scenario, size: int) -> list[list[object]]:
-    def run(jobs: int) -> tuple:
-        with workers(jobs, None) as executor:
-            result = planner.compare(scenario, vary=grid(size), executor=executor)
-        return [o.lean_plan.counts.tobytes() for o in result.scenarios], result.robust.selected
+    """The scenarios' own plans run on the executor, and the robust plan after them."""
 
-    one, two = (timed(lambda jobs=jobs: run(jobs), repeats=1) for jobs in (1, 2))
-    same = "yes" if one.value == two.value else "NO"
-    return [[size, one.wall, two.wall, one.wall / two.wall, two.cpu, same]]
+    def run(jobs: int) -> tuple[float, float, object]:
+        start, ticks = time.perf_counter(), []
+        with workers(jobs, None) as executor:
+            result = planner.compare(
+                scenario,
+                vary=grid(size),
+                executor=executor,
+                progress=lambda *_: ticks.append(time.perf_counter()),
+            )
+        whole = time.perf_counter() - start
+        plans = [outcome.lean_plan.counts.tobytes() for outcome in result.scenarios]
+        return ticks[-1] - start, whole, (plans, result.robust.selected)
+
+    (*one, first), (*two, second) = run(1), run(2)
+    same = "yes" if first == second else "NO"
+    parts = zip(("Own plans", "With the robust plan"), one, two, strict=True)
+    return [[part, size, alone, shared, alone / shared, same] for part, alone, shared in parts]
 
 
 def memory_row(scenario: Scenario, size: int) -> list[object]:
@@ -88,17 +100,10 @@ def main() -> None:
         "SEs differ by",
     ]
     print_table(f"Frontier on {CANDIDATES} candidates, CPU seconds", header, rows)
-    header = [
-        "Scenarios",
-        "1 process",
-        "2 processes",
-        "Speed-up",
-        "Of it, in the parent",
-        "Identical",
-    ]
-    title = "Sweep with its robust plan, seconds, start of the processes included"
+    header = ["Part", "Scenarios", "1 process", "2 processes", "Speed-up", "Identical"]
+    title = "Sweep, seconds, start of the processes included (needs two idle cores)"
     print_table(title, header, sweep_rows(scenario, size))
-    rows = [memory_row(scenario, n) for n in (size // 5, size)]
+    rows = [memory_row(scenario, n) for n in (size // 10, size // 2)]
     print_table("Memory of the parent, MB", ["Scenarios", "Result", "Peak beyond it"], rows)
 
 
