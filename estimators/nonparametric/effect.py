@@ -163,4 +163,9 @@ def _limits(effects: Floats, height: Floats, z: float) -> tuple[float, float]:
 
 def _se(effects: Floats, height: Floats) -> float:
     lower, upper = _limits(effects, height, Z95)
+    if not upper > lower:
+        raise NoAnswerError(
+            "The estimates are too many SEs apart for the nonparametric method's grid. "
+            "Check their units, or use the calibrated method."
+        )
     return (upper - lower) / (2 * Z95)

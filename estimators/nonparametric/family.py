@@ -61,7 +61,7 @@ class Pool:
         for side in (self.slope < 0.5, self.slope >= 0.5):
             if side.any():
                 kept[side] = variance[side] < DROWNED * max(usual, variance[side].min())
-        parts = (part[kept] for part in (self.at_zero, self.slope, self.variance, self.count))
+        parts = self.at_zero[kept], self.slope[kept], self.variance[kept], self.count[kept]
         return Pool(*parts, self.direct, self.direct_weight)
 
 

@@ -133,3 +133,18 @@ def test_the_shape_check_has_uniform_p_values_under_normal_biases():
     p = np.array([check_shape(row, np.zeros(25), 0.0, 1.0).p_value for row in y])
     assert stats.kstest(p, "uniform").statistic < 0.04
     assert np.mean(p < 0.01) < 0.017
+
+
+@pytest.mark.parametrize("fit", [profile_effect, calibrate])
+@pytest.mark.parametrize("se", [1e3, 1e9, 1e29])
+@pytest.mark.parametrize(
+    ("kind", "partner"), [(Kind.OBSERVATIONAL, -1), (Kind.CALIBRATION, -1), (Kind.CALIBRATION, 0)]
+)
+def test_a_useless_study_changes_nothing(fit, se, kind, partner):
+    design = design_of(3, 14)
+    y = results(design)
+    added = {"kind": kind, "se": se, "family": 0, "partner": partner, "count": 1}
+    larger = replace(design, **{k: np.append(getattr(design, k), v) for k, v in added.items()})
+    before, after = fit(design, y), fit(larger, np.append(y, se))
+    for name in ("estimate", "lower", "upper"):
+        assert getattr(after, name) == pytest.approx(getattr(before, name), abs=0.01)

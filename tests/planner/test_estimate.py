@@ -357,3 +357,12 @@ def test_any_table_gives_an_answer_or_a_reason(run, saved, rows, option):
     done = run("estimate", saved(rows), option)
     assert done.exit_code in (0, 3)
     assert not re.search(r"\bnan\b", done.stdout + done.stderr, re.IGNORECASE)
+
+
+def test_a_family_is_one_however_each_table_spells_it(saved):
+    rows = studies()
+    controls = [row | {"family": "CLAIMS"} for row in rows[4:]]
+    apart = planner.estimate(saved(rows[:4]), saved(controls, "controls.csv"))
+    assert limits(apart.results[0]) == pytest.approx(limits(planner.estimate(rows).results[0]))
+    with pytest.raises(InputError, match="'Claims' for 'claims'"):
+        Scenario(families={"claims": Family(), "Claims": Family()})

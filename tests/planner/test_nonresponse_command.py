@@ -143,3 +143,15 @@ def test_any_possible_counts_give_an_interval_that_holds_the_estimate(rows, mode
     assert 0 <= yes.lower <= yes.estimate <= yes.upper <= 1
     assert 0 <= yes.lasting_width <= yes.width
     assert np.isfinite(yes.check.fitted).all()
+
+
+@pytest.mark.parametrize("model", ["bernoulli", "attempts"])
+def test_non_response_that_equals_the_sum_is_never_taken_for_a_total(run, table, model):
+    def answer(rest):
+        path = table(f"attempts,answer,count\n1,yes,30\n1,no,20\n{rest}")
+        return run("nonresponse", path, "--model", model, "--json")
+
+    unclear = answer(",,50")
+    assert unclear.exit_code == 2 and "row 4" in unclear.stderr and "write NA" in unclear.stderr
+    for rest in (",NA,50", "1,,50\n,,100"):
+        assert answer(rest).json["results"][0]["worst_case"] == {"lower": 0.3, "upper": 0.8}

@@ -221,3 +221,9 @@ class TestReasons:
 def test_a_plan_can_cross_to_another_process():
     plan = planner.plan(scenarios.example("starter"))
     assert pickle.loads(pickle.dumps(plan)).selected == plan.selected
+
+
+def test_a_candidate_named_like_a_total_counts_in_an_own_plan():
+    studies = [{"name": name, "kind": "rct", "cost": 1, "se": 1} for name in ("north", "Total")]
+    own = [{"name": "north", "count": 1}, {"name": "Total", "count": 1}]
+    assert planner.plan(Scenario(budget=1, studies=studies), against=own).own.cost == 2

@@ -103,3 +103,26 @@ def test_listing_agrees_with_the_integer_program_beyond_enumeration(seed):
     assert listed.precision == pytest.approx(integer.precision, rel=1e-9)
     found = [cheapest(problem, 0.8 * listed.precision, solver) for solver in ("exact", "milp")]
     assert problem.cost(found[0].counts) == problem.cost(found[1].counts) == found[0].cost_bound
+
+
+def test_ses_thirty_orders_apart_still_give_the_best_plan():
+    for seed in range(60):
+        scenario, rng = random_scenario(seed, rules=True, size=40), np.random.default_rng(seed)
+        scenario = scenario.replace(
+            studies=[
+                study.replace(se=study.se and study.se * 10.0 ** rng.choice([-15, 0, 0, 15]))
+                for study in scenario.studies
+            ],
+            families={name: f.replace(bias_sd=0) for name, f in scenario.families.items()},
+        )
+        problem, judge = build_problem(scenario), Judge(scenario)
+        # Dense algebra fails on such numbers, so only the list of plans is independent here.
+        precisions = [
+            problem.objective.precision(
+                problem.counts((name, k, plan[name]) for name, k in judge.copies(plan).items())
+            )
+            for plan, _ in judge.plans()
+        ]
+        found = solve(problem)
+        assert (found is None) == (not precisions), seed
+        assert not found or found.precision == pytest.approx(max(precisions), rel=1e-8), seed
