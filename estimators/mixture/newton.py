@@ -103,10 +103,14 @@ def _step(
     part: Floats, frequency: Floats, weights: Floats, fitted: Floats, gradient: Floats
 ) -> Floats:
     """Move towards the maximum of the quadratic model, as far as the likelihood rises."""
-    if len(part) <= max(FEW_ROWS, part.shape[1]):
-        target = _target_by_rows(part, frequency, fitted)
-    else:
-        target = _target_by_columns(part, frequency, weights, fitted, gradient)
+    try:
+        if len(part) <= max(FEW_ROWS, part.shape[1]):
+            target = _target_by_rows(part, frequency, fitted)
+        else:
+            target = _target_by_columns(part, frequency, weights, fitted, gradient)
+    except RuntimeError:
+        # On columns that are nearly alike, nnls can cycle until it gives up.
+        return em_step(part, frequency, weights)
     direction = target / target.sum() - weights
     change = (part @ direction) / fitted
     # Rounding leaves the direction a little off the simplex, which would swamp the last gains.

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import brentq, minimize
+from scipy.optimize import brentq, minimize, nnls
 from scipy.special import softmax, xlogy
 
 from estimators import InputError, npmle
@@ -135,3 +135,17 @@ def test_limits_are_the_binomial_likelihood_ratio_interval(yes, n, inflation):
         np.eye(2), frequency, np.array([0.0, 1]), np.array([1, inflation]), 1.92 / n
     )
     assert found == pytest.approx(ends, abs=0.003 * np.ptp(ends))
+
+
+def test_the_fit_survives_a_least_squares_step_that_gives_up(monkeypatch):
+    likelihood = normal_means(100, 30)[2]
+    failures = [RuntimeError("Maximum number of iterations reached.")] * 2
+
+    def fragile(*arguments, **options):
+        if failures:
+            raise failures.pop()
+        return nnls(*arguments, **options)
+
+    monkeypatch.setattr("estimators.mixture.newton.nnls", fragile)
+    assert gap(likelihood, np.ones(100), npmle(likelihood).weights) < 1e-6
+    assert not failures
