@@ -1,4 +1,4 @@
-"""Random catalogues of candidates, in which cost grows with precision. All costs are illustrative."""
+"""Random catalogues of candidates, in which cost grows with precision. Costs are illustrative."""
 
 import numpy as np
 

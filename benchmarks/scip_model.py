@@ -32,7 +32,7 @@ def solve_with_scip(scenario: Scenario, gap: float, time_limit: float) -> ScipPl
     unit = float(np.median([study.se for study in scenario.studies if study.se])) ** 2
 
     def in_series(first, second):
-        """A variable of at most 1/(1/first + 1/second), as the cone t² ≤ (first − t)(second − t)."""
+        """A variable t ≤ 1/(1/first + 1/second), as the cone t² ≤ (first − t)(second − t)."""
         joint, left, right = model.addVar(), model.addVar(), model.addVar()
         model.addCons(left == first - joint)
         model.addCons(right == second - joint)

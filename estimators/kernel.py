@@ -105,8 +105,7 @@ def family_information(design: Design) -> Information:
     groups = len(design.families) + 1
     group = design.family % groups
     observed, control, direct = (
-        totals(group, design.count * added, groups)
-        for added in study_information(design)
+        totals(group, design.count * added, groups) for added in study_information(design)
     )
     control[:-1] += [family.prior_weight for family in design.families]
     return Information(observed, control, direct)
