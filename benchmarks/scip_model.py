@@ -3,6 +3,7 @@
 It covers what the catalogues use: single copies, prerequisites and sized experiments.
 """
 
+from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +62,11 @@ def solve_with_scip(scenario: Scenario, gap: float, time_limit: float) -> ScipPl
         parts.append(in_series(part, unit / family.mismatch_sd**2) if family.mismatch_sd else part)
     model.addCons(quicksum(spend) <= scenario.budget)
     model.setObjective(quicksum(parts), "maximize")
-    model.optimize()
+    # Ipopt's default ordering, METIS, corrupts memory on large models (SCIP's issue 211).
+    with NamedTemporaryFile("w") as options:
+        print("mumps_pivot_order 0", file=options, flush=True)
+        model.setParam("nlpi/ipopt/optfile", options.name)
+        model.optimize()
 
     purchases = []
     if model.getNSols():

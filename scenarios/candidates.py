@@ -22,7 +22,13 @@ _COLUMNS: dict[str, tuple[str, ...]] = dict.fromkeys((*_TEXTS, *_NUMBERS, *_LIST
     "kind": ("type",),
     "se": ("standard error", "std error"),
     "cost": ("price",),
+    "min_count": ("min copies", "minimum count"),
+    "max_count": ("max copies", "maximum count"),
+    "months": ("duration months", "duration in months"),
+    "requires": ("prerequisites", "prerequisite", "needs", "depends on"),
+    "excludes": ("conflicts with", "incompatible with"),
 }
+_DURATION = re.compile(r"\b(?:duration|days|weeks|years)\b", re.IGNORECASE)
 _USES_COLUMN = re.compile(r"uses[ ._:]+(.+)", re.IGNORECASE)
 _USE = re.compile(r"([^=:,;{}]+)[=:]\s*(\d+(?:\.\d+)?)\s*(?:[,;](?!\d)|\s*}?$)")
 
@@ -61,6 +67,17 @@ def read_candidates(
     if faults:
         raise InputError(*faults)
     return entries, table
+
+
+def unread_columns(table: Table, *, deadline: bool) -> list[str]:
+    """The headers that mean nothing to a scenario. A deadline must not overlook a duration."""
+    unread = [header for header in table.other_headers if not _USES_COLUMN.fullmatch(header)]
+    if deadline and "months" not in table and (timed := list(filter(_DURATION.search, unread))):
+        raise InputError(
+            f"{table.source}: deadline_months cannot use the column '{timed[0]}'. Give each "
+            "study's duration in a column 'months', or rename that one if it is no duration."
+        )
+    return unread
 
 
 def _cells(table: Table, key: str, known: Collection[str]) -> Iterator[tuple[int, Any]]:

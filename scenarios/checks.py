@@ -159,7 +159,9 @@ class _Checker:
             place = self.origin.place("limits", name)
             if limit.min > limit.max:
                 yield f"{place}: min {limit.min:g} is above max {limit.max:g}. Fix one."
-            if name not in used and name not in KINDS and not self.origin.excused:
+            if name not in used and name in ("budget", "deadline_months"):
+                yield f"{place}: it is a key of its own. Move it above the first [heading]."
+            elif name not in used and name not in KINDS and not self.origin.excused:
                 hint = suggestion(name, [*sorted(used), *KINDS])
                 yield f"{place}: it is no kind, and no study uses it. {hint}"
             if name in used and name in KINDS:

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from estimators.errors import InputError, suggestion
-from scenarios.candidates import read_candidates
+from scenarios.candidates import read_candidates, unread_columns
 from scenarios.faults import FILE_KEYS, STAND_IN, Origin, describe
 from scenarios.fields import KINDS
 from scenarios.model import Scenario
@@ -111,6 +111,8 @@ def _add_candidates(path: Path, values: dict[str, Any]) -> Callable[[int], str |
     resources = [name for name in limits if name not in KINDS] if isinstance(limits, dict) else []
     names = [str(entry.get("name")) for entry in (*values["studies"], *values["setups"])]
     entries, table = read_candidates(path, resources, names)
+    if unread := unread_columns(table, deadline="deadline_months" in values):
+        values["notes"].append(f"{path}: these columns are not read: {', '.join(unread[:20])}.")
     first = len(values["studies"])
     values["studies"] += entries
     values["files"].append(str(path))

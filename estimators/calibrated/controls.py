@@ -40,11 +40,13 @@ class ControlsPosterior:
         """Of μ, the mean bias."""
         return self._each(lambda part: Product([_bias(part, 0.0)]).quantiles(probabilities))
 
-    def prediction_quantiles(self, probabilities: Sequence[float]) -> Floats:
-        """Of a new study's bias."""
-        return self._each(
-            lambda part: Product([_bias(part, part.bias_variances())]).quantiles(probabilities)
-        )
+    def prediction_quantiles(self, probabilities: Sequence[float], se: float = 0.0) -> Floats:
+        """Of a new study's bias; with its `se`, of its estimate if there is no effect."""
+
+        def quantiles(part: FamilyPosterior) -> Floats:
+            return Product([_bias(part, part.bias_variances() + se**2)]).quantiles(probabilities)
+
+        return self._each(quantiles)
 
     def _each(self, quantiles: Callable[[FamilyPosterior], Floats]) -> Floats:
         parts = [np.where(part.learnt[:, None], quantiles(part), np.nan) for part in self._blocks]

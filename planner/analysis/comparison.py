@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
     from planner.analysis.sensitivities import Sensitivity
 
+# Sensitivity makes dozens of plans for each family, which past this many takes minutes.
+_FEW_FAMILIES = 20
+
 # Scenarios × candidates: each scenario keeps a few numbers for every candidate.
 MAX_CELLS = 20_000_000
 # The cross table grows as the square of the scenarios. Beyond this, score single plans.
@@ -117,7 +120,8 @@ def compare(
     variants
         Whether each scenario's own variants are compared too.
     sensitivity
-        Add `planner.sensitivity` of the first scenario. By default, only if it stands alone.
+        Add `planner.sensitivity` of the first scenario. By default, only if it stands alone and
+        has at most 20 families.
     budget, objective, gap, time_limit
         As for `planner.plan`. The time limit is for each plan.
     power
@@ -145,7 +149,9 @@ def compare(
     try:
         if not result.interrupted:
             result = _with_compromises(result, settings)
-        if not result.interrupted and (len(outcomes) == 1 if sensitivity is None else sensitivity):
+        if sensitivity is None:
+            sensitivity = len(outcomes) == 1 and len(grid.bases[0].all_families) <= _FEW_FAMILIES
+        if sensitivity and not result.interrupted:
             from planner.analysis.sensitivities import around
 
             first = next(outcome.plan for outcome in outcomes if outcome.lean_plan)

@@ -83,6 +83,11 @@ class Portfolio:
         """Of the 95% interval that `estimate` would give on expected data."""
         return interval.width(self.problem, self.counts)
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether that interval has limits, but is markedly wider than the SE suggests."""
+        return interval.TOLERATED * interval.nominal_width(self.precision) < self.width < math.inf
+
     @cached_property
     def power_curve(self) -> "PowerCurve":
         from estimators.forecast import power_curve

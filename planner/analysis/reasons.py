@@ -16,6 +16,7 @@ from planner.solvers.conflicts import find_conflict
 from planner.solvers.problem import Problem
 from planner.solvers.rules import Rule
 from planner.solvers.rulings import limit_terms
+from planner.solvers.solve import solve
 
 MORE_BUDGET = 0.10
 # Each explanation is a solve of its own, so only this many of a sort are given unasked.
@@ -29,13 +30,17 @@ class Why:
     Attributes
     ----------
     funded
-        Whether the plan itself funds it. If so, `other` is the best plan without it.
+        Whether the plan itself funds it. If so, `other` is the best plan without it. For a
+        target, the best is the cheapest that reaches it.
+    idle_family
+        If the candidate adds nothing to `other`, the answer for its family.
     """
 
     name: str
     funded: bool
     other: Portfolio | None = None
     obstacle: str = ""
+    idle_family: "Why | None" = None
 
 
 @dataclass(frozen=True)
@@ -71,12 +76,25 @@ def why(plan: Plan, name: str) -> Why:
         if not (columns := sorted(layout.column[user] for user in users)):
             return Why(name, False, obstacle="no study requires it.")
     variation = _asking(problem, dict.fromkeys(columns, -1.0 if funded else 1.0), 1.0 - funded)
-    solver = "exact" if plan.settings.solver == "plug-in" else plan.settings.solver
     try:
-        other = best_plan(variation, replace(plan.settings, solver=solver), plan.aside_clock())
+        other = _best_of(variation, plan)
     except NoAnswerError:
-        return Why(name, funded, obstacle=_obstacle(plan, variation))
-    return Why(name, funded, other)
+        return Why(name, funded, obstacle=_obstacle(plan, variation, bool(plan.target)))
+    bought = [column for column in columns if other.counts[column] and not funded]
+    idle = set(problem.pool.design.family[bought].tolist()) & set(_idle_families(other))
+    return Why(name, funded, other, idle_family=_why_family(plan, min(idle)) if idle else None)
+
+
+def _best_of(variation: Problem, plan: Plan) -> Plan:
+    """The answer to the plan's own question, under other rules."""
+    solver = "exact" if plan.settings.solver == "plug-in" else plan.settings.solver
+    settings, clock = replace(plan.settings, solver=solver), plan.aside_clock()
+    if (target := plan.target) is None:
+        return best_plan(variation, settings, clock)
+    from planner.analysis.targets import cheapest_plan
+
+    goal = target.se, target.power, target.effect
+    return cheapest_plan(variation.with_budget(math.inf), settings, clock, *goal)
 
 
 def _asking(problem: Problem, terms: Mapping[int, float], least: float) -> Problem:
@@ -85,35 +103,42 @@ def _asking(problem: Problem, terms: Mapping[int, float], least: float) -> Probl
     )
 
 
-def _obstacle(plan: Plan, variation: Problem) -> str:
-    if plan.most_precise_in(variation):
+def _obstacle(plan: Plan, variation: Problem, at_any_cost: bool = False) -> str:
+    if at_any_cost:
+        variation = variation.with_budget(math.inf)
+        if solve(variation, "greedy", plan.settings.gap, plan.aside_clock()):
+            return "no such plan was found that reaches the target."
+    elif plan.most_precise_in(variation):
         return "no such plan within the budget would give an interval for the effect."
     return refusals.barred(variation, find_conflict(variation, plan.aside_clock()))
 
 
 def unused_families(plan: Plan) -> list[Why]:
     """For each family that adds nothing to the plan, the most precise plan in which it does."""
+    return [_why_family(plan, family) for family in _idle_families(plan)[:MOST_EXPLAINED]]
+
+
+def _idle_families(portfolio: Portfolio) -> list[int]:
+    objective = portfolio.problem.objective
+    precisions = objective.group_precisions(objective.information(portfolio.counts))
+    return np.flatnonzero(precisions[:-1] == 0).tolist()
+
+
+def _why_family(plan: Plan, family: int) -> Why:
     problem, candidates = plan.problem, len(plan.problem.layout.studies)
-    design, objective = problem.pool.design, problem.objective
-    precisions = objective.group_precisions(objective.information(plan.counts))
-    answers = []
-    for family in np.flatnonzero(precisions[:-1] == 0)[:MOST_EXPLAINED].tolist():
-        name, variation = problem.pool.families[family], problem
-        members = design.family[:candidates] == family
-        sides = ((Kind.OBSERVATIONAL, "no observational study"), (Kind.CALIBRATION, "no control"))
-        for side, (kind, lack) in enumerate(sides):
-            offered: Ints = np.flatnonzero(members & (design.kind[:candidates] == kind))
-            if objective.base[side, family] > 0:
-                continue
-            if not offered.size:
-                also = " and no bias_mean_se, so its bias cannot be measured" * side
-                answers.append(Why(name, False, obstacle=f"it has {lack}{also}."))
-                break
-            variation = _asking(variation, dict.fromkeys(offered.tolist(), 1.0), 1.0)
-        else:
-            other = plan.most_precise_in(variation)
-            answers.append(Why(name, False, other, "" if other else _obstacle(plan, variation)))
-    return answers
+    name, design, variation = problem.pool.families[family], problem.pool.design, problem
+    members = design.family[:candidates] == family
+    sides = ((Kind.OBSERVATIONAL, "no observational study"), (Kind.CALIBRATION, "no control"))
+    for side, (kind, lack) in enumerate(sides):
+        offered: Ints = np.flatnonzero(members & (design.kind[:candidates] == kind))
+        if problem.objective.base[side, family] > 0:
+            continue
+        if not offered.size:
+            also = " and no bias_mean_se, so its bias cannot be measured" * side
+            return Why(name, False, obstacle=f"it has {lack}{also}.")
+        variation = _asking(variation, dict.fromkeys(offered.tolist(), 1.0), 1.0)
+    other = plan.most_precise_in(variation)
+    return Why(name, False, other, "" if other else _obstacle(plan, variation))
 
 
 def more_budget(plan: Plan) -> Portfolio:

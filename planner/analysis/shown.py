@@ -1,7 +1,9 @@
 """What every result can do: become a report, JSON, a file, or tables in a notebook."""
 
+import math
+from collections.abc import Mapping
 from importlib import import_module
-from os import PathLike
+from os import PathLike, fspath
 from typing import Any, ClassVar
 
 
@@ -19,7 +21,7 @@ class Shown:
 
     def to_dict(self) -> dict[str, Any]:
         """The fields that the command prints with --json."""
-        return presenter(self.command).payload(self)
+        return builtin(presenter(self.command).payload(self))
 
     def show(self) -> None:
         """Print what the command prints."""
@@ -35,3 +37,18 @@ class Shown:
 
 def presenter(name: str) -> Any:
     return import_module(f"planner.report.{name}")
+
+
+def builtin(value: Any) -> Any:
+    """In the types of strict JSON, with None for what is infinite or undefined."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): builtin(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [builtin(item) for item in value]
+    if isinstance(value, PathLike):
+        return fspath(value)
+    return builtin(value.tolist() if hasattr(value, "tolist") else float(value))

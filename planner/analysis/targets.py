@@ -18,9 +18,9 @@ from planner.solvers.interval import NOMINAL_SES, TOLERATED
 from planner.solvers.problem import Problem
 
 _TIGHTENINGS = 30
-_HALVINGS = 8
+_HALVINGS = 10
 # A search by trial ends once the cost is bracketed this closely.
-_CLOSE_ENOUGH = 1.01
+_CLOSE_ENOUGH = 1.002
 
 # By what factor a plan's uncertainty is too large; at most 1 if it meets the target.
 Excess = Callable[[Portfolio], float]

@@ -10,6 +10,7 @@ from estimators.model import Floats, totals
 from planner.analysis.plans import Plan, only_experiments
 from planner.analysis.portfolio import Portfolio
 from planner.solvers.cheapest import cheapest
+from planner.solvers.interval import NOMINAL_SES
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,13 @@ def contributions(portfolio: Portfolio) -> Contributions:
 
 
 def same_by_experiments(plan: Plan) -> tuple[Portfolio, bool] | None:
-    """The cheapest plan of experiments that is as precise, and True; or else their best."""
+    """The cheapest plan of experiments that is as precise, and True; or else their best.
+
+    A plan whose real interval is wide gets credit only for the precision of that interval.
+    """
     gap = max(plan.settings.gap, 1e-3)
-    found = cheapest(
-        only_experiments(plan.problem), plan.precision, "exact", gap, plan.aside_clock()
-    )
+    precision = (NOMINAL_SES / plan.width) ** 2 if plan.is_wide else plan.precision
+    found = cheapest(only_experiments(plan.problem), precision, "exact", gap, plan.aside_clock())
     return (Portfolio(plan.problem, found.counts), found.reached) if found else None
 
 
@@ -73,7 +76,7 @@ def break_even_mismatch(plan: Portfolio, rival: Portfolio) -> float | None:
     def ahead(mismatch: Floats) -> np.ndarray:
         variance = mismatch[:, None, None] ** 2 * doubted
         precision = kernel.family_precision(kernel.Information(*sums), variance).sum(axis=-1)
-        return precision[:, 0] > precision[:, 1]
+        return precision[:, 0] >= precision[:, 1] * (1 - 1e-12)
 
     low, high = 1e-6 * plan.se, 1e6 * plan.se
     at_ends = ahead(np.array([low, high]))

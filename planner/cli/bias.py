@@ -12,7 +12,11 @@ from planner.cli.records import by_option, level_option, output_option, show_rec
 @click.command("bias")
 @click.argument("table")
 @click.option(
-    "--fit", default="reml", metavar="NAME", help="reml (default), ml, pm, dl, moments or sure."
+    "--fit",
+    default="reml",
+    type=str.lower,
+    metavar="NAME",
+    help="reml (default), ml, pm, dl, moments or sure.",
 )
 @by_option
 @level_option

@@ -23,6 +23,7 @@ from planner.cli.records import by_option, level_option, output_option, show_rec
 )
 @click.option(
     "--fit",
+    type=str.lower,
     metavar="NAME",
     help="For plug-in: ml (default), reml, moments, pm, dl. For zero-mean: ml, moments, split.",
 )

@@ -1,12 +1,13 @@
 """The last step of every command: save the files asked for, and print the result."""
 
+import json
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from planner.report.files import FilePath, check_output, json_text
+from planner.report.files import FilePath, check_output
 from planner.report.text import one_line
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def show(
         save(report(), path)
         tell(f"Wrote {path}")
     if as_json:
-        click.echo(json_text(payload()))
+        click.echo(json.dumps(payload(), allow_nan=False))
     else:
         from planner.report.terminal import print_report
 

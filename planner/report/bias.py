@@ -70,10 +70,14 @@ def _one(result: Biases) -> Iterator[Block]:
             "warning",
         )
     as_ratio = f", a ratio of {scale.value(one.bias_mean)}" * scale.ratio
-    limits = numbers.interval(one.bias_sd_lower, one.bias_sd_upper)
+    limits = f"{scale.interval_name} {numbers.interval(one.bias_sd_lower, one.bias_sd_upper)}"
+    if not one.bias_sd_upper:
+        limits = (
+            f"they scatter less than their SEs imply; it may reach {number(one.posterior_sd_upper)}"
+        )
     items = [
         ("Mean bias", f"{number(one.bias_mean)} (SE {number(one.bias_mean_se)}){as_ratio}"),
-        ("Spread", f"{number(one.bias_sd)} ({scale.interval_name} {limits})"),
+        ("Spread", f"{number(one.bias_sd)} ({limits})"),
         ("A new study's bias", numbers.interval(one.prediction_lower, one.prediction_upper)),
         ("Expected absolute error", number(one.expected_absolute_error)),
         ("Q", f"{number(one.q)} for {one.controls:,} controls ({p_clause(one.q_p_value)})"),
@@ -91,7 +95,7 @@ def _band(result: Biases, index: int) -> Block:
     rows = questions.row[questions.question == index]
     title = "The controls and their fitted bias" + f": {group_label(one)}" * bool(one.group)
     controls = questions.studies.estimate[rows], questions.studies.se[rows]
-    return controls_band(title, controls, None, one.bias_mean, one.bias_sd, Scale.of(result))
+    return controls_band(title, controls, None, Scale.of(result))
 
 
 def _many(result: Biases) -> Iterator[Block]:

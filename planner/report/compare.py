@@ -138,12 +138,11 @@ def _verdict(result: Comparison) -> str:
     advice += f" and an SE of {' to '.join(ends)}."
     if robust.worst_efficiency >= 1 - 1e-9:
         return f"{advice} This one plan is the best in {which}."
-    floor = int(robust.worst_efficiency * 1000 + 1e-6) / 1000
     worst = result.scenarios[int(np.nanargmin(robust.efficiencies))].cell.label
+    kept = percent(min(robust.worst_efficiency, 0.999), 1)
     return (
-        f"{advice} This robust plan fits {which}, and keeps at least "
-        f"{percent(floor, 1)} of the precision of each one's own plan. "
-        f"Its worst case is '{worst}'."
+        f"{advice} This robust plan fits {which}, and keeps at least {kept} of the precision of "
+        f"each one's own plan. Its worst case is '{worst}'."
     )
 
 

@@ -93,6 +93,7 @@ def _one(result: Estimates) -> Iterator[Block]:
         yield Text(_conflict(answer, result, scale), "warning")
     yield Text(_sentence(answer, scale), "lead")
     yield from _cautions(answer)
+    yield from (Text(warning, "warning") for warning in result.questions.warnings)
     spans, note = details.forest_spans(evidence, result.results, scale)
     title = f"The studies as reported, and the answer, with {scale.interval_name}s"
     yield Chart(title, spans, reference=0.0, note=note, on_pages=False)
@@ -126,7 +127,7 @@ def _conflict(answer: Answer, result: Estimates, scale: Scale) -> str:
     if answer.experiments:
         claims.append(f"the experiments give {scale.value(answer.experiments_estimate)}")
     if not (METHODS[answer.method].guarded and result.assumptions.guards.conflict):
-        response = "The answer below takes no account of that, and its interval is too narrow."
+        response = "The answer below takes no account of that, so its interval may be too narrow."
     else:
         widest = numbers.number(max(family.mismatch_sd for family in used.values()))
         response = f"The answer trusts the controls less: mismatch_sd is raised to {widest}."
@@ -200,6 +201,7 @@ def _many(result: Estimates) -> Iterator[Block]:
         "with no correction for asking many.",
         "lead",
     )
+    yield from (Text(warning, "warning") for warning in result.questions.warnings)
     if len(methods) == 1 and (why := METHODS[methods[0]].overconfident):
         yield Text(f"This method is overconfident, {why}.", "warning")
     spans = [
@@ -237,9 +239,11 @@ def _groups(result: Estimates, scale: Scale) -> Table:
         notes.append(_overconfident(methods))
     elif len(answered) <= FEW_GROUPS and any(answer.families for _, answer in shown):
         columns.append(Column("Tips at"))
-        for row, (index, _) in zip(rows, shown, strict=True):
+        for row, (index, answer) in zip(rows, shown, strict=True):
             tipping = result.evidence(index).tipping_mismatch_sd
-            row.append(numbers.number(tipping, 2) if math.isfinite(tipping) else "never")
+            # An interval that holds the null already has no finding to lose.
+            never = "" if answer.lower <= 0 <= answer.upper else "never"
+            row.append(numbers.number(tipping, 2) if math.isfinite(tipping) else never)
         notes.append(
             "Tips at: the mismatch_sd, or bias that controls miss, that changes the conclusion."
         )

@@ -102,6 +102,8 @@ def _checks(evidence: Evidence, answer: Answer, scale: Scale) -> Iterator[tuple[
 
 
 def _margin(tipping: float, answer: Answer, scale: Scale) -> str:
+    if math.isinf(tipping) and answer.lower <= 0 <= answer.upper:
+        return f"the interval holds {scale.shown(0.0):g} already, and would at any mismatch_sd"
     if math.isinf(tipping):
         return "no bias that the controls miss, however uncertain, changes the conclusion"
     size = numbers.number(tipping, 2) + f" (a factor of {scale.value(tipping)})" * scale.ratio
@@ -168,19 +170,15 @@ def studies(evidence: Evidence, scale: Scale) -> Iterator[Block]:
 
 def figures(evidence: Evidence, answers: Sequence[Answer], scale: Scale) -> Iterator[Block]:
     design, y, answer = evidence.design, evidence.studies.estimate, answers[0]
-    drawable = [
-        (index, name, family)
-        for index, (name, family) in enumerate(answer.families.items())
-        if family.controls and math.isfinite(family.bias_mean + family.bias_sd)
-    ]
-    for index, name, family in drawable[:FAMILIES_DRAWN]:
+    drawable = [(i, name) for i, (name, f) in enumerate(answer.families.items()) if f.controls > 1]
+    for index, name in drawable[:FAMILIES_DRAWN]:
         controls, observed = (
             (y[rows], design.se[rows])
             for kind in (Kind.CALIBRATION, Kind.OBSERVATIONAL)
             for rows in [(design.family == index) & (design.kind == kind)]
         )
         title = "The controls and their fitted bias" + f": {name}" * (len(answer.families) > 1)
-        yield controls_band(title, controls, observed, family.bias_mean, family.bias_sd, scale)
+        yield controls_band(title, controls, observed, scale)
     yield posteriors(lambda: _overlaid(evidence, answers), evidence.density, scale)
 
 

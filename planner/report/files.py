@@ -1,16 +1,14 @@
-"""Output for other programs: whole files, spreadsheet-safe CSV and strict JSON."""
+"""Output for other programs: whole files, and spreadsheet-safe CSV."""
 
 import csv
 import io
-import json
-import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from estimators.errors import InputError
+from planner.analysis.shown import builtin
 
 FilePath = str | os.PathLike[str]
 
@@ -68,26 +66,7 @@ def csv_text(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
     return buffer.getvalue()
 
 
-def json_text(payload: Mapping[str, Any]) -> str:
-    """Strict JSON in ASCII, with null for what is infinite or undefined."""
-    return json.dumps(_builtin(payload), allow_nan=False)
-
-
 def _csv_cell(value: object) -> object:
     if isinstance(value, str):
         return f"'{value}" if _FORMULA.match(value) and not _NUMERAL.fullmatch(value) else value
-    return _builtin(value)
-
-
-def _builtin(value: Any) -> Any:
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
-    if value is None or isinstance(value, str | int):
-        return value
-    if isinstance(value, Mapping):
-        return {str(key): _builtin(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_builtin(item) for item in value]
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return _builtin(value.tolist() if hasattr(value, "tolist") else float(value))
+    return builtin(value)

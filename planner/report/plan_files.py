@@ -1,5 +1,6 @@
 """A plan as a file: JSON, a page, or a CSV to fill in with results."""
 
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import count, islice
@@ -8,10 +9,11 @@ from typing import Any
 
 from estimators.errors import InputError
 from planner.analysis.plans import Plan
-from planner.report.files import FilePath, check_output, csv_text, json_text, write_whole
+from planner.report.files import FilePath, check_output, csv_text, write_whole
 
 MAX_CSV_ROWS = 1_000_000
 _PLANNED = ("name", "kind", "family", "pairs_with", "count", "units", "cost", "planned_se")
+_ESTIMATES = ("estimate", "ratio", "log_ratio")
 
 
 def save_plan(plan: Plan, path: Path, *, inputs: Iterable[FilePath | None] = ()) -> None:
@@ -21,7 +23,7 @@ def save_plan(plan: Plan, path: Path, *, inputs: Iterable[FilePath | None] = ())
         _keep_results(plan, path)
         write_whole(path, _csv(plan))
     elif path.suffix.lower() == ".json":
-        write_whole(path, json_text(plan.to_dict()) + "\n")
+        write_whole(path, json.dumps(plan.to_dict()) + "\n")
     else:
         from planner.report.saving import save
 
@@ -36,8 +38,8 @@ def _keep_results(plan: Plan, path: Path) -> None:
 
     known, typed = {result.name for result in plan.scenario.results}, []
     with suppress(InputError):
-        table = read_table(path, dict.fromkeys((*_PLANNED, "estimate", "ratio"), ()))
-        for column in ("estimate", "ratio"):
+        table = read_table(path, dict.fromkeys((*_PLANNED, *_ESTIMATES), ()))
+        for column in _ESTIMATES:
             if column in table:
                 cells = zip(table.text("name"), table.text(column), strict=True)
                 typed += [name for name, cell in cells if cell and name not in known]
@@ -53,8 +55,10 @@ def _csv(plan: Plan) -> str:
         raise InputError(
             f"The plan has over {MAX_CSV_ROWS:,} copies, a row each. Save it as .json."
         )
-    results = ("ratio", "lower", "upper") if plan.scenario.scale == "ratio" else ()
-    header = (*_PLANNED, *results, "estimate", "se")
+    # Beside ratios, a column called "estimate" would invite a ratio where its log belongs.
+    of_ratios = plan.scenario.scale == "ratio"
+    results = ("ratio", "lower", "upper", "log_ratio") if of_ratios else ("estimate",)
+    header = (*_PLANNED, *results, "se")
     return csv_text(header, ([row.get(key) for key in header] for row in _rows(plan)))
 
 
@@ -81,7 +85,7 @@ def _rows(plan: Plan) -> Iterator[dict[str, Any]]:
         cost = plan.problem.prices.written[layout.column[name]]
         yield {"name": name, "kind": "setup", "count": 1, "cost": _tidy(cost)}
     for result in progress.results:
-        yield result.model_dump() | {"count": 0, "cost": 0}
+        yield result.model_dump() | {"count": 0, "cost": 0, "log_ratio": result.estimate}
 
 
 def _tidy(cost: float) -> float:

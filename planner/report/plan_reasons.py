@@ -9,7 +9,7 @@ from planner.analysis.portfolio import Portfolio
 from planner.analysis.reasons import MORE_BUDGET, Why, limit_uses, more_budget, unused_families
 from planner.report.document import Block, Column, Facts, Table, Text
 from planner.report.numbers import number, percent
-from planner.report.plan_words import amount, change, differences
+from planner.report.plan_words import amount, change, differences, outcome
 from planner.solvers.rulings import plain
 
 
@@ -20,21 +20,20 @@ def answers(plan: Plan) -> Iterator[Block]:
             lead = "It cannot be dropped" if answer.funded else "It cannot be bought"
             yield Text(f"{question} {lead}: {answer.obstacle}", "lead")
             continue
-        yield Text(
-            f"{question} The best plan {'without' if answer.funded else 'with'} it has "
-            f"{_outcome(plan, answer.other)}.",
-            "lead",
-        )
-        cause = "" if answer.funded else _clashes(plan, answer.other)
-        yield Text(f"{cause}That plan {differences(plan, answer.other)}.")
-
-
-def _outcome(plan: Plan, other: Portfolio) -> str:
-    """Another plan's SE, and its interval too where that tells another story."""
-    words = f"an SE of {number(other.se)} ({change(plan.se, other.se)})"
-    if other.se < plan.se and plan.width < other.width:
-        return f"{words}, but a real interval that is {change(plan.width, other.width, 'wider')}"
-    return words
+        way, other = "without" if answer.funded else "with", answer.other
+        if plan.target:
+            extra = change(plan.cost, other.cost, "more", "less")
+            cost = f"{amount(plan.scenario, other.cost)} ({extra})"
+            yield Text(f"{question} To reach the target {way} it costs {cost}.", "lead")
+        else:
+            yield Text(f"{question} The best plan {way} it has {outcome(plan, other)}.", "lead")
+        cause = "" if answer.funded else _clashes(plan, other)
+        yield Text(f"{cause}That plan {differences(plan, other)}.")
+        if family := answer.idle_family:
+            yield Text(
+                f"There it adds nothing, as a study counts only beside controls of its family, "
+                f"'{family.name}'. {_unused(plan, family)}"
+            )
 
 
 def reasons(plan: Plan) -> Iterator[Block]:
@@ -48,7 +47,7 @@ def reasons(plan: Plan) -> Iterator[Block]:
         extra = amount(scenario, richer.budget - plan.budget)
         gain = "nothing better"
         if richer.se < plan.se or richer.width < plan.width:
-            gain = f"{_outcome(plan, richer)}. It {differences(plan, richer)}"
+            gain = f"{outcome(plan, richer)}. It {differences(plan, richer)}"
         items.append((f"{percent(MORE_BUDGET)} more budget", f"Another {extra} buys {gain}."))
     items += [(f"Not '{why.name}'", _unused(plan, why)) for why in unused_families(plan)]
     if items:
@@ -75,7 +74,8 @@ def reasons(plan: Plan) -> Iterator[Block]:
 def _unused(plan: Plan, why: Why) -> str:
     if why.other is None:
         return why.obstacle[0].upper() + why.obstacle[1:]
-    return f"{_clashes(plan, why.other)}The best plan that uses it has {_outcome(plan, why.other)}."
+    best = "For the same money, the best" if plan.target else "The best"
+    return f"{_clashes(plan, why.other)}{best} plan that uses it has {outcome(plan, why.other)}."
 
 
 def _clashes(plan: Plan, other: Portfolio) -> str:

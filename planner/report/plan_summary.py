@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from planner.analysis import tradeoffs
 from planner.analysis.plans import Plan
 from planner.analysis.portfolio import Portfolio, standard_error
+from planner.analysis.refusals import listed
 from planner.report.document import Block, Column, Facts, Table, Text
 from planner.report.numbers import money, number, percent
-from planner.report.plan_words import amount, change, differences, effect_size, mix
-from planner.solvers.interval import nominal_width
+from planner.report.plan_words import amount, change, differences, effect_size, mix, outcome
+from planner.solvers.interval import NOMINAL_SES, nominal_width
 
 
 def verdict(plan: Plan) -> Iterator[Block]:
@@ -28,7 +29,13 @@ def verdict(plan: Plan) -> Iterator[Block]:
     if plan.selected and offers_others and "observational stud" not in mix(plan):
         advice += " Buy no observational studies."
     logs = " on the log scale" if scenario.scale == "ratio" else ""
-    yield Text(f"{advice} The effect's SE will be {number(plan.se)}{logs}.", "lead")
+    advice += f" The effect's SE will be {number(plan.se)}{logs}."
+    if plan.is_wide:
+        advice += (
+            " Since the spreads must be learnt, its interval will be as wide as that of an SE of "
+            f"{number(plan.width / NOMINAL_SES)}."
+        )
+    yield Text(advice, "lead")
     if plan.stopped:
         reason = "was interrupted" if plan.stopped == "interrupted" else "reached its time limit"
         yield Text(f"The search {reason}. This is the best plan so far.", "warning")
@@ -45,8 +52,11 @@ def verdict(plan: Plan) -> Iterator[Block]:
             f"learn the spread of the bias: its real 95% interval would {real}, against "
             f"{number(plan.width)} here. This plan {differences(first, plan)}."
         )
-    if plan.own and plan.own.broken:
-        yield Text(f"Your plan breaks these rules: {'; '.join(plan.own.broken[:20])}.", "warning")
+    if own := plan.own:
+        figures = f"{amount(scenario, own.cost)} and has {outcome(plan, own)}"
+        yield Text(f"Your plan costs {figures}.", "lead")
+        if own.broken:
+            yield Text(f"Your plan breaks these rules: {'; '.join(own.broken[:20])}.", "warning")
 
 
 def outlook(plan: Plan) -> Facts:
@@ -73,7 +83,8 @@ def _proof(plan: Plan) -> str:
         if plan.status == "optimal":
             within = f", to within {percent(plan.settings.gap)}" * (target.cost_bound < plan.cost)
             return f"optimal: no cheaper plan reaches the target{within}"
-        return f"no plan below {amount(plan.scenario, target.cost_bound)} reaches the target"
+        least = amount(plan.scenario, target.cost_bound)
+        return f"no plan below {least} reaches the target, even at known spreads"
     if plan.gap == 0:
         return "optimal: no plan that fits is more precise (gap 0%)"
     best = f"no plan that fits has an SE below {number(standard_error(plan.bound), 4)}"
@@ -86,11 +97,11 @@ def trade_off(plan: Plan) -> Iterator[Block]:
     if plan.buys_observational:
         forced = rival is not None and rival.buys_observational
         others.append(("Experiments, and what is forced" if forced else "Experiments only", rival))
-    note = ""
+    notes = ["Every plan counts the results so far."] * bool(plan.scenario.results)
     if published and plan.claimed_se is None and (published.counts != plan.counts).any():
         others.append(("Published procedure", published))
         if published.claimed_se < 0.999 * published.se:
-            note = (
+            notes.append(
                 f"The published procedure claims an SE of {number(published.claimed_se)} for its "
                 "plan, because it takes the mean bias as known."
             )
@@ -98,21 +109,23 @@ def trade_off(plan: Plan) -> Iterator[Block]:
     if len(shown) > 1:
         columns = [Column("Plan", False), *map(Column, ("Cost", "SE", "95% width"))]
         rows = [[label, money(p.cost), number(p.se), number(p.width)] for label, p in shown]
-        yield Table("Beside the alternatives", columns, rows, note=note)
+        yield Table("Beside the alternatives", columns, rows, note=" ".join(notes))
     if plan.buys_observational:
         yield Text(" ".join(_against_experiments(plan, rival)))
 
 
 def _against_experiments(plan: Plan, rival: Portfolio | None) -> Iterator[str]:
     if rival is None:
-        yield "No plan of experiments alone meets the budget and the rules."
+        budget = amount(plan.scenario, plan.budget)
+        yield f"No plan of experiments alone meets the rules for {budget}."
     match tradeoffs.same_by_experiments(plan):
         case (same, True):
             extra = change(plan.cost, same.cost, "more", "less")
-            yield (
-                f"The same precision from experiments would cost "
-                f"{amount(plan.scenario, same.cost)} ({extra})."
-            )
+            cost = f"{amount(plan.scenario, same.cost)} ({extra})"
+            if plan.is_wide:
+                yield f"An interval as narrow from experiments would cost at least {cost}."
+            else:
+                yield f"The same precision from experiments would cost {cost}."
         case (best, False) if best.precision > 0:
             yield f"At any budget, the experiments on offer reach an SE of only {number(best.se)}."
         case (_, False):
@@ -140,5 +153,11 @@ def notes(plan: Plan) -> Iterator[Block]:
             yield Text(
                 f"Family '{name}': bias_sd {number(spread)} is learnt from the results.", "note"
             )
+    required = {name for study in scenario.studies for name in study.requires}
+    required |= {name for setup in scenario.setups for name in setup.requires}
+    if idle := [f"'{setup.name}'" for setup in scenario.setups if setup.name not in required]:
+        yield Text(
+            f"Nothing requires these set-ups, so no plan pays for them: {listed(idle)}.", "note"
+        )
     for note in scenario.notes[:10]:
         yield Text(note, "note")

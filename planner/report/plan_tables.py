@@ -25,17 +25,27 @@ def funding(plan: Plan) -> Iterator[Block]:
         return
     parts = contributions(plan)
     yield _funded(plan, parts)
-    groups = _groups(plan, parts)
-    if len(groups) > 1:
-        columns = [
-            Column("Spend", False),
-            *map(Column, ("Cost", "Of the cost", "Of the precision")),
-        ]
-        rows = [
-            [name, money(spend), percent(spend / (plan.cost or 1)), percent(share) if share else ""]
-            for name, spend, share in groups
-        ]
-        yield Table("By kind and family", columns, rows)
+    kinds, families = (_totals(members, parts) for members in (_kinds(plan), _families(plan)))
+    families = sorted(families, key=lambda group: -group[2])[:_MOST_GROUPS]
+    for title, groups, least in (("Kind", kinds, 2), ("Family", families, 1)):
+        if len(groups) >= least:
+            columns = [
+                Column(title, False),
+                *map(Column, ("Cost", "Of the cost", "Of the precision")),
+            ]
+            rows = [
+                [
+                    name,
+                    money(spend),
+                    percent(spend / (plan.cost or 1)),
+                    percent(share) if share else "",
+                ]
+                for name, spend, share in groups
+            ]
+            note = "A family's cost includes the set-ups that serve it alone."
+            shown = title == "Family" and bool(plan.setups)
+            yield Table(f"By {title.lower()}", columns, rows, note=note * shown)
+    groups = kinds + [(f"family {name}", spend, share) for name, spend, share in families]
     yield Figure(
         "Share of the cost and of the precision",
         lambda axes: _draw_shares(axes, groups, plan.cost or 1),
@@ -71,26 +81,40 @@ def _funded(plan: Plan, parts: Contributions) -> Table:
     return Table("What to fund", columns, rows, total, note)
 
 
-def _groups(plan: Plan, parts: Contributions) -> list[tuple[str, float, float]]:
-    """Spend and share by kind, and where there are several families, by family too."""
-    problem = plan.problem
-    layout, design = problem.layout, problem.pool.design
+def _kinds(plan: Plan) -> dict[str, list[int]]:
+    layout, design = plan.problem.layout, plan.problem.pool.design
     funded = np.flatnonzero(plan.counts[: len(layout.studies)])
     kinds = ("experiments", "observational", "calibration")
-    members = {name: funded[design.kind[funded] == kind] for kind, name in enumerate(kinds)}
-    members["set-ups"] = len(layout.studies) + np.flatnonzero(
-        plan.counts[len(layout.studies) : len(layout.names)]
-    )
-    by_family = defaultdict(list)
-    for column in funded[design.family[funded] >= 0].tolist():
-        by_family[problem.pool.families[design.family[column]]].append(column)
-    if len(problem.pool.families) > 1:
-        largest = sorted(by_family, key=lambda name: -parts.share[by_family[name]].sum())
-        members |= {f"family {name}": np.array(by_family[name]) for name in largest[:_MOST_GROUPS]}
+    members = {
+        name: funded[design.kind[funded] == kind].tolist() for kind, name in enumerate(kinds)
+    }
+    return members | {"set-ups": [layout.column[name] for name in plan.setups]}
+
+
+def _families(plan: Plan) -> dict[str, list[int]]:
+    """Where there are several families, each one's studies and the set-ups that serve it alone."""
+    layout, pool = plan.problem.layout, plan.problem.pool
+    if len(pool.families) < 2:
+        return {}
+    funded = np.flatnonzero(plan.counts[: len(layout.studies)]).tolist()
+    family_of = {layout.names[column]: int(pool.design.family[column]) for column in funded}
+    for setup in plan.setups:
+        users = plan.problem.prerequisites.dependants(setup)
+        served = {family_of[name] for name in users if name in family_of}
+        family_of[setup] = served.pop() if len(served) == 1 else -1
+    members = defaultdict(list)
+    for name, family in family_of.items():
+        if family >= 0:
+            members[pool.families[family]].append(layout.column[name])
+    return members
+
+
+def _totals(members: dict[str, list[int]], parts: Contributions) -> list[tuple[str, float, float]]:
+    """The spend and the share of each group that has members."""
     return [
         (name, float(parts.spend[columns].sum()), float(parts.share[columns].sum()))
         for name, columns in members.items()
-        if len(columns)
+        if columns
     ]
 
 

@@ -49,6 +49,15 @@ def change(before: float, after: float, more: str = "higher", less: str = "lower
     return f"{percent(abs(after / before - 1))} {more if after > before else less}"
 
 
+def outcome(plan: Portfolio, other: Portfolio) -> str:
+    """Another plan's SE, and its interval too where that tells another story."""
+    words = f"an SE of {number(other.se)} ({change(plan.se, other.se)})"
+    if (other.se - plan.se) * (other.width - plan.width) < 0:
+        interval = change(plan.width, other.width, "wider", "narrower")
+        return f"{words}, but a real interval that is {interval}"
+    return words
+
+
 def differences(before: Portfolio, after: Portfolio) -> str:
     """What a second portfolio buys more and less of, as one clause."""
     old, new = ({p.name: p for p in portfolio.selected} for portfolio in (before, after))

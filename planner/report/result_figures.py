@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from estimators.calibrated import ControlsPosterior
 from estimators.calibrated.normal import normal_quantile
 from estimators.model import Floats
 from planner.analysis.answers import Answer
@@ -64,28 +65,26 @@ def controls_band(
     title: str,
     controls: tuple[Floats, Floats],
     studies: tuple[Floats, Floats] | None,
-    bias_mean: float,
-    bias_sd: float,
     scale: Scale,
 ) -> Figure:
-    """Estimates against their SEs, with the band in which a true null is expected to fall."""
+    """Estimates against their SEs, with the band in which two or more controls put a true null."""
 
     def draw(ax: "Axes") -> None:
         y, se = controls
         other_y, other_se = studies or (y[:0], se[:0])
         # A few controls with huge SEs say nothing, and would flatten all the rest.
         top = 1.08 * max(min(se.max(), 8 * np.median(se)), other_se.max(initial=0.0))
-        heights = np.linspace(0.0, top, 100)
-        z = normal_quantile((1.0 + scale.level) / 2)
-        reach = z * np.hypot(heights, bias_sd)
-        seen = np.concatenate([y[se <= top], other_y, bias_mean + reach, bias_mean - reach, [0.0]])
+        heights, posterior = top * np.linspace(0.0, 1.0, 16) ** 1.5, ControlsPosterior(y, se)
+        tails = (1.0 - scale.level) / 2, 0.5, (1.0 + scale.level) / 2
+        low, middle, high = np.array([posterior.prediction_quantiles(tails, h) for h in heights]).T
+        seen = np.concatenate([y[se <= top], other_y, low, high, [0.0]])
         place = _axis(ax, scale, "Estimate", seen.min(), seen.max())
-        band = f"Fitted {scale.interval_name} for no effect"
+        band = f"Calibrated {scale.interval_name} for no effect"
         ax.fill_betweenx(
-            heights, place(bias_mean - reach), place(bias_mean + reach),
-            color=COLOURS[0], alpha=0.15, linewidth=0, label=band,
-        )  # fmt: skip
-        ax.axvline(float(place(bias_mean)), color=COLOURS[0], linewidth=0.8)
+            heights, place(low), place(high), color=COLOURS[0], alpha=0.15, linewidth=0, label=band
+        )
+        ax.plot(place(middle), heights, color=COLOURS[0], linewidth=0.8)
+        z = normal_quantile(tails[2])
         for side, name in ((-1, "The same, if there were no bias"), (1, None)):
             ax.plot(place(side * z * heights), heights, "--", c=GREY, lw=0.9, label=name)
         beyond = f" ({(se > top).sum():,} above the plot)" * bool((se > top).any())

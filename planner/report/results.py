@@ -103,7 +103,7 @@ def common_payload(result: Grouped[Any]) -> dict[str, Any]:
         "dropped": [row._asdict() for row in result.dropped],
         "scale": "ratio" if result.ratio else "difference",
         "level": result.level,
-        "notes": result.questions.notes,
+        "notes": [*result.questions.warnings, *result.questions.notes],
     }
 
 

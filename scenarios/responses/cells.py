@@ -1,5 +1,6 @@
 """The cells of a table of survey responses, checked so that all faults are reported at once."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -11,6 +12,9 @@ from scenarios.tables import Table
 MAX_ANSWERS = 100
 MAX_COUNT = 1e9
 MAX_WEIGHT = 1e100
+_SILENCE = re.compile(
+    r"\(?(?:non?[- ]?(?:response|respondents?|answer|reply|contact)|not reached|missing)\)?"
+)
 
 
 class Cells:
@@ -41,14 +45,15 @@ class Cells:
         codes, levels = self.table.categories(name)
         spellings: dict[str, str] = {}
         for level in levels:
-            spellings.setdefault(level.casefold(), level)
+            if not _SILENCE.fullmatch(level.casefold()):
+                spellings.setdefault(level.casefold(), level)
         if len(spellings) > MAX_ANSWERS:
             raise InputError(
                 f"{self.table.source} has {len(spellings):,} different answers. Group them into "
                 f"at most {MAX_ANSWERS} categories."
             )
         position = {folded: index for index, folded in enumerate(spellings)}
-        merged = np.array([*(position[level.casefold()] for level in levels), -1])
+        merged = np.array([*(position.get(level.casefold(), -1) for level in levels), -1])
         return merged[codes], list(spellings.values())
 
     def counts(self, name: str, may_be_empty: Bools | bool = False) -> Floats:

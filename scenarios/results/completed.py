@@ -9,6 +9,7 @@ import numpy as np
 
 from estimators.errors import InputError
 from estimators.model import Kind
+from scenarios.results.groups import hidden_setting
 from scenarios.results.sheet import read_sheet
 from scenarios.results.studies import Dropped
 from scenarios.tables import TableSource
@@ -30,11 +31,12 @@ def completed_studies(source: TableSource, kinds: Mapping[str, str] | None = Non
     """
     sheet = read_sheet(source, kinds=kinds)
     studies, source_name = sheet.studies, sheet.table.source
+    mixed = [column for column in sheet.settings or () if len(set(sheet.column(column))) > 1]
+    mixed = mixed or list(filter(None, [hidden_setting(sheet, np.zeros(len(studies), np.int64))]))
     faults = [
         f"{source_name} holds results for more than one {column}, which cannot be mixed. "
         "Keep the rows of one."
-        for column in sheet.settings or ()
-        if len(set(sheet.column(column))) > 1
+        for column in mixed
     ]
     rows = np.flatnonzero(np.isfinite(studies.se)).tolist()
     if (asked := int(studies.alone[rows].sum())) > 1:

@@ -27,6 +27,7 @@ class Gathered(NamedTuple):
     labels: Labels
     ratio: bool
     notes: list[str]
+    warnings: list[str]
 
     def by_sheet(self, flags: Sequence[bool]) -> Bools:
         """Each study's flag, from its sheet's. It is clear for the scenario's results."""
@@ -51,7 +52,8 @@ def gather(sources: Sources, by: Sequence[str], scenario: "Scenario | None") -> 
     notes = _notes(sheets, by, labels)
     if labels and scenario and len(parts[-1]):
         notes.append("The scenario's results count in every group.")
-    return Gathered(sheets, studies, labels, _ratio(sheets, scenario), notes)
+    warnings = _taken_as_logs(sheets, scenario if scenario and len(parts[-1]) else None)
+    return Gathered(sheets, studies, labels, _ratio(sheets, scenario), notes, warnings)
 
 
 def _read(sources: Sources, by: Sequence[str], scenario: "Scenario | None") -> list[Sheet]:
@@ -78,6 +80,17 @@ def _ratio(sheets: Sequence[Sheet], scenario: "Scenario | None") -> bool:
     return bool(of_ratios) or stated == "ratio"
 
 
+def _taken_as_logs(sheets: Sequence[Sheet], with_results: "Scenario | None") -> list[str]:
+    """A warning for each source of plain estimates that stands beside ratios."""
+    if not any(sheet.ratio for sheet in sheets):
+        return []
+    plain = [sheet.table.source for sheet in sheets if not sheet.ratio]
+    if with_results and with_results.scale != "ratio":
+        plain.append("the scenario's results")
+    remedy = "If they are ratios, name their column hr, rr or or."
+    return [f"The estimates in {source} are read as logs of ratios. {remedy}" for source in plain]
+
+
 def _notes(sheets: Sequence[Sheet], by: Sequence[str], labels: Labels) -> list[str]:
     notes = []
     for sheet in sheets:
@@ -86,8 +99,11 @@ def _notes(sheets: Sequence[Sheet], by: Sequence[str], labels: Labels) -> list[s
             notes.append(f"All rows are taken as controls: {source} gives no kind or truth.")
         if lacking := [name for name in by if name not in sheet.table]:
             notes.append(f"The rows of {source} count in every group: it has no {lacking[0]}.")
-        if not sheet.ratio and any(other.ratio for other in sheets):
-            notes.append(f"The estimates in {source} are read as logs of ratios.")
+    notes += [
+        f"The rows with no {name} form a group of their own, and count in no other."
+        for name in by
+        if name in labels and (labels[name] == "").any()
+    ]
     if apart := [name for name in labels if name not in by]:
         notes.append(f"Controls are never mixed across {', '.join(apart)}.")
     return notes

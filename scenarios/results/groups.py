@@ -60,6 +60,25 @@ def grouping_columns(sheets: Sequence[Sheet], by: Sequence[str]) -> Labels:
     return labels
 
 
+def hidden_setting(sheet: Sheet, group: Ints) -> str | None:
+    """In OHDSI's layout, a further column under whose values a group's controls are repeated."""
+    if sheet.settings is None or not sheet.named_by:
+        return None
+    controls = sheet.studies.kind == Kind.CALIBRATION
+    size = int(controls.sum())
+    keys = [
+        group[controls],
+        *(encode(c[controls])[0] for c in (sheet.studies.name, sheet.studies.family)),
+    ]
+    if len(combine(size, keys)[1]) > size * 2 / 3:
+        return None
+    for header in sheet.table.other_headers:
+        codes, values = encode(sheet.column(header)[controls])
+        if 1 < len(values) <= size / 2 and len(combine(size, [*keys, codes])[1]) == size:
+            return header
+    return None
+
+
 def _asked_by(sheet: Sheet, name: str) -> Texts:
     """A column of `by`. One that names OHDSI's rows of interest leaves the controls to them all."""
     column = sheet.column(name)

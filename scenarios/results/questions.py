@@ -10,7 +10,7 @@ import numpy as np
 from estimators.errors import InputError
 from estimators.model import Bools, Ints, Kind
 from scenarios.results.gathering import Sources, gather
-from scenarios.results.groups import Labels, Membership, assign, label_codes
+from scenarios.results.groups import Labels, Membership, assign, hidden_setting, label_codes
 from scenarios.results.merging import repeats
 from scenarios.results.pairs import link_pairs
 from scenarios.results.sheet import Sheet
@@ -45,6 +45,7 @@ class Questions:
     ratio: bool
     dropped: list[Dropped]
     notes: list[str]
+    warnings: list[str]
 
 
 def ask(
@@ -67,6 +68,7 @@ def ask(
     dropped = [row for sheet in sheets for row in sheet.dropped]
     code, first = label_codes(labels, len(studies))
 
+    _refuse_hidden_settings(sheets, code)
     unique_names = given.by_sheet([sheet.named_by.lower() == "name" for sheet in sheets])
     again = dict(repeats(studies, code, unique_names))
     dropped += [studies.drop(row, f"also in {studies.source[at]}") for row, at in again.items()]
@@ -100,7 +102,18 @@ def ask(
     if each and "family" in further:
         # There, a study's name tells the questions apart; its family only chose its controls.
         groups = [{k: v for k, v in g.items() if k != "family"} or g for g in groups]
-    return Questions(studies, partner, groups, question, row, given.ratio, dropped, given.notes)
+    remarks = dropped, given.notes, given.warnings
+    return Questions(studies, partner, groups, question, row, given.ratio, *remarks)
+
+
+def _refuse_hidden_settings(sheets: Sequence[Sheet], code: Ints) -> None:
+    groups = np.split(code, np.cumsum([len(sheet.rows) for sheet in sheets], dtype=np.int64))
+    for sheet, group in zip(sheets, groups, strict=False):
+        if column := hidden_setting(sheet, group):
+            raise InputError(
+                f"{sheet.table.source} repeats its controls for each '{column}'. Keep them apart "
+                f"with --by '{column}', or delete that column to pool them."
+            )
 
 
 def _without(studies: Studies, rows: list[int]) -> Studies:

@@ -16,7 +16,7 @@ from scenarios.results.values import read_values
 from scenarios.tables import Table, TableSource, read_table
 
 # Rows that are no study of any kind.
-SETUP, POSITIVE_CONTROL, UNKNOWN_TRUTH, UNSTATED, MISSPELT = range(-1, -6, -1)
+SETUP, POSITIVE_CONTROL, UNKNOWN_TRUTH, POOLED, UNSTATED, MISSPELT = range(-1, -7, -1)
 
 Role = Literal["results", "experiments", "controls"]
 
@@ -81,6 +81,8 @@ def read_sheet(
     faults += _kind_faults(table, role, kind, usable, pairs_with)
     if faults:
         raise InputError(*faults)
+    if named_by:
+        kind[_pooled(table.summaries(named_by), kind, estimate, usable)] = POOLED
 
     everything = Studies(
         names,
@@ -211,9 +213,23 @@ def _kind_faults(
     return faults
 
 
+def _pooled(summaries: list[int], kind: Ints, estimate: Floats, usable: Bools) -> Ints:
+    """The rows named as a summary whose estimate lies among those of two or more of their kind."""
+    rows, others = np.array(summaries, dtype=np.int64), usable.copy()
+    others[rows] = False
+    among = np.zeros(len(rows), bool)
+    for each in np.unique(kind[rows]):
+        if each >= 0 and len(rest := estimate[others & (kind == each)]) > 1:
+            inside = (rest.min() <= estimate[rows]) & (estimate[rows] <= rest.max())
+            among |= (kind[rows] == each) & inside
+    return rows[among]
+
+
 def _reason(kind: int, estimate: float, se: float) -> str:
     if kind == POSITIVE_CONTROL:
         return "a positive control"
+    if kind == POOLED:
+        return "it pools the other rows; if it is a study, rename it"
     if kind == UNKNOWN_TRUTH:
         return "its true effect is unknown"
     if np.isnan(estimate):

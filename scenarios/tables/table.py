@@ -13,6 +13,7 @@ from .column import Column
 from .headers import Grid, Vocabulary, key, tidy
 from .labels import usual_spellings
 from .numbers import decimal_marks, holds_numbers, is_missing, parse
+from .totals import summary_rows
 
 _LONGEST_QUOTE = 40
 
@@ -51,6 +52,11 @@ class Table:
 
     def __contains__(self, name: str) -> bool:
         return bool(self._matches(name))
+
+    @property
+    def other_headers(self) -> list[str]:
+        """Those that the reader did not ask for."""
+        return [header for header in self.headers if header not in self._vocabulary]
 
     def where(self, row: int) -> str:
         return f"{self.source}, row {self.lines[row]}"
@@ -98,6 +104,10 @@ class Table:
             if not np.isnan(others).all() and not np.allclose(values, others, 1e-9, 0, True):
                 raise self._twice(name, index, rival)
         return values
+
+    def summaries(self, name: str) -> list[int]:
+        """The entries that this column labels as a summary, though they are filled in like any."""
+        return summary_rows(self._columns[self._find(name)])
 
     def holds_numbers(self, name: str) -> bool:
         """Whether the column is one of numbers, though a few cells may be faulty."""

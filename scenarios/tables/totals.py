@@ -16,9 +16,15 @@ from .numbers import holds_numbers, is_missing, is_number, parse
 
 _TOTAL = r"(?:grand |sub[- ]?)?tota(?:ls?|le|al|ux)|(?:ins)?gesamt(?:summe|ergebnis)?"
 # These could also name a study, so they need more evidence than "Total" does.
-_SUMMARY = "sum(?:m?[ae])?|overall|average|pooled"
+_SUMMARY = (
+    r"sum(?:m?[ae]|mary)?|average|(?:overall|pooled|combined)(?: effect| estimate)?|all studies"
+    r"|meta[- ]?analysis|(?:re|fe|(?:random|fixed|common)[- ]effects?) model"
+)
 # Each spelling above holds one of these, which are far quicker to look for.
-_STEMS = ("tota", "gesamt", r"sum(?<!\wsum)(?:m?[ae])?\b", "overall", "average", "pooled")
+_STEMS = (
+    *("tota", "gesamt", r"sum(?<!\wsum)(?:m?[ae]|mary)?\b", "overall", "average", "pooled"),
+    *("combined", "all studies", "meta", " model"),
+)
 _LABEL = re.compile(rf"[*_]*(?:(?P<total>{_TOTAL})|{_SUMMARY})(?: \(.*\))?[*_:. ]*")
 _PHRASE = re.compile(rf"[*_]*(?:{_TOTAL}|{_SUMMARY})\b.*|.*\btotal\W*")
 
@@ -34,6 +40,12 @@ def find_totals(grid: Grid, entries: Bools) -> Iterator[tuple[int, str]]:
             yield from ((row, "a totals row") for row in _labelled(grid, entries, column, labels))
     if entries[-1] and _bare_sums(grid, entries):
         yield len(entries) - 1, BARE_SUMS
+
+
+def summary_rows(column: Column) -> list[int]:
+    """The rows whose whole label is that of a summary, such as "Overall" or "RE Model"."""
+    labels = _labels(column, np.ones(len(column.blank), bool))
+    return [row for row, cell in labels.items() if _LABEL.fullmatch(cell)]
 
 
 def _labels(column: Column, entries: Bools) -> dict[int, str]:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import planner
 from estimators import InputError, NoAnswerError
+from estimators.calibrated import ControlsPosterior
 from estimators.methods import METHODS
 from scenarios import Family, Result, Scenario, Study
 
@@ -224,7 +225,7 @@ def test_a_saved_plan_is_filled_in_and_estimated(run, tmp_path):
     run("init", scenario, "--example", "drug-safety")
     planned = run("plan", scenario, "--output", table, "--json").json
     rows = pd.read_csv(table)
-    due = (rows.kind != "setup") & rows.estimate.isna()
+    due = (rows.kind != "setup") & rows.log_ratio.isna()
     rows.loc[due, "ratio"] = np.where(rows.kind[due] == "calibration", 1.0, 1.2)
     for limit, z in (("lower", -1.96), ("upper", 1.96)):
         rows.loc[due, limit] = rows.ratio * np.exp(z * rows.planned_se)
@@ -366,3 +367,21 @@ def test_a_family_is_one_however_each_table_spells_it(saved):
     assert limits(apart.results[0]) == pytest.approx(limits(planner.estimate(rows).results[0]))
     with pytest.raises(InputError, match="'Claims' for 'claims'"):
         Scenario(families={"claims": Family(), "Claims": Family()})
+
+
+def test_the_band_of_the_controls_ends_where_a_study_turns_significant():
+    controls = studies(experiments=0, observed=0, controls=5)
+    posterior = ControlsPosterior(
+        *(np.array([c[key] for c in controls]) for key in ("estimate", "se"))
+    )
+    [edge] = posterior.prediction_quantiles([0.975], se=0.1)
+    study = {"name": "s", "kind": "observational", "family": "claims", "estimate": edge, "se": 0.1}
+    # Not exactly, since the study's own SE enters the scale of the prior.
+    assert planner.estimate([*controls, study])[0].p_value == pytest.approx(0.05, abs=3e-3)
+
+
+def test_plain_estimates_beside_ratios_draw_a_warning_at_the_top(run, saved):
+    ratios = saved([{"name": "a", "kind": "trial", "hr": 1.4, "lower": 1.0, "upper": 1.96}])
+    plain = saved([{"name": "b", "estimate": 0.3, "se": 0.2}], "b.csv")
+    screen = " ".join(run("estimate", ratios, "--experiments", plain).stdout.split())
+    assert screen.index("are read as logs of ratios") < screen.index("The studies as reported")

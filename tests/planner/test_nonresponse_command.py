@@ -155,3 +155,10 @@ def test_non_response_that_equals_the_sum_is_never_taken_for_a_total(run, table,
     assert unclear.exit_code == 2 and "row 4" in unclear.stderr and "write NA" in unclear.stderr
     for rest in (",NA,50", "1,,50\n,,100"):
         assert answer(rest).json["results"][0]["worst_case"] == {"lower": 0.3, "upper": 0.8}
+
+
+@pytest.mark.parametrize("words", ["No response", "non-response", "(no answer)", "Not reached"])
+def test_non_response_may_be_written_out(table, words):
+    blank = planner.nonresponse(table(CALLS)).to_dict()["results"]
+    worded = table(CALLS.replace("2,,280", f"2,{words},280"))
+    assert planner.nonresponse(worded).to_dict()["results"] == blank

@@ -129,3 +129,22 @@ def test_objects_take_numpy_numbers_are_frozen_and_fail_in_plain_words():
         Family(bias_sd=-1)
     with pytest.raises(InputError, match=r"study 2 \('b'\): cost is missing"):
         Scenario(studies=[study, {"name": "b", "kind": "experiment", "se": 1}])
+
+
+def test_rules_in_a_table_are_read_under_their_usual_names(load):
+    rows = "name,kind,se,cost,Prerequisites,Conflicts with,Owner\na,rct,1,1,,,\nb,rct,1,1,a,c,x\n"
+    scenario = load("studies = 't.csv'", t=rows + "c,rct,1,1,,,\n")
+    assert (*scenario.studies[1].requires, *scenario.studies[1].excludes) == ("a", "c")
+    assert scenario.notes[0].endswith("these columns are not read: Owner.")
+
+
+def test_a_deadline_does_not_overlook_a_duration(load):
+    rows = "name,kind,se,cost,Duration (weeks)\na,rct,1,1,200\n"
+    assert len(load("studies = 't.csv'", t=rows).studies) == 1
+    with pytest.raises(InputError, match=r"cannot use the column 'Duration \(weeks\)'"):
+        load("deadline_months = 9\nstudies = 't.csv'", t=rows)
+
+
+def test_a_key_typed_under_limits_is_sent_to_the_top(load):
+    with pytest.raises(InputError, match="Move it above the first"):
+        load("[limits]\ndeadline_months = 9\n" + TRIAL)

@@ -299,3 +299,24 @@ def test_too_many_groups_are_refused(monkeypatch):
     columns = {"kind": ["trial"] * 11, "estimate": np.ones(11), "se": np.ones(11), "g": range(11)}
     with pytest.raises(InputError, match="more than 10 groups"):
         results(columns, by=["g"])
+
+
+@pytest.mark.parametrize(
+    "label", ["RE Model", "Pooled estimate", "Random effects model", "Overall"]
+)
+def test_a_pooled_row_is_no_study(table, label):
+    rows = "name,kind,estimate,se / a,trial,1,0.5 / b,trial,2,0.5 / {},trial,{},0.35"
+    pooled = results(table(rows.format(label, 1.5)))
+    assert members(pooled) == {(): ["a", "b"]}
+    assert [(row.row, "pools" in row.reason) for row in pooled.dropped] == [(4, True)]
+    assert len(results(table(rows.format(label, 2.5))).row) == 3
+
+
+def test_controls_that_repeat_under_an_unknown_column_are_not_pooled(table):
+    rows = [f"{site},o{i},0,0.{i},0.2" for site in ("north", "south") for i in range(4)]
+    path = table(" / ".join(["site,outcomeName,trueLogRr,logRr,seLogRr", *rows]))
+    with pytest.raises(InputError, match="repeats its controls for each 'site'"):
+        ask([(path, "controls")])
+    with pytest.raises(InputError, match="more than one site"):
+        completed_studies(path)
+    assert list(members(ask([(path, "controls")], by=["site"]))) == [("north",), ("south",)]

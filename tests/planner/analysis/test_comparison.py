@@ -33,14 +33,12 @@ def timeless(payload):
 def test_results_do_not_depend_on_the_executor():
     from distributed import LocalCluster
 
-    from planner.report.files import json_text
-
     def results(jobs=None, address=None):
         vary = {"budget": [1, 60, 300], "mismatch_sd": [0, 0.5, 1], "cost_factor.trial": [0.5, 1]}
         with workers(jobs, address) as executor:
             compared = planner.compare(WORLD, vary=vary, power=True, executor=executor)
             curve = planner.frontier(WORLD, start=0, steps=25, executor=executor)
-        return json_text(timeless(compared.to_dict())), json_text(timeless(curve.to_dict()))
+        return timeless(compared.to_dict()), timeless(curve.to_dict())
 
     in_series = results()
     assert results(jobs=2) == in_series

@@ -202,3 +202,36 @@ def test_an_input_is_never_an_output(plan, tmp_path):
     done = plan('budget = 5\nstudies = "c.csv"', "--output", table)
     assert done.exit_code == 2 and "one of the inputs" in done.stderr
     assert table.read_text().endswith("a,trial,1,1\n")
+
+
+def test_why_under_a_target_gives_the_extra_cost(plan):
+    text = trial("cheap", 10, "max_count = 9") + trial("dear", 25)
+    options = ("--target-se", 0.5, "--objective", "variance", "--why", "dear")
+    fields = plan(text, *options, "--json").json
+    assert (fields["cost"], fields["why"][0]["other"]["cost"]) == (40, 55)
+    assert "To reach the target with it costs 55" in flat(plan(text, *options).stdout)
+
+
+def test_why_says_when_a_study_would_add_nothing(plan):
+    others = "".join(
+        f'[[study]]\nname = "{kind}"\nkind = "{kind}"\nse = 1\ncost = {cost}\n'
+        for kind, cost in (("observational", 10), ("calibration", 30))
+    )
+    text = "budget = 50\n[family.f]\nbias_sd = 0.1\nbias_sd_known = true\n"
+    screen = flat(
+        plan(text + trial("a", more="max_count = 9") + others, "--why", "observational").stdout
+    )
+    assert "There it adds nothing" in screen
+    # One trial, and a study less its control: 1 + 1/(2 × 1.01).
+    assert f"uses it has an SE of {(1 + 1 / 2.02) ** -0.5:.3f}" in screen
+
+
+def test_a_saved_plan_of_ratios_has_no_column_called_estimate(plan, run, tmp_path):
+    saved = tmp_path / "plan.csv"
+    plan('budget = 10\nscale = "ratio"\n' + trial("a"), "--output", saved)
+    [row] = csv.DictReader(saved.read_text().splitlines())
+    assert "estimate" not in row
+    row |= {"log_ratio": "0.2", "se": "0.1"}
+    saved.write_text(f"{','.join(row)}\n{','.join(row.values())}\n")
+    fields = run("estimate", saved, "--json").json
+    assert (fields["scale"], fields["results"][0]["estimate"]) == ("ratio", pytest.approx(0.2))

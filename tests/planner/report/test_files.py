@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 
 from estimators.errors import InputError
-from planner.report.files import csv_text, json_text, write_whole
+from planner.analysis.shown import builtin
+from planner.report.files import csv_text, write_whole
 
 
 def test_json_is_strict_and_takes_numpy():
     payload = {"a": np.array([[1.5, np.inf]]), "b": (np.int64(2), np.True_, np.float32("nan"))}
-    assert json.loads(json_text(payload)) == {"a": [[1.5, None]], "b": [2, True, None]}
+    assert json.loads(json.dumps(builtin(payload))) == {"a": [[1.5, None]], "b": [2, True, None]}
 
 
 def test_formulas_stay_text_and_numbers_stay_numbers():
