@@ -29,12 +29,14 @@ print(min(plan.seconds for plan in plans))
 
 
 class Race(NamedTuple):
-    """`lead` is the share by which our plan is more precise than SCIP's."""
+    """A lead is the share by which our plan is more precise than SCIP's. `exact` is at gap 0."""
 
     ours: float
     scip: float
     scip_proven: bool
     lead: float
+    exact: float
+    exact_lead: float
 
 
 def race(size: int, families: int, seed: int, rules: bool, time_limit: float) -> Race:
@@ -46,8 +48,13 @@ def race(size: int, families: int, seed: int, rules: bool, time_limit: float) ->
     problem = ours.value.problem
     rival = Portfolio(problem, problem.counts(peer.purchases))
     assert rival.broken or rival.precision <= ours.value.bound * (1 + 1e-9)
-    lead = ours.value.precision / max(rival.precision, 1e-300) - 1
-    return Race(ours.wall, peer.solving_seconds, peer.proven, lead)
+    exact = timed(
+        lambda: planner.plan(scenario, objective="variance", gap=0, time_limit=time_limit)
+    )
+    lead, exact_lead = (
+        run.value.precision / max(rival.precision, 1e-300) - 1 for run in (ours, exact)
+    )
+    return Race(ours.wall, peer.solving_seconds, peer.proven, lead, exact.wall, exact_lead)
 
 
 def _row(label: object, races: list[Race]) -> list[object]:
@@ -59,7 +66,9 @@ def _row(label: object, races: list[Race]) -> list[object]:
         mean(r.scip / r.ours for r in races),
         min(r.scip / r.ours for r in races),
         f"{sum(not r.scip_proven for r in races)} of {len(races)}",
-        f"{min(r.lead for r in races):+.4%}",
+        f"{min(r.lead for r in races):+z.4%}",
+        mean(r.scip / r.exact for r in races),
+        f"{min(r.exact_lead for r in races):+z.4%}",
     ]
 
 
@@ -79,6 +88,8 @@ def main(arguments: list[str] | None = None) -> None:
         "Least",
         "SCIP cut off",
         "Least lead",
+        "Speed-up, ours at gap 0",
+        "Its least lead",
     ]
     for title, sizes, rules in SUITES:
         races = {

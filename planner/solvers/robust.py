@@ -25,6 +25,8 @@ MAX_TERMS = 150
 _FOCUS = 4
 _ROUGH_GAP = 0.01
 _DESCENTS = 3
+# Past this many columns, a start for the search on widths is rounded: a proof can take minutes.
+_MOST_PROVEN = 500
 
 
 def most_efficient(
@@ -34,6 +36,8 @@ def most_efficient(
     gap: float,
     clock: Clock,
     starts: Sequence[Floats] = (),
+    *,
+    prove: bool = True,
 ) -> Solution | None:
     """The plan of the best worst efficiency, or with `weights` of the best expected one.
 
@@ -45,11 +49,11 @@ def most_efficient(
     search = JointSearch(score, gap, clock)
     for counts in starts:
         search.offer(counts)
-    if joint.problem.core is None or not _solve_singly(search):
+    if joint.problem.core is None or not _solve_singly(search, "exact" if prove else "greedy"):
         return None
     if not search.finished and len(joint.problem.core):
         _improve(search)
-        if score.worst or len(score.members) <= MAX_TERMS:
+        if prove and (score.worst or len(score.members) <= MAX_TERMS):
             # Imported here, since it loads HiGHS.
             from planner.solvers.joint_program import close_gap
 
@@ -58,7 +62,7 @@ def most_efficient(
     return search.solution()
 
 
-def _solve_singly(search: JointSearch) -> bool:
+def _solve_singly(search: JointSearch, solver: str) -> bool:
     """Solve for one term at a time. Often one scenario is always the worst, and that is all."""
     score, tried = search.score, set[int]()
     term = int(np.argmin(score.scale) if score.worst else np.argmax(score.scale))
@@ -68,7 +72,7 @@ def _solve_singly(search: JointSearch) -> bool:
         # Beside other terms this only gives a start, so its proof need not be close.
         alone = len(score.members) == 1 or (score.worst and len(tried) == 1)
         gap = search.gap if alone else max(search.gap, _ROUGH_GAP / 10)
-        if (found := solve(problem, "exact", gap, search.clock, search.best)) is None:
+        if (found := solve(problem, solver, gap, search.clock, search.best)) is None:
             break
         search.offer(found.counts)
         if score.worst or len(score.members) == 1:
@@ -157,7 +161,17 @@ def narrowest(
         variations = interval.variations(joint.problems[j], counts[joint.places(j)])
         restrictions += [joint.restricted(j, variation) for variation in variations]
     precisions = best * interval.NOMINAL_SES**2
-    found = (most_efficient(each, precisions, weights, _ROUGH_GAP, clock) for each in restrictions)
+    found = (
+        most_efficient(
+            each,
+            precisions,
+            weights,
+            _ROUGH_GAP,
+            clock,
+            prove=len(each.problem.core or ()) <= _MOST_PROVEN,
+        )
+        for each in restrictions
+    )
     plans = [counts, *(solution.counts for solution in found if solution)]
     # Where there are many scenarios, the search looks at those that matter most to this plan.
     telling = np.argsort(real if score.worst else -real, kind="stable")[: 2 * _FOCUS].tolist()
