@@ -86,11 +86,17 @@ def _pooled(results: Sequence[Result]) -> list[Result]:
 def _design(scenario: Scenario, rows: Sequence[Study | Result], families: Sequence[str]) -> Design:
     # A study without a family belongs to the only one.
     index: dict[str | None, int] = defaultdict(int, {name: i for i, name in enumerate(families)})
-    kind = np.array([KIND_CODES[row.kind] for row in rows], dtype=np.int64)
-    family = np.array([index[row.family] for row in rows], dtype=np.int64)
-    se = np.array([row.se or getattr(row, "unit_sd", None) for row in rows], dtype=float)
-    partner = np.full(len(rows), -1)
-    if controls := [(i, row.pairs_with) for i, row in enumerate(rows) if row.pairs_with]:
+    kinds, members, ses, controls = [], [], [], []
+    # One pass, since a large catalogue does not fit the processor's cache.
+    for i, row in enumerate(rows):
+        kinds.append(KIND_CODES[row.kind])
+        members.append(index[row.family])
+        ses.append(row.se or getattr(row, "unit_sd", None))
+        if row.pairs_with:
+            controls.append((i, row.pairs_with))
+    kind, family = np.array([kinds, members], dtype=np.int64)
+    se, partner = np.array(ses, dtype=float), np.full(len(rows), -1)
+    if controls:
         # Results come last, so a study that has come in is found rather than its candidate.
         position = {row.name: i for i, row in enumerate(rows)}
         for control, name in controls:

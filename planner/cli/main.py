@@ -1,5 +1,6 @@
 """The `studyfolio` command: it loads the one subcommand asked for, and sets the exit code."""
 
+import gc
 import sys
 from importlib import import_module
 from typing import Any
@@ -43,6 +44,8 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         from estimators.errors import NoAnswerError, StudyfolioError
 
+        # Imports and large tables make many objects that all live on; searching them is wasted.
+        gc.set_threshold(50_000)
         try:
             super().invoke(ctx)
             # Inside click's own handling of a closed pipe, rather than at exit.

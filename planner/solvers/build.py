@@ -59,15 +59,23 @@ def _layout(scenario: Scenario, prerequisites: Prerequisites) -> Layout:
     setups = tuple(
         s for s in sorted(scenario.setups, key=by_name) if s.name not in prerequisites.met
     )
-    sized = [column for column, study in enumerate(studies) if study.se is None]
-    rivals = {name for study in studies if study.excludes for name in (study.name, *study.excludes)}
-    flagged = [i for i, s in enumerate(studies) if s.name in rivals and s.most_copies > 1]
+    ruled = {
+        column: s
+        for column, s in enumerate(studies)
+        if s.min_count or s.max_count == 0 or s.pairs_with or s.se is None or s.excludes
+    }
+    sized = [column for column, study in ruled.items() if study.se is None]
+    rivals = {name for s in ruled.values() if s.excludes for name in (s.name, *s.excludes)}
+    flagged = [
+        i for i, s in enumerate(studies if rivals else ()) if s.name in rivals and s.most_copies > 1
+    ]
     first = len(studies) + len(setups)
     return Layout(
         studies,
         setups,
         {study: first + i for i, study in enumerate(sized)},
         {study: first + len(sized) + i for i, study in enumerate(flagged)},
+        ruled,
     )
 
 

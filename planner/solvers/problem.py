@@ -39,12 +39,16 @@ class Layout:
         For a sized study's column, the column of its units.
     flags
         For a study of several copies that an exclusion names, a column that is 1 if any is funded.
+    ruled
+        By column, the studies that are forced, ruled out, paired, sized or exclusive. In a
+        large catalogue they are few, and each pass over all the studies is dear.
     """
 
     studies: tuple[Study, ...]
     setups: tuple[Setup, ...]
     units: Mapping[int, int]
     flags: Mapping[int, int]
+    ruled: Mapping[int, Study]
 
     def __len__(self) -> int:
         return len(self.studies) + len(self.setups) + len(self.units) + len(self.flags)

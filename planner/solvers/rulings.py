@@ -38,7 +38,7 @@ def limit_terms(scenario: Scenario, layout: Layout, name: str) -> tuple[dict[int
 
 
 def _counts(book: RuleBook, scenario: Scenario, layout: Layout) -> None:
-    for column, study in enumerate(layout.studies):
+    for column, study in layout.ruled.items():
         if study.min_count:
             rule = Rule(f"'{study.name}' must be funded (min_count = {study.min_count})")
             still = study.min_count - scenario.progress.returned[study.name]
@@ -68,7 +68,7 @@ def _prerequisites(book: RuleBook, layout: Layout, prerequisites: Prerequisites)
 
 def _pairs(book: RuleBook, scenario: Scenario, layout: Layout) -> None:
     controls = defaultdict(list)
-    for column, study in enumerate(layout.studies):
+    for column, study in layout.ruled.items():
         if study.pairs_with:
             controls[scenario.progress.result_name(study.pairs_with)].append(column)
     paired = {result.pairs_with for result in scenario.progress.results}
@@ -90,7 +90,7 @@ def _exclusions(
 ) -> None:
     for column, flag in layout.flags.items():
         book.needs(Rule(f"'{layout.names[column]}' is funded", "definition"), column, flag)
-    excluding = (study for study in layout.studies if study.excludes)
+    excluding = (study for study in layout.ruled.values() if study.excludes)
     pairs = {(min(s.name, other), max(s.name, other)) for s in excluding for other in s.excludes}
     for pair in sorted(pairs):
         text = f"'{pair[0]}' and '{pair[1]}' exclude each other"
