@@ -39,7 +39,7 @@ def report(result: Comparison) -> Report:
         blocks += sensitivity.blocks(result.sensitivity)
     assert first.plan is not None
     stated = [*_differences(result), *assumptions(first.plan.problem)]
-    title = f"{result.grid.bases[0].name}: {count(len(result.scenarios), 'scenario')}"
+    title = f"{result.grid.bases[0].name} ({count(len(result.scenarios), 'scenario')})"
     return Report(title if len(result.scenarios) > 1 else first.name, blocks, stated)
 
 

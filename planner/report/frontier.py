@@ -37,7 +37,7 @@ def report(frontier: Frontier) -> Report:
         Figure("Allocation against budget", partial(_draw_allocation, frontier)),
     ]
     own = frontier.problem.with_budget(scenario.budget or frontier.problem.budget)
-    return Report(f"{scenario.name}: what each budget buys", blocks, assumptions(own))
+    return Report(f"{scenario.name} (what each budget buys)", blocks, assumptions(own))
 
 
 def payload(frontier: Frontier) -> dict[str, Any]:

@@ -26,7 +26,7 @@ _SIDES = ("low", "high", "flip_below", "flip_above")
 def report(result: Sensitivity) -> Report:
     parts = [Text(summary(result), "lead"), *cut_short([], result.interrupted), *blocks(result)]
     return Report(
-        f"{result.plan.scenario.name}: sensitivity", parts, assumptions(result.plan.problem)
+        f"{result.plan.scenario.name} (sensitivity)", parts, assumptions(result.plan.problem)
     )
 
 

@@ -105,7 +105,9 @@ def report(simulation: Simulation) -> Report:
         Figure("Coverage of the 95% interval", partial(_draw, shown, "coverage"), height),
     ]
     return Report(
-        f"{simulation.plan.scenario.name}: simulation", blocks, assumptions(simulation.plan.problem)
+        f"{simulation.plan.scenario.name} (simulation)",
+        blocks,
+        assumptions(simulation.plan.problem),
     )
 
 
