@@ -54,7 +54,7 @@ def simulate(shape, size, reps):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--reps", type=int, default=100)
+    parser.add_argument("--reps", type=int, default=1000)
     reps = parser.parse_args().reps
     header = ["Biases", "J", "K", "Coverage", "RMSE", "Default: coverage", "Default: RMSE"]
     print_table(

@@ -79,7 +79,7 @@ def cells(figures):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--reps", type=int, default=50)
+    parser.add_argument("--reps", type=int, default=500)
     parser.add_argument("--only", default="", help="the settings whose name holds this")
     options = parser.parse_args()
     names = [name for name in SETTINGS if options.only in name]

@@ -47,7 +47,7 @@ def simulate(result, option, reps, rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--reps", type=int, default=200)
+    parser.add_argument("--reps", type=int, default=1000)
     reps, rng = parser.parse_args().reps, np.random.default_rng(0)
     for title, (money, assumed) in CASES.items():
         result = survey(*money, **assumed)

@@ -161,7 +161,7 @@ def coverage(reps: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["speed", "matching", "coverage"])
-    parser.add_argument("--reps", type=int, default=400)
+    parser.add_argument("--reps", type=int, default=4000)
     arguments = parser.parse_args()
     print(machine())
     if arguments.part in (None, "speed") and (folder := data_folder()):

@@ -35,7 +35,7 @@ def build_problem(scenario: Scenario, budget: float | None = None) -> Problem:
     cost += [studies[column].unit_cost or 0.0 for column in layout.units]
     # A study that is ruled out keeps its column, so that a rule can say why it is not funded.
     upper = np.ones(len(layout))
-    upper[: len(studies)] = [study.max_count or study.min_count or 1 for study in studies]
+    upper[list(layout.ruled)] = [s.max_count or s.min_count or 1 for s in layout.ruled.values()]
     for name, copies in scenario.progress.returned.items():
         upper[layout.column[name]] = max(0.0, upper[layout.column[name]] - copies)
     upper[list(layout.units.values())] = [studies[column].unit_range[1] for column in layout.units]
@@ -62,7 +62,7 @@ def _layout(scenario: Scenario, prerequisites: Prerequisites) -> Layout:
     ruled = {
         column: s
         for column, s in enumerate(studies)
-        if s.min_count or s.max_count == 0 or s.pairs_with or s.se is None or s.excludes
+        if s.min_count or s.max_count is not None or s.pairs_with or s.se is None or s.excludes
     }
     sized = [column for column, study in ruled.items() if study.se is None]
     rivals = {name for s in ruled.values() if s.excludes for name in (s.name, *s.excludes)}

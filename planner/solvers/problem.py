@@ -40,7 +40,7 @@ class Layout:
     flags
         For a study of several copies that an exclusion names, a column that is 1 if any is funded.
     ruled
-        By column, the studies that are forced, ruled out, paired, sized or exclusive. In a
+        By column, the studies that have a count, a partner, a size or an exclusion. In a
         large catalogue they are few, and each pass over all the studies is dear.
     """
 
