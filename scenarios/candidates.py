@@ -28,7 +28,7 @@ _COLUMNS: dict[str, tuple[str, ...]] = dict.fromkeys((*_TEXTS, *_NUMBERS, *_LIST
     "requires": ("prerequisites", "prerequisite", "needs", "depends on"),
     "excludes": ("conflicts with", "incompatible with"),
 }
-_DURATION = re.compile(r"\b(?:duration|days|weeks|years)\b", re.IGNORECASE)
+_DURATION = re.compile(r"\b(?:duration|time|days|weeks|years)\b", re.IGNORECASE)
 _USES_COLUMN = re.compile(r"uses[ ._:]+(.+)", re.IGNORECASE)
 _USE = re.compile(r"([^=:,;{}]+)[=:]\s*(\d+(?:\.\d+)?)\s*(?:[,;](?!\d)|\s*}?$)")
 
@@ -72,11 +72,13 @@ def read_candidates(
 def unread_columns(table: Table, *, deadline: bool) -> list[str]:
     """The headers that mean nothing to a scenario. A deadline must not overlook a duration."""
     unread = [header for header in table.other_headers if not _USES_COLUMN.fullmatch(header)]
-    if deadline and "months" not in table and (timed := list(filter(_DURATION.search, unread))):
-        raise InputError(
-            f"{table.source}: deadline_months cannot use the column '{timed[0]}'. Give each "
-            "study's duration in a column 'months', or rename that one if it is no duration."
-        )
+    if deadline and "months" not in table:
+        numeric = table.other_numbers
+        if timed := [*filter(_DURATION.search, unread), *(h for h in unread if h in numeric)]:
+            raise InputError(
+                f"{table.source}: deadline_months cannot use the column '{timed[0]}'. Give each "
+                "study's duration in a column 'months', which may be empty."
+            )
     return unread
 
 

@@ -113,6 +113,10 @@ def _add_candidates(path: Path, values: dict[str, Any]) -> Callable[[int], str |
     entries, table = read_candidates(path, resources, names)
     if unread := unread_columns(table, deadline="deadline_months" in values):
         values["notes"].append(f"{path}: these columns are not read: {', '.join(unread[:20])}.")
+    declared = {name.casefold(): name for name in values["families"]}
+    for entry in entries if "family" in table else ():
+        if (family := entry.get("family")) and family not in values["families"]:
+            entry["family"] = declared.get(family.casefold(), family)
     first = len(values["studies"])
     values["studies"] += entries
     values["files"].append(str(path))

@@ -13,7 +13,14 @@ from scenarios.fields import MAX_COUNT, Count
 from scenarios.tables import Table, TableSource, read_table, read_text
 
 PLAN_FORMAT = 1
-_COLUMNS = {"name": ("study", "candidate"), "count": ("copies", "quantity"), "units": ("size",)}
+_COLUMNS = {
+    "name": ("study", "candidate"),
+    "count": ("copies", "quantity", "how many"),
+    "units": ("size",),
+    # Not read, but surely no count.
+    "cost": ("price",),
+    "se": (),
+}
 
 
 class Selection(NamedTuple):
@@ -29,6 +36,11 @@ def read_selections(source: TableSource, candidates: Container[str]) -> list[Sel
         return _saved(fspath(source))
     table = read_table(source, _COLUMNS, entries=candidates)
     names = table.text("name")
+    if "count" not in table and (unread := table.other_numbers):
+        raise InputError(
+            f"{table.source} has no column 'count'. If '{unread[0]}' holds the number of copies, "
+            "rename it. If not, add that column."
+        )
     copies, units = _whole_numbers(table, "count", 1), _whole_numbers(table, "units", 0)
     return [
         Selection(name, int(copies[row]), int(units[row]) or None, table.where(row))

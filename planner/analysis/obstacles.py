@@ -70,7 +70,7 @@ def why_money_is_left(portfolio: Portfolio) -> str:
     if allowed := [step for step in steps if not step.broken]:
         return f"The cheapest useful addition, '{allowed[0].name}', costs {plain(allowed[0].cost)}."
     if steps:
-        return "It is too little for any useful addition, and the rules bar those too."
+        return "Every useful addition costs more than this, and would also break a rule."
     return "Every candidate that adds precision is funded up to its max_count or max_units."
 
 
@@ -103,7 +103,9 @@ def caps(best: Portfolio) -> list[str]:
     return found or ["more of the unlimited studies adds next to nothing without other candidates"]
 
 
-def clashes(portfolio: Portfolio, other: Portfolio) -> list[str]:
-    """The rules that keep two portfolios from being funded together, the budget aside."""
-    broken = portfolio.problem.rules.broken(np.maximum(portfolio.counts, other.counts))
-    return [rule.text for rule in broken]
+def clashes(portfolio: Portfolio, columns: list[int]) -> tuple[str, ...]:
+    """The rules, the budget aside, that bar adding any one of these studies."""
+    rules = portfolio.problem.rules
+    each = [rules.broken(with_more(portfolio, column)) for column in columns[:_MOST_TRIED]]
+    first, *others = each or [[]]
+    return tuple(rule.text for rule in first if all(rule in other for other in others))

@@ -8,15 +8,14 @@ import numpy as np
 
 from estimators.errors import InputError, NoAnswerError, suggestion
 from estimators.model import Ints, Kind
-from planner.analysis import refusals
+from planner.analysis import obstacles, refusals
 from planner.analysis.optimum import best_plan
 from planner.analysis.plans import Plan
 from planner.analysis.portfolio import Portfolio
-from planner.solvers.conflicts import find_conflict
+from planner.solvers.conflicts import feasible, find_conflict
 from planner.solvers.problem import Problem
 from planner.solvers.rules import Rule
 from planner.solvers.rulings import limit_terms
-from planner.solvers.solve import solve
 
 MORE_BUDGET = 0.10
 # Each explanation is a solve of its own, so only this many of a sort are given unasked.
@@ -32,6 +31,8 @@ class Why:
     funded
         Whether the plan itself funds it. If so, `other` is the best plan without it. For a
         target, the best is the cheapest that reaches it.
+    clashes
+        The rules that simply adding it to the plan would break, the budget aside.
     idle_family
         If the candidate adds nothing to `other`, the answer for its family.
     """
@@ -40,6 +41,7 @@ class Why:
     funded: bool
     other: Portfolio | None = None
     obstacle: str = ""
+    clashes: tuple[str, ...] = ()
     idle_family: "Why | None" = None
 
 
@@ -82,7 +84,8 @@ def why(plan: Plan, name: str) -> Why:
         return Why(name, funded, obstacle=_obstacle(plan, variation, bool(plan.target)))
     bought = [column for column in columns if other.counts[column] and not funded]
     idle = set(problem.pool.design.family[bought].tolist()) & set(_idle_families(other))
-    return Why(name, funded, other, idle_family=_why_family(plan, min(idle)) if idle else None)
+    family = _why_family(plan, min(idle)) if idle else None
+    return Why(name, funded, other, clashes=obstacles.clashes(plan, bought), idle_family=family)
 
 
 def _best_of(variation: Problem, plan: Plan) -> Plan:
@@ -106,7 +109,7 @@ def _asking(problem: Problem, terms: Mapping[int, float], least: float) -> Probl
 def _obstacle(plan: Plan, variation: Problem, at_any_cost: bool = False) -> str:
     if at_any_cost:
         variation = variation.with_budget(math.inf)
-        if solve(variation, "greedy", plan.settings.gap, plan.aside_clock()):
+        if feasible(variation, plan.aside_clock()):
             return "no such plan was found that reaches the target."
     elif plan.most_precise_in(variation):
         return "no such plan within the budget would give an interval for the effect."
@@ -129,6 +132,7 @@ def _why_family(plan: Plan, family: int) -> Why:
     name, design, variation = problem.pool.families[family], problem.pool.design, problem
     members = design.family[:candidates] == family
     sides = ((Kind.OBSERVATIONAL, "no observational study"), (Kind.CALIBRATION, "no control"))
+    needed = []
     for side, (kind, lack) in enumerate(sides):
         offered: Ints = np.flatnonzero(members & (design.kind[:candidates] == kind))
         if problem.objective.base[side, family] > 0:
@@ -137,8 +141,12 @@ def _why_family(plan: Plan, family: int) -> Why:
             also = " and no bias_mean_se, so its bias cannot be measured" * side
             return Why(name, False, obstacle=f"it has {lack}{also}.")
         variation = _asking(variation, dict.fromkeys(offered.tolist(), 1.0), 1.0)
-    other = plan.most_precise_in(variation)
-    return Why(name, False, other, "" if other else _obstacle(plan, variation))
+        needed.append(offered)
+    if (other := plan.most_precise_in(variation)) is None:
+        return Why(name, False, obstacle=_obstacle(plan, variation))
+    lacking = (side[other.counts[side] > 0] for side in needed if not plan.counts[side].any())
+    rules = (rule for side in lacking for rule in obstacles.clashes(plan, side.tolist()))
+    return Why(name, False, other, clashes=tuple(dict.fromkeys(rules)))
 
 
 def more_budget(plan: Plan) -> Portfolio:
@@ -171,6 +179,13 @@ def limit_uses(plan: Plan) -> list[LimitUse]:
 
 
 def _gain_without(plan: Plan, kept: np.ndarray) -> Portfolio | None:
-    problem = plan.problem
-    lifted = plan.most_precise_in(replace(problem, rules=problem.rules.only(kept)))
-    return lifted if lifted and lifted.precision > plan.bound * (1 + 1e-9) else None
+    freer = replace(plan.problem, rules=plan.problem.rules.only(kept))
+    if plan.target is None:
+        lifted = plan.most_precise_in(freer)
+        return lifted if lifted and lifted.precision > plan.bound * (1 + 1e-9) else None
+    try:
+        lifted = _best_of(freer, plan)
+    except NoAnswerError:
+        return None
+    # Two searches for a target can end a little apart, so the saving must come from the limit.
+    return lifted if lifted.cost < plan.cost and plan.problem.rules.broken(lifted.counts) else None

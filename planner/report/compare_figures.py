@@ -138,7 +138,7 @@ def _letter_map(title: str, outcomes: Sequence[Outcome], axes: Sequence[int]) ->
     keys, (down, across), cells = _layout(outcomes, axes)
     if len(down) > MOST_BARS or len(across) > _MOST_TICKS:
         return
-    rows = [[f"{value:,.6g}", *[""] * len(across)] for value in down]
+    rows = [[_heading(value), *[""] * len(across)] for value in down]
     for (i, j), outcome in cells.items():
         plan = outcome.lean_plan
         rows[i][j + 1] = f"{_LETTERS[Mix.of(plan).kind]} {number(plan.se)}" if plan else "no plan"
@@ -146,7 +146,7 @@ def _letter_map(title: str, outcomes: Sequence[Outcome], axes: Sequence[int]) ->
         f"Columns: {keys[1]}. Each cell has the SE, after E for experiments only, O for "
         "observational studies and controls only, M for a mix, or 0 for nothing more."
     )
-    yield Table(title, [Column(keys[0]), *(Column(f"{v:,.6g}") for v in across)], rows, note=note)
+    yield Table(title, [Column(keys[0]), *(Column(_heading(v)) for v in across)], rows, note=note)
 
 
 def _draw_map(
@@ -186,3 +186,8 @@ def _draw_map(
     axes.legend(
         handles=handles, title=title, loc="upper left", bbox_to_anchor=(1, 1), alignment="left"
     )
+
+
+def _heading(value: float) -> str:
+    """Six digits, with no exponent for a budget."""
+    return f"{float(f'{value:.6g}'):,.15g}"

@@ -196,9 +196,9 @@ def _many(result: Estimates) -> Iterator[Block]:
     above, below = sum(a.lower > 0 for a in answered), sum(a.upper < 0 for a in answered)
     null = scale.shown(0.0)
     yield Text(
-        f"Method {methods[0]} answers {len(answered):,} of the {len(leading):,} questions. The "
-        f"{scale.interval_name} lies above {null:g} for {above:,} and below it for {below:,}, "
-        "with no correction for asking many.",
+        f"Method {methods[0]} answers {len(answered):,} of the {len(leading):,} questions. Of "
+        f"their {scale.interval_name}s, {above or 'none'} lie wholly above {null:g} and "
+        f"{below or 'none'} wholly below, with no correction for asking many.",
         "lead",
     )
     yield from (Text(warning, "warning") for warning in result.questions.warnings)

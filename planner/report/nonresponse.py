@@ -83,6 +83,11 @@ def report(result: "Nonresponse") -> Report:
             f"mislead. {remedy} the model against the table of fit."
         )
         blocks.append(Text(warning, "warning"))
+    if unread := result.responses.unread:
+        remedy = "To weight the rows by one of them, name it weight."
+        blocks.append(
+            Text(f"These columns are not read: {', '.join(unread[:20])}. {remedy}", "note")
+        )
     blocks += [_shares(result), Text(_lasting(main[0], _units(result)[1]))]
     blocks += [_sensitivity(result, [share.answer for share in main]), _fit(result)]
     blocks.append(Facts("Data", list(_facts(result))))

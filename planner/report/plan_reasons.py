@@ -8,7 +8,7 @@ from planner.analysis.plans import Plan
 from planner.analysis.portfolio import Portfolio
 from planner.analysis.reasons import MORE_BUDGET, Why, limit_uses, more_budget, unused_families
 from planner.report.document import Block, Column, Facts, Table, Text
-from planner.report.numbers import number, percent
+from planner.report.numbers import money, number, percent
 from planner.report.plan_words import amount, change, differences, outcome
 from planner.solvers.rulings import plain
 
@@ -27,12 +27,11 @@ def answers(plan: Plan) -> Iterator[Block]:
             yield Text(f"{question} To reach the target {way} it costs {cost}.", "lead")
         else:
             yield Text(f"{question} The best plan {way} it has {outcome(plan, other)}.", "lead")
-        cause = "" if answer.funded else _clashes(plan, other)
-        yield Text(f"{cause}That plan {differences(plan, other)}.")
+        yield Text(f"{_clashes(answer)}That plan {differences(plan, other)}.")
         if family := answer.idle_family:
             yield Text(
-                f"There it adds nothing, as a study counts only beside controls of its family, "
-                f"'{family.name}'. {_unused(plan, family)}"
+                f"There it adds nothing: family '{family.name}' counts only with both a study and "
+                f"a control. {_unused(plan, family)}"
             )
 
 
@@ -64,7 +63,7 @@ def reasons(plan: Plan) -> Iterator[Block]:
                 plain(use.used),
                 plain(use.least) if use.least else "",
                 plain(use.most) if use.most < math.inf else "",
-                f"yes: SE {number(use.lifted.se)} without it" if use.lifted else "no",
+                _binding(plan, use.lifted),
             ]
             for use in uses
         ]
@@ -75,9 +74,15 @@ def _unused(plan: Plan, why: Why) -> str:
     if why.other is None:
         return why.obstacle[0].upper() + why.obstacle[1:]
     best = "For the same money, the best" if plan.target else "The best"
-    return f"{_clashes(plan, why.other)}{best} plan that uses it has {outcome(plan, why.other)}."
+    return f"{_clashes(why)}{best} plan that uses it has {outcome(plan, why.other)}."
 
 
-def _clashes(plan: Plan, other: Portfolio) -> str:
-    rules = obstacles.clashes(plan, other)
-    return f"It cannot simply be added, as {' and '.join(rules[:2])}. " if rules else ""
+def _clashes(why: Why) -> str:
+    return f"It cannot simply be added, as {' and '.join(why.clashes[:2])}. " * bool(why.clashes)
+
+
+def _binding(plan: Plan, lifted: Portfolio | None) -> str:
+    if lifted is None:
+        return "no"
+    gain = f"cost {money(lifted.cost)}" if plan.target else f"SE {number(lifted.se)}"
+    return f"yes: {gain} without it"

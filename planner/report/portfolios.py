@@ -58,6 +58,12 @@ def cut_short(plans: Sequence[Plan], interrupted: bool) -> Iterator[Text]:
             "Raise --time-limit, or see each gap with --json.",
             "warning",
         )
+    if traded := sum(plan.most_precise is not None for plan in plans):
+        yield Text(
+            f"In {count(traded, 'case')}, the plan gives up some precision for a narrower real "
+            "interval, so another can have a lower SE. --json gives each gap.",
+            "note",
+        )
 
 
 def plans_csv(

@@ -30,7 +30,7 @@ class Conflict:
 def find_conflict(problem: Problem, clock: Clock) -> Conflict:
     """Explain a problem that has no plan."""
     unbudgeted = problem.with_budget(math.inf)
-    least = cheapest(problem, 0.0, gap=0.0, clock=clock) if _feasible(unbudgeted, clock) else None
+    least = cheapest(problem, 0.0, gap=0.0, clock=clock) if feasible(unbudgeted, clock) else None
     suspects = list(dict.fromkeys(r for r in problem.rules.labels if r.topic != "definition"))
     culprits = _smallest(problem if least else unbudgeted, [], suspects, clock)
     return Conflict(culprits, least.counts if least else None)
@@ -45,7 +45,7 @@ def _smallest(problem: Problem, kept: list[Rule], suspects: list[Rule], clock: C
     def needed(known: list[Rule], candidates: list[Rule]) -> list[Rule]:
         chosen = set(kept + known)
         rows = np.array([r in chosen or r.topic == "definition" for r in problem.rules.labels])
-        if known and not _feasible(replace(problem, rules=problem.rules.only(rows)), clock):
+        if known and not feasible(replace(problem, rules=problem.rules.only(rows)), clock):
             return []
         return _smallest(problem, kept + known, candidates, clock)
 
@@ -53,7 +53,7 @@ def _smallest(problem: Problem, kept: list[Rule], suspects: list[Rule], clock: C
     return needed(from_second, first) + from_second
 
 
-def _feasible(problem: Problem, clock: Clock) -> bool:
+def feasible(problem: Problem, clock: Clock) -> bool:
     """Whether any plan meets the rules. True also if time ran out before that was settled."""
     if (core := problem.core) is None:
         return False

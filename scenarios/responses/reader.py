@@ -10,7 +10,7 @@ from estimators.errors import InputError, NoAnswerError, suggestion
 from estimators.model import Floats, Ints
 from estimators.nonresponse.models import Attempts, Poisson, Strata
 from estimators.nonresponse.sample import Sample
-from scenarios.responses.cells import MAX_COUNT, Cells
+from scenarios.responses.cells import MAX_ANSWERS, MAX_COUNT, Cells
 from scenarios.tables import Table, TableSource, read_table
 from scenarios.tables.totals import BARE_SUMS
 
@@ -23,7 +23,7 @@ COLUMNS = {
     "yes": ("n yes", "positive", "successes"),
     "attempts": ("attempt", "calls", "call attempts"),
     "answer": ("answers",),
-    "count": ("people", "frequency", "freq"),
+    "count": ("people", "number of people", "frequency", "freq"),
     "weight": ("weights", "design weight", "sampling weight"),
 }
 
@@ -38,6 +38,8 @@ class Responses:
         The number of each row that is left out, and the reason.
     stopped_early
         How many non-respondents were tried fewer times than the maximum.
+    unread
+        The columns of numbers that mean nothing to any model.
     """
 
     source: str
@@ -45,6 +47,7 @@ class Responses:
     samples: dict[str, Sample] = field(repr=False)
     dropped: list[tuple[int, str]]
     stopped_early: float
+    unread: list[str]
 
 
 def read_responses(
@@ -93,7 +96,10 @@ def read_responses(
         answer: Sample(process, tries, responded, yes[kept], count, weight, rows.most, truncated)
         for answer, yes in rows.answers.items()
     }
-    return Responses(table.source, model, samples, sorted(set(dropped)), rows.stopped_early)
+    left_out = sorted(set(dropped))
+    return Responses(
+        table.source, model, samples, left_out, rows.stopped_early, table.other_numbers
+    )
 
 
 def _refuse_bare_sums(table: Table) -> None:
@@ -161,7 +167,21 @@ def _people(cells: Cells, column: str) -> _Rows:
     codes, answers = cells.answers(column)
     given = {answer: codes == code for code, answer in enumerate(answers)}
     tries = np.ones(len(codes))
+    _refuse_unread_counts(cells.table, codes)
     return _Rows(np.arange(len(codes)), tries, tries * (codes >= 0), cells.copies(), given, 1)
+
+
+def _refuse_unread_counts(table: Table, answers: Ints) -> None:
+    """People repeat one another's rows. Where no row repeats, each stands for many."""
+    if "count" in table or len(table) > MAX_ANSWERS * MAX_ATTEMPTS:
+        return
+    attempts = table.text("attempts") if "attempts" in table else [""] * len(table)
+    distinct = len(set(zip(attempts, answers.tolist(), strict=True))) == len(table)
+    if distinct and (unread := table.other_numbers):
+        raise InputError(
+            f"{table.source} has no column 'count'. If '{unread[0]}' holds the number of people "
+            "in each row, rename it. If each row is one person, delete it."
+        )
 
 
 def _bernoulli(cells: Cells) -> _Rows:

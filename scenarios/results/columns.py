@@ -34,6 +34,8 @@ COLUMNS = {
 
 TRUTHS = ("trueLogRr", "trueEffectSize", "groundTruth")
 
+SITES = ("site", "database", "databaseId", "databaseName", "db", "dataSource", "centre", "center")
+
 # In OHDSI's layout, rows that differ in any of these were produced by different processes.
 SETTINGS = (
     *("databaseId", "databaseName", "database", "db", "dataSource", "sourceName"),

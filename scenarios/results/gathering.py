@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from estimators.errors import InputError, NoAnswerError
-from estimators.model import Bools
+from estimators.model import Bools, Kind
 from scenarios.results import merging
+from scenarios.results.columns import SITES
 from scenarios.results.groups import Labels, grouping_columns
 from scenarios.results.sheet import Role, Sheet, read_sheet
 from scenarios.results.studies import Studies, repeated
 from scenarios.tables import TableSource
+from scenarios.tables.headers import key
 
 if TYPE_CHECKING:
     from scenarios.model import Scenario
@@ -53,6 +55,7 @@ def gather(sources: Sources, by: Sequence[str], scenario: "Scenario | None") -> 
     if labels and scenario and len(parts[-1]):
         notes.append("The scenario's results count in every group.")
     warnings = _taken_as_logs(sheets, scenario if scenario and len(parts[-1]) else None)
+    warnings += _pooled_sites(sheets) if len({*studies.family} - {""}) == 1 else []
     return Gathered(sheets, studies, labels, _ratio(sheets, scenario), notes, warnings)
 
 
@@ -89,6 +92,19 @@ def _taken_as_logs(sheets: Sequence[Sheet], with_results: "Scenario | None") -> 
         plain.append("the scenario's results")
     remedy = "If they are ratios, name their column hr, rr or or."
     return [f"The estimates in {source} are read as logs of ratios. {remedy}" for source in plain]
+
+
+def _pooled_sites(sheets: Sequence[Sheet]) -> list[str]:
+    """A warning for each table whose one family seems to span several sources of data."""
+    return [
+        f"The rows of {sheet.table.source} form one family, though they differ in '{header}'. If "
+        "each has biases of its own, name that column family."
+        for sheet in sheets
+        if sheet.settings is None and "family" not in sheet.table
+        for header in sheet.table.other_headers
+        if key(header) in map(key, SITES)
+        and len({*sheet.column(header)[sheet.studies.kind == Kind.CALIBRATION]}) > 1
+    ]
 
 
 def _notes(sheets: Sequence[Sheet], by: Sequence[str], labels: Labels) -> list[str]:

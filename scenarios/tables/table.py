@@ -58,6 +58,13 @@ class Table:
         """Those that the reader did not ask for."""
         return [header for header in self.headers if header not in self._vocabulary]
 
+    @property
+    def other_numbers(self) -> list[str]:
+        """Those of them that head numbers."""
+        return [
+            h for h in self.other_headers if holds_numbers(self._columns[self.headers.index(h)])
+        ]
+
     def where(self, row: int) -> str:
         return f"{self.source}, row {self.lines[row]}"
 
@@ -65,11 +72,15 @@ class Table:
         """Refuse a table that lacks any of these columns."""
         if missing := [name for name in dict.fromkeys(names) if name not in self]:
             raise InputError(
-                *(
-                    f"{self.source} has no column '{name}'. {suggestion(name, self.headers)}"
-                    for name in missing
-                )
+                *(f"{self.source} has no column '{name}'. {self._hint(name)}" for name in missing)
             )
+
+    def _hint(self, name: str) -> str:
+        hint = suggestion(name, self.headers)
+        # A column that the reader itself needs cannot be chosen, only renamed.
+        if name in self._vocabulary.spellings and hint.startswith("Choose from"):
+            return hint.replace("Choose from", "Add it, or rename one of", 1)
+        return hint
 
     def header(self, name: str) -> str:
         """The column's name as the table spells it."""

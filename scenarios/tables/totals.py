@@ -17,13 +17,14 @@ from .numbers import holds_numbers, is_missing, is_number, parse
 _TOTAL = r"(?:grand |sub[- ]?)?tota(?:ls?|le|al|ux)|(?:ins)?gesamt(?:summe|ergebnis)?"
 # These could also name a study, so they need more evidence than "Total" does.
 _SUMMARY = (
-    r"sum(?:m?[ae]|mary)?|average|(?:overall|pooled|combined)(?: effect| estimate)?|all studies"
-    r"|meta[- ]?analysis|(?:re|fe|(?:random|fixed|common)[- ]effects?) model"
+    r"sum(?:m?[ae]|mary)?|average|(?:overall|pooled|combined)(?: effect| estimate)?"
+    r"|all (?:studies|trials)|meta[- ]?analysis"
+    r"|(?:[rfec]e|(?:random|fixed|equal|common)[- ]effects?) model(?: for .*)?"
 )
 # Each spelling above holds one of these, which are far quicker to look for.
 _STEMS = (
     *("tota", "gesamt", r"sum(?<!\wsum)(?:m?[ae]|mary)?\b", "overall", "average", "pooled"),
-    *("combined", "all studies", "meta", " model"),
+    *("combined", "all (?:studies|trials)", "meta", " model"),
 )
 _LABEL = re.compile(rf"[*_]*(?:(?P<total>{_TOTAL})|{_SUMMARY})(?: \(.*\))?[*_:. ]*")
 _PHRASE = re.compile(rf"[*_]*(?:{_TOTAL}|{_SUMMARY})\b.*|.*\btotal\W*")
@@ -40,6 +41,8 @@ def find_totals(grid: Grid, entries: Bools) -> Iterator[tuple[int, str]]:
             yield from ((row, "a totals row") for row in _labelled(grid, entries, column, labels))
     if entries[-1] and _bare_sums(grid, entries):
         yield len(entries) - 1, BARE_SUMS
+    elif entries[-1] and _sums_of_all(grid, entries):
+        yield len(entries) - 1, "a totals row"
 
 
 def summary_rows(column: Column) -> list[int]:
@@ -102,6 +105,14 @@ def _bare_sums(grid: Grid, entries: Bools) -> bool:
         return False
     unnamed = any(column.blank[last] and not column.blank[:last].any() for column in grid.columns)
     return unnamed or (last >= 3 and len(filled) > 1)
+
+
+def _sums_of_all(grid: Grid, entries: Bools) -> bool:
+    """Whether the last row is such as "All clinics", with a sum in each of several columns."""
+    if not any(re.match(r"all\b", column.last(), re.IGNORECASE) for column in grid.columns):
+        return False
+    filled = [column for column in grid.columns if is_number(column.last())]
+    return len(filled) > 1 and all(_adds_up(grid, c, entries, len(entries) - 1) for c in filled)
 
 
 def _adds_up(grid: Grid, column: Column, entries: Bools, row: int) -> bool:

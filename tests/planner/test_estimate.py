@@ -385,3 +385,10 @@ def test_plain_estimates_beside_ratios_draw_a_warning_at_the_top(run, saved):
     plain = saved([{"name": "b", "estimate": 0.3, "se": 0.2}], "b.csv")
     screen = " ".join(run("estimate", ratios, "--experiments", plain).stdout.split())
     assert screen.index("are read as logs of ratios") < screen.index("The studies as reported")
+
+
+def test_sites_that_form_one_family_draw_a_warning():
+    rows = [row for site in "ab" for row in studies(family=site, site=site)]
+    assert not planner.estimate(rows).to_dict()["notes"]
+    pooled = planner.estimate(pd.DataFrame(rows).drop(columns="family"))
+    assert "differ in 'site'" in pooled.to_dict()["notes"][0]

@@ -162,3 +162,14 @@ def test_non_response_may_be_written_out(table, words):
     blank = planner.nonresponse(table(CALLS)).to_dict()["results"]
     worded = table(CALLS.replace("2,,280", f"2,{words},280"))
     assert planner.nonresponse(worded).to_dict()["results"] == blank
+
+
+def test_counts_under_an_unknown_header_are_not_taken_as_one_person_each(run, table):
+    refused = run("nonresponse", table(CALLS.replace("count", "patients")))
+    assert refused.exit_code == 2 and "If 'patients' holds the number of people" in refused.stderr
+
+
+def test_a_last_row_for_all_strata_is_no_stratum(table):
+    rows = "clinic,sampled,responded,yes\na,40,30,20\nb,50,20,5\nAll clinics,90,50,{}\n"
+    assert planner.nonresponse(table(rows.format(25))).to_dict()["units"] == 2
+    assert planner.nonresponse(table(rows.format(24))).to_dict()["units"] == 3

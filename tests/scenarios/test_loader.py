@@ -148,3 +148,9 @@ def test_a_deadline_does_not_overlook_a_duration(load):
 def test_a_key_typed_under_limits_is_sent_to_the_top(load):
     with pytest.raises(InputError, match="Move it above the first"):
         load("[limits]\ndeadline_months = 9\n" + TRIAL)
+
+
+def test_a_table_may_spell_a_family_in_another_case(load):
+    text = "studies = 't.csv'\n[family.claims]\nbias_sd = 0.1"
+    scenario = load(text, t="name,kind,family,se,cost\na,cohort,Claims,1,1\n")
+    assert scenario.studies[0].family == "claims"

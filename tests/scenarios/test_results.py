@@ -302,7 +302,15 @@ def test_too_many_groups_are_refused(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "label", ["RE Model", "Pooled estimate", "Random effects model", "Overall"]
+    "label",
+    [
+        "RE Model",
+        "Pooled estimate",
+        "Random effects model",
+        "Overall",
+        "EE Model for All Studies",
+        "All trials",
+    ],
 )
 def test_a_pooled_row_is_no_study(table, label):
     rows = "name,kind,estimate,se / a,trial,1,0.5 / b,trial,2,0.5 / {},trial,{},0.35"

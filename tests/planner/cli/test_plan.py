@@ -235,3 +235,28 @@ def test_a_saved_plan_of_ratios_has_no_column_called_estimate(plan, run, tmp_pat
     saved.write_text(f"{','.join(row)}\n{','.join(row.values())}\n")
     fields = run("estimate", saved, "--json").json
     assert (fields["scale"], fields["results"][0]["estimate"]) == ("ratio", pytest.approx(0.2))
+
+
+def test_under_a_target_a_limit_binds_if_it_costs_money(plan):
+    slow, quick = trial("slow", 10, "months = 30"), trial("quick", 25)
+    screen = plan("deadline_months = 24\n" + slow + quick, "--target-se", 1).stdout
+    assert "yes: cost 10 without it" in flat(screen)
+
+
+def test_only_a_rule_that_bars_the_addition_itself_is_blamed(plan):
+    text = "budget = 20\n[limits]\nstaff = 4\n" + trial("a", 20, "uses = { staff = 3 }").replace(
+        "se = 1", "se = 0.5"
+    )
+    text += trial("b", 10, "max_count = 2\nuses = { staff = 1 }") + trial(
+        "c", 10, "uses = { staff = 2 }"
+    )
+    assert "cannot simply be added" not in flat(plan(text, "--why", "b").stdout)
+    assert "cannot simply be added, as the use of staff" in flat(plan(text, "--why", "c").stdout)
+
+
+def test_counts_under_an_unknown_header_are_not_taken_as_1(plan, tmp_path):
+    (tmp_path / "mine.csv").write_text("name,runs\na,3\n")
+    refused = plan(
+        "budget = 50\n" + trial("a", more="max_count = 5"), "--against", tmp_path / "mine.csv"
+    )
+    assert refused.exit_code == 2 and "If 'runs' holds the number of copies" in refused.stderr

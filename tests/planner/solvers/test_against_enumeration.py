@@ -81,6 +81,27 @@ def test_cheapest_plans_for_a_target_equal_enumeration(batch):
         assert plan.status == "optimal", seed
 
 
+@pytest.mark.parametrize("batch", range(4))
+def test_answers_under_a_target_equal_enumeration(batch):
+    for seed in range(2000 + 10 * batch, 2010 + 10 * batch):
+        scenario = drawn(seed, rules=True, unlimited=False)
+        judge = Judge(scenario)
+        scored = [(judge.precision(plan), cost, plan) for plan, cost in judge.plans(math.inf)]
+        if not (target := 0.6 * max((precision for precision, *_ in scored), default=0)):
+            continue
+        names = [study.name for study in scenario.studies]
+        result = planner.plan(scenario, target_se=target**-0.5, why=names, **EXACT)
+        for answer in result.answers:
+            costs = [
+                float(cost)
+                for precision, cost, plan in scored
+                if precision >= target and bool(plan.get(answer.name)) != answer.funded
+            ]
+            expected = pytest.approx(min(costs)) if costs else None
+            assert (answer.other and answer.other.cost) == expected, (seed, answer.name)
+        assert result.report().blocks
+
+
 @given(
     st.integers(0, 10**6), st.booleans(), st.sampled_from(MONEY[:4]), st.floats(-6, 6), st.randoms()
 )
