@@ -138,7 +138,7 @@ def test_totals_in_a_table_of_counts(read, last):
         (CLEAN.replace("cost", "cost ($000)"), "no column 'cost'"),
         ("name,se,SE,cost\na,1,2,3\n", "two columns for se, 'se' and 'SE'"),
         ("name,sei,se,cost\na,1,2,3\n", "two columns for se, 'se' and 'sei'"),
-        (gzip.compress(CLEAN.encode())[:-12], "damaged or unfinished gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged or unfinished gzip"),
         (b"\x89PNG\r\n\x81\x8d\x00\x00", "is not UTF-8"),
     ],
     ids=lambda value: repr(value[:25]),
