@@ -22,8 +22,11 @@ _LARGE = """
 import time, planner
 from benchmarks.catalogues import catalogue
 scenario = catalogue({size}, 3, {seed})
-plans = (planner.plan(scenario, objective="variance") for _ in range(7))
-print(min(plan.seconds for plan in plans if plan.status == "optimal"))
+def seconds():
+    plan = planner.plan(scenario, objective="variance")
+    assert plan.status == "optimal"
+    return plan.seconds
+print(min(seconds() for _ in range(7)))
 """
 
 

@@ -139,7 +139,8 @@ def _verdict(result: Comparison) -> str:
     if robust.worst_efficiency >= 1 - 1e-9:
         return f"{advice} This one plan is the best in {which}."
     worst = result.scenarios[int(np.nanargmin(robust.efficiencies))].cell.label
-    kept = percent(min(robust.worst_efficiency, 0.999), 1)
+    # Rounded down, since the sentence is a guarantee.
+    kept = percent(int(robust.worst_efficiency * 1000 + 1e-6) / 1000, 1)
     return (
         f"{advice} This robust plan fits {which}, and keeps at least {kept} of the precision of "
         f"each one's own plan. Its worst case is '{worst}'."

@@ -197,8 +197,8 @@ def _many(result: Estimates) -> Iterator[Block]:
     null = scale.shown(0.0)
     yield Text(
         f"Method {methods[0]} answers {len(answered):,} of the {len(leading):,} questions. Of "
-        f"their {scale.interval_name}s, {above or 'none'} lie wholly above {null:g} and "
-        f"{below or 'none'} wholly below, with no correction for asking many.",
+        f"their {scale.interval_name}s, {above:,} lie wholly above {null:g} and {below:,} wholly "
+        "below, with no correction for asking many.",
         "lead",
     )
     yield from (Text(warning, "warning") for warning in result.questions.warnings)

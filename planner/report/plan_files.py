@@ -23,7 +23,7 @@ def save_plan(plan: Plan, path: Path, *, inputs: Iterable[FilePath | None] = ())
         _keep_results(plan, path)
         write_whole(path, _csv(plan))
     elif path.suffix.lower() == ".json":
-        write_whole(path, json.dumps(plan.to_dict()) + "\n")
+        write_whole(path, json.dumps(plan.to_dict(), allow_nan=False) + "\n")
     else:
         from planner.report.saving import save
 
