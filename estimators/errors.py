@@ -28,7 +28,7 @@ class NoAnswerError(StudyfolioError):
     """The input is valid, but the question has no answer. The command line exits with 3."""
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], lead: str = "Choose from") -> str:
     """A sentence that offers the nearest known word, or else lists the first few."""
     by_lower_case = {choice.lower(): choice for choice in known}
     if close := get_close_matches(word.lower(), by_lower_case, n=1):
@@ -36,4 +36,4 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     choices = list(by_lower_case.values())
     if not choices:
         return "None is defined."
-    return f"Choose from: {', '.join(choices[:20])}{', ...' if len(choices) > 20 else ''}."
+    return f"{lead}: {', '.join(choices[:20])}{', ...' if len(choices) > 20 else ''}."

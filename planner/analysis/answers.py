@@ -67,6 +67,11 @@ class Answer:
     def in_conflict(self) -> bool:
         return self.conflict_p < CONFLICT_LEVEL
 
+    @property
+    def holds_null(self) -> bool:
+        """Whether the interval includes no effect."""
+        return self.lower <= 0 <= self.upper
+
 
 def answers(
     batch: Batch, fit: Calibrated, method: str, groups: list[dict[str, str]]

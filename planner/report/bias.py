@@ -17,6 +17,7 @@ from planner.report.results import (
     failures,
     group_column,
     group_label,
+    input_warnings,
     left_out,
     more_rows,
     p_clause,
@@ -41,7 +42,7 @@ def payload(result: Biases) -> dict[str, Any]:
 def report(result: Biases) -> Report:
     fitted = [(index, one) for index, one in enumerate(result) if not one.error]
     blocks = [*(_one(result) if len(result) == 1 else _many(result)), *left_out(result)]
-    blocks += [Text(warning, "warning") for warning in result.questions.warnings]
+    blocks += input_warnings(result)
     if len(fitted) <= FEW_SETS:
         blocks.append(Text("To plan with this, paste into a scenario:"))
         blocks += [Text(_family_block(one, _name(result, i)), "code") for i, one in fitted]

@@ -15,7 +15,7 @@ from planner.report.assumptions import assumptions
 from planner.report.document import Block, Facts, Report, Text
 from planner.report.numbers import count, interval, money, number, percent
 from planner.report.plan_words import amount, mix
-from planner.report.portfolios import cut_short, mix_fields, plans_csv
+from planner.report.portfolios import caveats, mix_fields, plans_csv
 
 MOST_FAILURES = 8
 
@@ -25,7 +25,7 @@ def report(result: Comparison) -> Report:
     first = next(outcome for outcome in result.scenarios if outcome.lean_plan)
     blocks: list[Block] = [
         Text(_verdict(result), "lead"),
-        *cut_short(plans, result.interrupted),
+        *caveats(plans, result.interrupted),
         *_warnings(result),
         *compare_tables.tables(result),
     ]

@@ -21,6 +21,7 @@ from planner.report.results import (
     failures,
     group_column,
     group_label,
+    input_warnings,
     left_out,
     more_rows,
     p_clause,
@@ -93,7 +94,7 @@ def _one(result: Estimates) -> Iterator[Block]:
         yield Text(_conflict(answer, result, scale), "warning")
     yield Text(_sentence(answer, scale), "lead")
     yield from _cautions(answer)
-    yield from (Text(warning, "warning") for warning in result.questions.warnings)
+    yield from input_warnings(result)
     spans, note = details.forest_spans(evidence, result.results, scale)
     title = f"The studies as reported, and the answer, with {scale.interval_name}s"
     yield Chart(title, spans, reference=0.0, note=note, on_pages=False)
@@ -201,7 +202,7 @@ def _many(result: Estimates) -> Iterator[Block]:
         "below, with no correction for asking many.",
         "lead",
     )
-    yield from (Text(warning, "warning") for warning in result.questions.warnings)
+    yield from input_warnings(result)
     if len(methods) == 1 and (why := METHODS[methods[0]].overconfident):
         yield Text(f"This method is overconfident, {why}.", "warning")
     spans = [
@@ -242,7 +243,7 @@ def _groups(result: Estimates, scale: Scale) -> Table:
         for row, (index, answer) in zip(rows, shown, strict=True):
             tipping = result.evidence(index).tipping_mismatch_sd
             # An interval that holds the null already has no finding to lose.
-            never = "" if answer.lower <= 0 <= answer.upper else "never"
+            never = "" if answer.holds_null else "never"
             row.append(numbers.number(tipping, 2) if math.isfinite(tipping) else never)
         notes.append(
             "Tips at: the mismatch_sd, or bias that controls miss, that changes the conclusion."

@@ -102,12 +102,12 @@ def _checks(evidence: Evidence, answer: Answer, scale: Scale) -> Iterator[tuple[
 
 
 def _margin(tipping: float, answer: Answer, scale: Scale) -> str:
-    if math.isinf(tipping) and answer.lower <= 0 <= answer.upper:
+    if math.isinf(tipping) and answer.holds_null:
         return f"the interval holds {scale.shown(0.0):g} already, and would at any mismatch_sd"
     if math.isinf(tipping):
         return "no bias that the controls miss, however uncertain, changes the conclusion"
     size = numbers.number(tipping, 2) + f" (a factor of {scale.value(tipping)})" * scale.ratio
-    change = "leave out" if answer.lower <= 0 <= answer.upper else "take in"
+    change = "leave out" if answer.holds_null else "take in"
     return (
         f"the interval would {change} {scale.shown(0.0):g} if the bias that controls miss had a "
         f"spread, mismatch_sd, of {size}"

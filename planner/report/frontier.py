@@ -15,7 +15,7 @@ from planner.report.document import Block, Chart, Column, Figure, Report, Span, 
 from planner.report.drawing import COLOURS, GREY, label, tick
 from planner.report.numbers import money, number, percent
 from planner.report.plan_words import amount
-from planner.report.portfolios import cut_short, mix_fields, mix_words, plans_csv, shift_words
+from planner.report.portfolios import caveats, mix_fields, mix_words, plans_csv, shift_words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,7 +29,7 @@ def report(frontier: Frontier) -> Report:
     plans = [point.plan for point in frontier.points if point.plan]
     blocks = [
         _lead(frontier),
-        *cut_short(plans, frontier.interrupted),
+        *caveats(plans, frontier.interrupted),
         _table(frontier),
         *_changes(frontier),
         _bars(frontier),

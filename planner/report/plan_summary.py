@@ -97,11 +97,11 @@ def trade_off(plan: Plan) -> Iterator[Block]:
     if plan.buys_observational:
         forced = rival is not None and rival.buys_observational
         others.append(("Experiments, and what is forced" if forced else "Experiments only", rival))
-    notes = ["Every plan counts the results so far."] * bool(plan.scenario.results)
+    remarks = ["Every plan counts the results so far."] * bool(plan.scenario.results)
     if published and plan.claimed_se is None and (published.counts != plan.counts).any():
         others.append(("Published procedure", published))
         if published.claimed_se < 0.999 * published.se:
-            notes.append(
+            remarks.append(
                 f"The published procedure claims an SE of {number(published.claimed_se)} for its "
                 "plan, because it takes the mean bias as known."
             )
@@ -109,7 +109,7 @@ def trade_off(plan: Plan) -> Iterator[Block]:
     if len(shown) > 1:
         columns = [Column("Plan", False), *map(Column, ("Cost", "SE", "95% width"))]
         rows = [[label, money(p.cost), number(p.se), number(p.width)] for label, p in shown]
-        yield Table("Beside the alternatives", columns, rows, note=" ".join(notes))
+        yield Table("Beside the alternatives", columns, rows, note=" ".join(remarks))
     if plan.buys_observational:
         yield Text(" ".join(_against_experiments(plan, rival)))
 
@@ -153,8 +153,7 @@ def notes(plan: Plan) -> Iterator[Block]:
             yield Text(
                 f"Family '{name}': bias_sd {number(spread)} is learnt from the results.", "note"
             )
-    required = {name for study in scenario.studies for name in study.requires}
-    required |= {name for setup in scenario.setups for name in setup.requires}
+    required = {name for needs in plan.problem.prerequisites.needs.values() for name in needs}
     if idle := [f"'{setup.name}'" for setup in scenario.setups if setup.name not in required]:
         yield Text(
             f"Nothing requires these set-ups, so no plan pays for them: {listed(idle)}.", "note"

@@ -27,24 +27,11 @@ def funding(plan: Plan) -> Iterator[Block]:
     yield _funded(plan, parts)
     kinds, families = (_totals(members, parts) for members in (_kinds(plan), _families(plan)))
     families = sorted(families, key=lambda group: -group[2])[:_MOST_GROUPS]
-    for title, groups, least in (("Kind", kinds, 2), ("Family", families, 1)):
-        if len(groups) >= least:
-            columns = [
-                Column(title, False),
-                *map(Column, ("Cost", "Of the cost", "Of the precision")),
-            ]
-            rows = [
-                [
-                    name,
-                    money(spend),
-                    percent(spend / (plan.cost or 1)),
-                    percent(share) if share else "",
-                ]
-                for name, spend, share in groups
-            ]
-            note = "A family's cost includes the set-ups that serve it alone."
-            shown = title == "Family" and bool(plan.setups)
-            yield Table(f"By {title.lower()}", columns, rows, note=note * shown)
+    if len(kinds) > 1:
+        yield _spending("Kind", kinds, plan.cost or 1)
+    if families:
+        note = "A family's cost includes the set-ups that serve it alone." * bool(plan.setups)
+        yield _spending("Family", families, plan.cost or 1, note)
     groups = kinds + [(f"family {name}", spend, share) for name, spend, share in families]
     yield Figure(
         "Share of the cost and of the precision",
@@ -79,6 +66,17 @@ def _funded(plan: Plan, parts: Contributions) -> Table:
     columns += map(Column, ("Count", "Cost", "Share", "Loss"))
     total = ["Total", "", "", money(plan.cost), "100%", ""]
     return Table("What to fund", columns, rows, total, note)
+
+
+def _spending(
+    title: str, groups: list[tuple[str, float, float]], cost: float, note: str = ""
+) -> Table:
+    columns = [Column(title, False), *map(Column, ("Cost", "Of the cost", "Of the precision"))]
+    rows = [
+        [name, money(spend), percent(spend / cost), percent(share) if share else ""]
+        for name, spend, share in groups
+    ]
+    return Table(f"By {title.lower()}", columns, rows, note=note)
 
 
 def _kinds(plan: Plan) -> dict[str, list[int]]:

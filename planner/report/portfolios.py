@@ -49,7 +49,7 @@ def size(purchase: Purchase) -> int:
     return purchase.units or purchase.copies
 
 
-def cut_short(plans: Sequence[Plan], interrupted: bool) -> Iterator[Text]:
+def caveats(plans: Sequence[Plan], interrupted: bool) -> Iterator[Text]:
     if interrupted:
         yield Text("Interrupted: this is what had finished.", "warning")
     if stopped := sum(plan.stopped == "time limit" for plan in plans):

@@ -84,6 +84,11 @@ def failures(records: Sequence[Record]) -> Iterator[Block]:
         )
 
 
+def input_warnings(result: Grouped[Any]) -> list[Block]:
+    """Where a table may have been meant otherwise than it was read."""
+    return [Text(warning, "warning") for warning in result.questions.warnings]
+
+
 def left_out(result: Grouped[Any]) -> Iterator[Block]:
     """The rows that were not used, counted by reason, and what was assumed of the rest."""
     lines = defaultdict(list)

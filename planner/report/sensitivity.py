@@ -13,7 +13,7 @@ from planner.report.document import Block, Chart, Column, Figure, Report, Span, 
 from planner.report.drawing import COLOURS, label
 from planner.report.files import csv_text
 from planner.report.numbers import number
-from planner.report.portfolios import cut_short, mix_fields, mix_words, shift_words
+from planner.report.portfolios import caveats, mix_fields, mix_words, shift_words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +24,7 @@ _SIDES = ("low", "high", "flip_below", "flip_above")
 
 
 def report(result: Sensitivity) -> Report:
-    parts = [Text(summary(result), "lead"), *cut_short([], result.interrupted), *blocks(result)]
+    parts = [Text(summary(result), "lead"), *caveats([], result.interrupted), *blocks(result)]
     return Report(
         f"{result.plan.scenario.name} (sensitivity)", parts, assumptions(result.plan.problem)
     )

@@ -66,9 +66,7 @@ def _layout(scenario: Scenario, prerequisites: Prerequisites) -> Layout:
     }
     sized = [column for column, study in ruled.items() if study.se is None]
     rivals = {name for s in ruled.values() if s.excludes for name in (s.name, *s.excludes)}
-    flagged = [
-        i for i, s in enumerate(studies if rivals else ()) if s.name in rivals and s.most_copies > 1
-    ]
+    flagged = [i for i, s in ruled.items() if s.name in rivals and s.most_copies > 1]
     first = len(studies) + len(setups)
     return Layout(
         studies,

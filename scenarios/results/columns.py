@@ -34,11 +34,12 @@ COLUMNS = {
 
 TRUTHS = ("trueLogRr", "trueEffectSize", "groundTruth")
 
-SITES = ("site", "database", "databaseId", "databaseName", "db", "dataSource", "centre", "center")
+_DATABASES = ("databaseId", "databaseName", "database", "db", "dataSource")
+SITES = (*_DATABASES, "site", "centre", "center")
 
 # In OHDSI's layout, rows that differ in any of these were produced by different processes.
 SETTINGS = (
-    *("databaseId", "databaseName", "database", "db", "dataSource", "sourceName"),
+    *(*_DATABASES, "sourceName"),
     *("cdmSourceName", "cdmSourceAbbreviation", "targetCohortId", "comparatorCohortId"),
     *("analysisId", "analysisName", "analysisDescription", "analysis", "method"),
     *("periodId", "timeAtRisk"),

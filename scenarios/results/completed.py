@@ -32,7 +32,8 @@ def completed_studies(source: TableSource, kinds: Mapping[str, str] | None = Non
     sheet = read_sheet(source, kinds=kinds)
     studies, source_name = sheet.studies, sheet.table.source
     mixed = [column for column in sheet.settings or () if len(set(sheet.column(column))) > 1]
-    mixed = mixed or list(filter(None, [hidden_setting(sheet, np.zeros(len(studies), np.int64))]))
+    if not mixed and (hidden := hidden_setting(sheet, np.zeros(len(studies), np.int64))):
+        mixed = [hidden]
     faults = [
         f"{source_name} holds results for more than one {column}, which cannot be mixed. "
         "Keep the rows of one."

@@ -52,10 +52,12 @@ def gather(sources: Sources, by: Sequence[str], scenario: "Scenario | None") -> 
         for name, column in grouping_columns(sheets, by).items()
     }
     notes = _notes(sheets, by, labels)
-    if labels and scenario and len(parts[-1]):
+    with_results = scenario if len(parts[-1]) else None
+    if labels and with_results:
         notes.append("The scenario's results count in every group.")
-    warnings = _taken_as_logs(sheets, scenario if scenario and len(parts[-1]) else None)
-    warnings += _pooled_sites(sheets) if len({*studies.family} - {""}) == 1 else []
+    warnings = _taken_as_logs(sheets, with_results)
+    if len({*studies.family} - {""}) == 1:
+        warnings += _pooled_sites(sheets)
     return Gathered(sheets, studies, labels, _ratio(sheets, scenario), notes, warnings)
 
 

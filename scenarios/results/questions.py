@@ -102,8 +102,9 @@ def ask(
     if each and "family" in further:
         # There, a study's name tells the questions apart; its family only chose its controls.
         groups = [{k: v for k, v in g.items() if k != "family"} or g for g in groups]
-    remarks = dropped, given.notes, given.warnings
-    return Questions(studies, partner, groups, question, row, given.ratio, *remarks)
+    return Questions(
+        studies, partner, groups, question, row, given.ratio, dropped, given.notes, given.warnings
+    )
 
 
 def _refuse_hidden_settings(sheets: Sequence[Sheet], code: Ints) -> None:

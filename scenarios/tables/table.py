@@ -76,11 +76,10 @@ class Table:
             )
 
     def _hint(self, name: str) -> str:
-        hint = suggestion(name, self.headers)
         # A column that the reader itself needs cannot be chosen, only renamed.
-        if name in self._vocabulary.spellings and hint.startswith("Choose from"):
-            return hint.replace("Choose from", "Add it, or rename one of", 1)
-        return hint
+        if name in self._vocabulary.spellings:
+            return suggestion(name, self.headers, "Add it, or rename one of")
+        return suggestion(name, self.headers)
 
     def header(self, name: str) -> str:
         """The column's name as the table spells it."""

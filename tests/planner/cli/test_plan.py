@@ -244,12 +244,10 @@ def test_under_a_target_a_limit_binds_if_it_costs_money(plan):
 
 
 def test_only_a_rule_that_bars_the_addition_itself_is_blamed(plan):
-    text = "budget = 20\n[limits]\nstaff = 4\n" + trial("a", 20, "uses = { staff = 3 }").replace(
-        "se = 1", "se = 0.5"
-    )
-    text += trial("b", 10, "max_count = 2\nuses = { staff = 1 }") + trial(
-        "c", 10, "uses = { staff = 2 }"
-    )
+    text = "budget = 20\n[limits]\nstaff = 4\n"
+    text += trial("a", 20, "uses = { staff = 3 }").replace("se = 1", "se = 0.5")
+    text += trial("b", 10, "max_count = 2\nuses = { staff = 1 }")
+    text += trial("c", 10, "uses = { staff = 2 }")
     assert "cannot simply be added" not in flat(plan(text, "--why", "b").stdout)
     assert "cannot simply be added, as the use of staff" in flat(plan(text, "--why", "c").stdout)
 
