@@ -13,10 +13,10 @@ from matplotlib.axes import Axes
 
 from benchmarks.harness import print_table
 from estimators import BiasModel, Design, Kind, estimate_effect
+from estimators.arrays import Floats
 from estimators.calibrated import calibrated_interval
 from estimators.calibrated.quadrature import blocks
-from estimators.model import Floats
-from estimators.sampling import own_errors, shared_errors
+from estimators.forecast.sampling import own_errors, shared_errors
 from planner.report.document import Figure, Report
 from planner.report.drawing import COLOURS
 from planner.report.saving import save

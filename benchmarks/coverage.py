@@ -13,9 +13,9 @@ import numpy as np
 
 from benchmarks.harness import data_folder, print_table
 from estimators import BiasModel, Design, Kind, estimate_effect, fit_bias, kernel
+from estimators.arrays import Floats
 from estimators.calibrated import calibrated_interval, held_out_p_values
-from estimators.model import Floats
-from estimators.sampling import own_errors, shared_errors
+from estimators.forecast.sampling import own_errors, shared_errors
 from planner.report.numbers import percent
 
 REQUIRED, REMEASURED = 0.935, 0.945

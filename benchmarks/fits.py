@@ -13,7 +13,7 @@ import numpy as np
 import planner
 from benchmarks.harness import machine, print_table, timed, timed_command
 from estimators import BiasModel, Design, Kind, estimate_effect, fit_bias
-from estimators.model import Floats
+from estimators.arrays import Floats
 
 ROWS_IN_GROUP = 50
 

@@ -10,8 +10,8 @@ import numpy as np
 from benchmarks.harness import print_table
 from estimators import BiasModel, Design, Kind, NoAnswerError, fit_bias
 from estimators.calibrated import calibrate
-from estimators.nonparametric.effect import profile_effect
-from estimators.nonparametric.shape import check_shape
+from estimators.methods.nonparametric.effect import profile_effect
+from estimators.methods.nonparametric.shape import check_shape
 
 EFFECT = 0.5
 # Each has a standard deviation of about 1.

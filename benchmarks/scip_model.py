@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from pyscipopt import Model, quicksum
 
-from planner.solvers.problem import Purchase
+from planner.solvers.model.problem import Purchase
 from scenarios import Scenario
 
 

@@ -13,7 +13,7 @@ from benchmarks.coverage import REQUIRED, Setting, results
 from benchmarks.harness import machine, print_table, timed
 from estimators.calibrated import calibrate
 from estimators.forecast import expected_widths, power_curve
-from planner.analysis.replications import DEFAULT, UNGUARDED
+from planner.analysis.simulate.replications import DEFAULT, UNGUARDED
 from planner.report.numbers import percent
 from scenarios.examples import EXAMPLES
 

@@ -9,7 +9,7 @@ import planner
 from benchmarks.catalogues import catalogue
 from benchmarks.harness import machine, print_table, timed, timed_process
 from benchmarks.scip_model import solve_with_scip
-from planner.analysis.portfolio import Portfolio
+from planner.analysis.plan.portfolio import Portfolio
 
 GAP = 1e-4
 FAMILIES = (1, 3, 5)

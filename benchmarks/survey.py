@@ -11,7 +11,7 @@ from benchmarks.harness import print_table
 from benchmarks.populations import draw
 from estimators.nonresponse.shares import estimate_shares
 from planner import survey
-from planner.analysis.surveys import MODELS
+from planner.analysis.survey.call import MODELS
 
 # The budget, the two costs (all illustrative) and the population.
 CASES = {

@@ -12,7 +12,7 @@ import numpy as np
 import planner
 from benchmarks.catalogues import catalogue
 from benchmarks.harness import machine, print_table, timed
-from planner.cli.workers import workers
+from planner.cli.shared.workers import workers
 from scenarios import Scenario
 
 CANDIDATES, POINTS = 300, 50

@@ -14,10 +14,10 @@ from scipy.special import ndtr, ndtri
 
 from benchmarks.harness import data_folder, print_table
 from estimators import estimate_effect
-from estimators.model import Floats
+from estimators.arrays import Floats
 from estimators.units import split_experiment
 from planner.report.numbers import interval, number
-from scenarios.units import Roles, read_units
+from scenarios.readers.units import Roles, read_units
 
 METHODS = {
     "calibrated (default)": {},

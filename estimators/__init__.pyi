@@ -1,4 +1,7 @@
 from .bias import fit_bias as fit_bias
+from .design import BiasModel as BiasModel
+from .design import Design as Design
+from .design import Kind as Kind
 from .errors import InputError as InputError
 from .errors import NoAnswerError as NoAnswerError
 from .errors import StudyfolioError as StudyfolioError
@@ -7,8 +10,5 @@ from .forecast import power_curve as power_curve
 from .kernel import precision as precision
 from .methods import estimate_effect as estimate_effect
 from .mixture import npmle as npmle
-from .model import BiasModel as BiasModel
-from .model import Design as Design
-from .model import Kind as Kind
 from .units import split_experiment as split_experiment
 from .units import unit_effect as unit_effect

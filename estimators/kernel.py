@@ -15,7 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from estimators.model import Design, Floats, Kind, totals
+from estimators.arrays import Floats, totals
+from estimators.design import Design, Kind
 
 
 class Information(NamedTuple):

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Literal
 
-from .tables.labels import label_key
+from scenarios.tables.labels import label_key
 
 KindName = Literal["experiment", "observational", "calibration"]
 

@@ -12,11 +12,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from estimators.errors import InputError, suggestion
-from scenarios.candidates import read_candidates, unread_columns
-from scenarios.faults import FILE_KEYS, STAND_IN, Origin, describe
-from scenarios.fields import KINDS
 from scenarios.model import Scenario
+from scenarios.readers.candidates import read_candidates, unread_columns
 from scenarios.tables import read_text
+from scenarios.validation.faults import FILE_KEYS, STAND_IN, Origin, describe
+from scenarios.validation.fields import KINDS
 
 MAX_SCENARIO_CHARACTERS = 50_000_000
 # What the loader fills in itself, and so is no key of a file.
@@ -125,7 +125,7 @@ def _add_candidates(path: Path, values: dict[str, Any]) -> Callable[[int], str |
 
 
 def _add_results(path: Path, values: dict[str, Any]) -> Callable[[int], str | None]:
-    from scenarios.results import completed_studies
+    from scenarios.evidence import completed_studies
 
     kinds = {str(entry.get("name")): str(entry.get("kind")) for entry in values["studies"]}
     completed = completed_studies(path, kinds)

@@ -15,13 +15,24 @@ from pydantic import (
     model_validator,
 )
 
+from estimators.design import BiasModel
 from estimators.errors import InputError
-from estimators.model import BiasModel
-from scenarios import fields
-from scenarios.checks import cross_faults
-from scenarios.faults import Origin, describe
-from scenarios.fields import Amount, Cap, Count, KindName, Name, Names, Noise, Number, Scale, Spread
-from scenarios.progress import DEFAULT_FAMILY, Progress
+from scenarios.evidence.copies import DEFAULT_FAMILY, Progress
+from scenarios.validation import fields
+from scenarios.validation.checks import cross_faults
+from scenarios.validation.faults import Origin, describe
+from scenarios.validation.fields import (
+    Amount,
+    Cap,
+    Count,
+    KindName,
+    Name,
+    Names,
+    Noise,
+    Number,
+    Scale,
+    Spread,
+)
 
 
 class Part(BaseModel):

@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from scenarios.faults import FILE_KEYS
 from scenarios.loader import INTERNAL_FIELDS
 from scenarios.model import Scenario
+from scenarios.validation.faults import FILE_KEYS
 
 # pydantic keeps its own words for bounds that stand before a validator.
 _BOUNDS = {"ge": "minimum", "le": "maximum"}

@@ -10,8 +10,8 @@ from typing import Self
 
 import numpy as np
 
+from estimators.arrays import Floats, Ints
 from estimators.bias.moments import pool, present
-from estimators.model import Floats, Ints
 
 TINY = 1e-300
 # Numbers worked on at a time, so that the temporaries stay in the processor's cache.

@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from estimators.arrays import Floats, Ints
 from estimators.bias import moments
 from estimators.bias.criteria import Likelihood, Restricted, SteinRisk
 from estimators.bias.moments import pool, ratio
 from estimators.bias.search import best_spread
 from estimators.errors import InputError, NoAnswerError, suggestion
-from estimators.model import Floats, Ints
 
 # Within one fit, estimates and SEs may be this many times the least SE: fourth powers must fit.
 MAX_RANGE = 1e60

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from estimators.model import Floats, Ints
+from estimators.arrays import Floats, Ints
 
 MAX_NEWTON_STEPS = 200
 

@@ -8,8 +8,8 @@ faster than exp(±3u), in any unit.
 
 import numpy as np
 
+from estimators.arrays import Floats
 from estimators.bias.criteria import BLOCK, Criterion
-from estimators.model import Floats
 
 SCAN_STEP = 0.5
 TOLERANCE = 1e-11

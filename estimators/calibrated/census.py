@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimators.model import BiasModel, Bools, Floats, Ints
+from estimators.arrays import Bools, Floats, Ints
+from estimators.design import BiasModel
 
 
 class Status(IntEnum):

@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from estimators.arrays import Floats
 from estimators.calibrated.family import Family, Rows
-from estimators.calibrated.joint import data_blocks
+from estimators.calibrated.posterior import data_blocks
 from estimators.calibrated.product import Product, Source
 from estimators.calibrated.quadrature import blocks, normalised
 from estimators.calibrated.spread import FamilyPosterior, spread_posterior
-from estimators.model import BiasModel, Floats
+from estimators.design import BiasModel
 
 # The nodes also cover the posterior without a control that lies this χ² from the rest.
 HELD_OUT_STRAIN = 30.0

@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from estimators import kernel
+from estimators.arrays import Floats, Ints
 from estimators.bias.moments import ratio
 from estimators.calibrated.census import Census
 from estimators.calibrated.quadrature import blocks
-from estimators.model import BiasModel, Floats, Ints
+from estimators.design import BiasModel
 
 # The variance that stands for an absent study. Its paired control is then an ordinary one.
 ABSENT = 1e150

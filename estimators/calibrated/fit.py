@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from estimators.calibrated.joint import BLOCK_RESULTS, Guards, Joint, data_blocks
+from estimators.arrays import Floats, Ints
+from estimators.calibrated.posterior import BLOCK_RESULTS, Guards, Posterior, data_blocks
 from estimators.calibrated.quadrature import blocks
+from estimators.design import Design
 from estimators.errors import InputError
-from estimators.model import Design, Floats, Ints
 
 
 class Interval(NamedTuple):
@@ -103,7 +104,8 @@ def calibrate(
     shape, data = data_blocks(y, design.se if se is None else se, design.count)
     guards = Guards(guard_conflict, guard_spread)
     figures = _gathered(
-        (_all_figures(Joint(design, block, guards, screen=False), level) for block in data), shape
+        (_all_figures(Posterior(design, block, guards, screen=False), level) for block in data),
+        shape,
     )
     size = len(FamilyFit._fields)
     overall = len(figures) - size * len(design.families)
@@ -123,15 +125,15 @@ def calibrated_interval(
     """The estimate and interval of `calibrate` alone, which is quicker."""
     shape, data = data_blocks(y, design.se if se is None else se, design.count)
     guards = Guards(guard_conflict, guard_spread)
-    intervals = (_interval(Joint(design, block, guards, screen=True), level) for block in data)
+    intervals = (_interval(Posterior(design, block, guards, screen=True), level) for block in data)
     return Interval(*_gathered(intervals, shape))
 
 
 def with_and_without_guard(design: Design, y: Floats) -> tuple[Interval, Interval]:
     """95% intervals for rows of results, with the conflict guard on and off."""
     shape, data = data_blocks(y, design.se, design.count)
-    joints = (Joint(design, block, Guards(True, True), screen=True) for block in data)
-    *guarded, acted = _gathered(([*_interval(j, 0.95), j.in_conflict] for j in joints), shape)
+    posteriors = (Posterior(design, block, Guards(True, True), screen=True) for block in data)
+    *guarded, acted = _gathered(([*_interval(j, 0.95), j.in_conflict] for j in posteriors), shape)
     unguarded = np.array(guarded)
     if acted.any():
         unguarded[:, acted] = calibrated_interval(design, y[acted], guard_conflict=False)
@@ -173,8 +175,8 @@ def posterior_density(
 ) -> Floats:
     """The posterior density of the effect at `thetas`, for one data set."""
     [block] = data_blocks(y, design.se, design.count)[1]
-    joint = Joint(design, block, Guards(guard_conflict, guard_spread), screen=True)
-    return joint.effect.density(np.asarray(thetas, dtype=float)[None])[0]
+    posterior = Posterior(design, block, Guards(guard_conflict, guard_spread), screen=True)
+    return posterior.effect.density(np.asarray(thetas, dtype=float)[None])[0]
 
 
 def bias_sd_quantiles(
@@ -182,38 +184,42 @@ def bias_sd_quantiles(
 ) -> Floats:
     """Quantiles of a family's γ given one data set; NaN if it has too few studies to tell."""
     [block] = data_blocks(y, design.se, design.count)[1]
-    joint = Joint(design, block, Guards(conflict=True, spread=True), screen=True)
+    posterior = Posterior(design, block, Guards(conflict=True, spread=True), screen=True)
     wanted = np.asarray(probabilities, dtype=float)
-    return joint.bias(family, wanted.ravel())[1].reshape(wanted.shape)[()]
+    return posterior.bias(family, wanted.ravel())[1].reshape(wanted.shape)[()]
 
 
-def _interval(joint: Joint, level: float) -> Interval:
+def _interval(posterior: Posterior, level: float) -> Interval:
     if not 0.0 < level < 1.0:
         raise InputError(f"The level is {level:g}. It must lie between 0 and 1, as 0.95 does.")
-    figures = joint.effect.summary((1.0 - level) / 2, (1.0 + level) / 2)
-    return Interval(*np.where(joint.informed, figures, [[np.nan], [np.inf], [np.nan], [np.nan]]))
+    figures = posterior.effect.summary((1.0 - level) / 2, (1.0 + level) / 2)
+    return Interval(
+        *np.where(posterior.informed, figures, [[np.nan], [np.inf], [np.nan], [np.nan]])
+    )
 
 
-def _all_figures(joint: Joint, level: float) -> list[np.ndarray]:
+def _all_figures(posterior: Posterior, level: float) -> list[np.ndarray]:
     """The fields of `Calibrated`, then those of each `FamilyFit`."""
-    conflict_p = joint.conflict.p_values()
+    conflict_p = posterior.conflict.p_values()
     figures = [
-        *_interval(joint, level),
-        np.where(joint.informed, joint.effect.p_value(), np.nan),
+        *_interval(posterior, level),
+        np.where(posterior.informed, posterior.effect.p_value(), np.nan),
         np.fmin.reduce(conflict_p, axis=1, initial=np.nan),
-        joint.experiment_sd,
-        np.where(np.isfinite(joint.experiments_variance), joint.experiments_estimate, np.nan),
-        np.sqrt(joint.experiments_variance),
+        posterior.experiment_sd,
+        np.where(
+            np.isfinite(posterior.experiments_variance), posterior.experiments_estimate, np.nan
+        ),
+        np.sqrt(posterior.experiments_variance),
     ]
-    for index, family in enumerate(joint.families):
-        bias_mean, bias_sd = joint.bias(index, np.array([0.5]))
+    for index, family in enumerate(posterior.families):
+        bias_mean, bias_sd = posterior.bias(index, np.array([0.5]))
         figures += FamilyFit(
             family.status,
             bias_mean,
             bias_sd[:, 0],
-            np.sqrt(joint.mismatch_variances[:, index]),
-            np.where(family.used, joint.conflict.estimate[:, index], np.nan),
-            np.sqrt(joint.conflict.variance[:, index]),
+            np.sqrt(posterior.mismatch_variances[:, index]),
+            np.where(family.used, posterior.conflict.estimate[:, index], np.nan),
+            np.sqrt(posterior.conflict.variance[:, index]),
             conflict_p[:, index],
         )
     return figures

@@ -5,10 +5,10 @@ from functools import cache
 
 import numpy as np
 
+from estimators.arrays import Bools, Floats
 from estimators.bias.moments import paule_mandel, pool, present, ratio
-from estimators.calibrated.normal import chi_square_above, normal_below
 from estimators.calibrated.product import Product, Source
-from estimators.model import Bools, Floats
+from estimators.distributions import chi_square_above, normal_below
 
 CONFLICT_LEVEL = 0.01
 # Set by simulation, on two and three small families whose spread is three SEs.

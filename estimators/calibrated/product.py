@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimators.calibrated.normal import normal_below, normal_quantile
+from estimators.arrays import Bools, Floats, Ints
 from estimators.calibrated.quadrature import Cumulative, blocks
-from estimators.model import Bools, Floats, Ints
+from estimators.distributions import normal_below, normal_quantile
 
 # The variance of a source that says nothing.
 SILENT = 1e200

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from estimators.model import Floats, Ints
+from estimators.arrays import Floats, Ints
 
 # Working arrays of this many elements stay in the processor's cache.
 BLOCK = 2**16

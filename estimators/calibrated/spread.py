@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from estimators.arrays import Bools, Floats, Ints
 from estimators.calibrated.census import Status
 from estimators.calibrated.family import Family, Nodes
 from estimators.calibrated.product import SILENT, Source
 from estimators.calibrated.quadrature import Cumulative, normalised
-from estimators.model import BiasModel, Bools, Floats, Ints
+from estimators.design import BiasModel
 
 # Nodes less likely than the best by this many powers of e are left out.
 DEPTH = 16.0

@@ -12,14 +12,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators import kernel
+from estimators.arrays import Floats
 from estimators.calibrated import Status, calibrated_interval
-from estimators.calibrated.joint import BLOCK_RESULTS
-from estimators.calibrated.normal import normal_below, normal_quantile
+from estimators.calibrated.posterior import BLOCK_RESULTS
 from estimators.calibrated.quadrature import blocks
+from estimators.design import Design, Kind
+from estimators.distributions import normal_below, normal_quantile
 from estimators.errors import InputError
+from estimators.forecast.sampling import own_errors, shared_errors
 from estimators.forecast.width import census
-from estimators.model import Design, Floats, Kind
-from estimators.sampling import own_errors, shared_errors
 
 # The Monte Carlo error aimed at, in power, and the most work spent on it, in simulated results.
 TARGET_ERROR = 0.004

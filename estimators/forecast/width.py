@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators import kernel
+from estimators.arrays import Floats, Ints
 from estimators.calibrated.census import Census, Status
 from estimators.calibrated.family import log_determinant, log_posterior
 from estimators.calibrated.guards import for_estimated_weights
 from estimators.calibrated.product import SILENT, Product, Source
 from estimators.calibrated.quadrature import blocks, normalised
 from estimators.calibrated.spread import DEPTH
-from estimators.model import BiasModel, Design, Floats, Ints, Kind
+from estimators.design import BiasModel, Design, Kind
 
 BLOCK_PLANS = 1024
 # The nodes of γ² run from this share of the least variance to this multiple of the greatest.

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators.calibrated import Calibrated, FamilyFit, calibrate
-from estimators.calibrated.joint import data_blocks
+from estimators.calibrated.posterior import data_blocks
+from estimators.design import Design
 from estimators.errors import InputError, NoAnswerError, suggestion
 from estimators.methods import published
 from estimators.methods.normal import combine_families
 from estimators.methods.published import FamilyAnswer, FamilyData, Sample
-from estimators.model import Design
 
 LEVELS = (0.001, 0.999999)
 

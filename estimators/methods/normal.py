@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from estimators.arrays import Floats, Ints
 from estimators.bias.moments import present, ratio
 from estimators.calibrated import Calibrated, FamilyFit, Status, pool_experiments
 from estimators.calibrated.guards import Conflict
-from estimators.calibrated.normal import normal_below, normal_quantile
+from estimators.design import Design, Kind
+from estimators.distributions import normal_below, normal_quantile
 from estimators.methods.published import FamilyAnswer, FamilyData, Sample
-from estimators.model import Design, Floats, Ints, Kind
 
 
 def combine_families(

@@ -5,11 +5,11 @@ from dataclasses import fields, replace
 import numpy as np
 
 from estimators.calibrated import Calibrated
+from estimators.design import Design
 from estimators.errors import NoAnswerError
+from estimators.methods.nonparametric.effect import profile_effect
 from estimators.methods.normal import combine_families
 from estimators.methods.published import Sample, left_out
-from estimators.model import Design
-from estimators.nonparametric.effect import profile_effect
 
 
 def profile_each(

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from estimators.arrays import Bools, Floats
 from estimators.bias import fit_bias
 from estimators.bias.criteria import Anchored, Restricted, SteinRisk
 from estimators.bias.fit import standardise
 from estimators.bias.moments import pool, present, ratio, unweighted_moments
 from estimators.bias.search import best_spread
-from estimators.model import BiasModel, Bools, Floats
+from estimators.design import BiasModel
 
 
 class Sample(NamedTuple):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from estimators.model import Floats
+from estimators.arrays import Floats
 
 MAX_STEPS = 200
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
+from estimators.arrays import Bools, Floats
 from estimators.errors import InputError, suggestion
 from estimators.mixture.newton import MAX_STEPS, TOLERANCE, Solution, em_step, maximise
-from estimators.model import Bools, Floats
 
 EM_STEPS = 1_000
 METHODS = ("newton", "em")

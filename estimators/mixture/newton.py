@@ -11,8 +11,8 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtrs
 from scipy.optimize import nnls
 
+from estimators.arrays import Bools, Floats
 from estimators.mixture.start import FIRST_COLUMNS, cover, spread_out, summary
-from estimators.model import Bools, Floats
 
 TOLERANCE = 1e-8
 MAX_STEPS = 500

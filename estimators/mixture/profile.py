@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
+from estimators.arrays import Floats
 from estimators.mixture.newton import Solution, maximise
-from estimators.model import Floats
 
 MAX_TRIALS = 40
 

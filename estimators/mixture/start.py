@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from estimators.model import Floats, Ints
+from estimators.arrays import Floats, Ints
 
 FIRST_COLUMNS = 16
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtri
 
+from estimators.arrays import Floats
 from estimators.mixture import npmle
 from estimators.mixture.entropy import regularise
 from estimators.mixture.profile import mean_limits
-from estimators.model import Floats
 from estimators.nonresponse.grid import Population, even_for, flat_for, tilted
 from estimators.nonresponse.models import binomial_kernel
 from estimators.nonresponse.sample import Sample

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
-from estimators.model import Floats
+from estimators.arrays import Floats
 from estimators.nonresponse.estimate import Fit, limits
 from estimators.nonresponse.grid import Population, flat
 from estimators.nonresponse.models import Patterns, Strata, outcomes

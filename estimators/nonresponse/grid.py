@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betainc
 
-from estimators.model import Floats
+from estimators.arrays import Floats
 from estimators.nonresponse.models import Attempts, Poisson, Strata
 from estimators.nonresponse.sample import Sample
 

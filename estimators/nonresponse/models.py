@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import binom, gammaln, xlog1py, xlogy
 
-from estimators.model import Floats
+from estimators.arrays import Floats
 
 
 class Patterns(NamedTuple):

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from estimators.model import Floats
+from estimators.arrays import Floats
 from estimators.nonresponse.models import Attempts, Poisson, Strata
 
 MAX_DISTINCT = 500

@@ -1,8 +1,8 @@
 """One study's effect, from its units."""
 
-from .estimate import ESTIMANDS, METHODS, Settings, unit_effect
-from .sample import UnitEffect, Units
-from .semisynthetic import split_experiment
+from estimators.units.estimate import ESTIMANDS, METHODS, Settings, unit_effect
+from estimators.units.sample import UnitEffect, Units
+from estimators.units.semisynthetic import split_experiment
 
 __all__ = [
     "ESTIMANDS",

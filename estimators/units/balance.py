@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..model import Floats
-from .linear import standardised
-from .sample import Units
+from estimators.arrays import Floats
+from estimators.units.linear import standardised
+from estimators.units.sample import Units
 
 
 def standardised_differences(units: Units, weights: Floats | None) -> tuple[Floats, Floats | None]:

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..errors import InputError, NoAnswerError, suggestion
-from . import regression
-from .linear import independent, listed, side_by_side, standardised
-from .propensity import unmatched_share
-from .sample import UnitEffect, Units
-from .weighting import weighted
+from estimators.errors import InputError, NoAnswerError, suggestion
+from estimators.units import regression
+from estimators.units.linear import independent, listed, side_by_side, standardised
+from estimators.units.propensity import unmatched_share
+from estimators.units.sample import UnitEffect, Units
+from estimators.units.weighting import weighted
 
 METHODS = ("means", "ols", "lin", "ipw", "aipw", "matching")
 ESTIMANDS = ("ate", "att")
@@ -110,7 +110,7 @@ def _estimate(units: Units, settings: Settings) -> UnitEffect:
     if method in ("ipw", "aipw"):
         return weighted(units, estimand, augmented=method == "aipw", normalised=settings.normalised)
     if method == "matching" and units.terms:
-        from .matching import matching
+        from estimators.units.matching import matching
 
         return matching(units, estimand, settings.matches)
     if method == "lin":

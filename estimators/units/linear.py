@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..errors import NoAnswerError
-from ..model import Bools, Floats, Ints
+from estimators.arrays import Bools, Floats, Ints
+from estimators.errors import NoAnswerError
 
 # A column is redundant when those before it leave less than this share of its sum of squares.
 _REDUNDANT = 1e-11

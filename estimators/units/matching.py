@@ -7,11 +7,11 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
-from ..errors import InputError, NoAnswerError
-from ..model import Bools, Floats, Ints
-from .linear import orthonormalising, with_intercept
-from .sample import UnitEffect, Units
-from .variance import from_influence, own_share, unshrunk
+from estimators.arrays import Bools, Floats, Ints
+from estimators.errors import InputError, NoAnswerError
+from estimators.units.linear import orthonormalising, with_intercept
+from estimators.units.sample import UnitEffect, Units
+from estimators.units.variance import from_influence, own_share, unshrunk
 
 # Roughly the number of differences that the search may take: a few minutes' work.
 MAX_SEARCH = 50_000_000_000

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..model import Bools, Floats
-from .linear import with_intercept
-from .sample import Units
+from estimators.arrays import Bools, Floats
+from estimators.units.linear import with_intercept
+from estimators.units.sample import Units
 
 _STEPS = 60
 # A unit has almost no counterpart when the other arm is this much rarer among units like it

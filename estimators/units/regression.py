@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from ..model import Floats, Ints
-from .linear import arm_terms, orthonormalising, with_intercept
-from .sample import UnitEffect, Units
-from .variance import unshrunk
+from estimators.arrays import Floats, Ints
+from estimators.units.linear import arm_terms, orthonormalising, with_intercept
+from estimators.units.sample import UnitEffect, Units
+from estimators.units.variance import unshrunk
 
 _FULL_LEVERAGE = 1 - 1e-9
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..model import Bools, Floats, Ints
+from estimators.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import InputError
-from ..model import BiasModel, Bools, Design, Floats, Ints, Kind
-from .propensity import logistic
+from estimators.arrays import Bools, Floats, Ints
+from estimators.design import BiasModel, Design, Kind
+from estimators.errors import InputError
+from estimators.units.propensity import logistic
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..model import Bools, Floats, Ints
+from estimators.arrays import Bools, Floats, Ints
 
 
 def from_influence(influence: Floats, clusters: Ints | None) -> tuple[float, float]:

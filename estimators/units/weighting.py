@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..errors import NoAnswerError
-from ..model import Floats
-from .linear import arm_terms, listed, orthonormalising
-from .propensity import Propensity, fit_propensity, information
-from .sample import UnitEffect, Units
-from .variance import from_influence, own_share, unshrunk
+from estimators.arrays import Floats
+from estimators.errors import NoAnswerError
+from estimators.units.linear import arm_terms, listed, orthonormalising
+from estimators.units.propensity import Propensity, fit_propensity, information
+from estimators.units.sample import UnitEffect, Units
+from estimators.units.variance import from_influence, own_share, unshrunk
 
 
 def weighted(units: Units, estimand: str, *, augmented: bool, normalised: bool) -> UnitEffect:

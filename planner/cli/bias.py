@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from planner.cli import options
-from planner.cli.records import by_option, level_option, output_option, show_records
+from planner.cli.shared import options
+from planner.cli.shared.records import by_option, level_option, output_option, show_records
 
 
 @click.command("bias")

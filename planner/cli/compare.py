@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 import planner
-from planner.cli.planning import budget_option
-from planner.cli.sweeps import check_outputs, deliver, sweep_options
-from planner.cli.workers import progress_bar, workers
+from planner.cli.shared.planning import budget_option
+from planner.cli.shared.sweeps import check_outputs, deliver, sweep_options
+from planner.cli.shared.workers import progress_bar, workers
 
 _RANGE = re.compile(r"([^:]+):([^:]+):\s*(\d{1,9})\s*")
 
@@ -33,7 +33,7 @@ def _varied(_ctx: object, _param: object, texts: tuple[str, ...]) -> dict[str, l
 
 
 def _values(text: str) -> list[float]:
-    from scenarios.grid import check_size
+    from scenarios.variation.grid import check_size
 
     if not (match := _RANGE.fullmatch(text)):
         return [float(value) for value in text.split(",")]

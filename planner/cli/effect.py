@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from planner.cli.options import Number, OutputFile, json_option, plot_option, report_option
+from planner.cli.shared.options import Number, OutputFile, json_option, plot_option, report_option
 
 
 def _columns(_ctx: click.Context, _param: click.Parameter, given: tuple[str, ...]) -> list[str]:
@@ -76,9 +76,9 @@ def command(
 
     Estimate one study's effect from UNITS, a table with a row for each person, school or site.
     """
-    from planner.analysis.effects import effect
-    from planner.cli.output import show, tell
-    from planner.report.effect import studies_csv
+    from planner.analysis.effect.call import effect
+    from planner.analysis.effect.view import studies_csv
+    from planner.cli.shared.output import show, tell
     from planner.report.files import write_whole
 
     labels = {key: options.pop(key) for key in ("kind", "name", "family", "paired")}

@@ -7,9 +7,9 @@ import click
 
 import planner
 import scenarios
-from planner.cli.options import NOT_NEGATIVE
-from planner.cli.sweeps import check_outputs, deliver, sweep_options
-from planner.cli.workers import progress_bar, workers
+from planner.cli.shared.options import NOT_NEGATIVE
+from planner.cli.shared.sweeps import check_outputs, deliver, sweep_options
+from planner.cli.shared.workers import progress_bar, workers
 
 
 @click.command("frontier")

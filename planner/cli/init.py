@@ -2,7 +2,7 @@
 
 import click
 
-from planner.cli.output import tell
+from planner.cli.shared.output import tell
 from scenarios.examples import DEFAULT_EXAMPLE, EXAMPLES, write_example
 
 

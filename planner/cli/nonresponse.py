@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from planner.cli import options
-from planner.cli.output import show
-from planner.cli.records import level_option
+from planner.cli.shared import options
+from planner.cli.shared.output import show
+from planner.cli.shared.records import level_option
 
 
 @click.command("nonresponse")

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import planner
-from planner.cli.options import (
+from planner.cli.shared.options import (
     NUMBER,
     POSITIVE,
     OutputFile,
@@ -14,8 +14,8 @@ from planner.cli.options import (
     plot_option,
     report_option,
 )
-from planner.cli.output import show, tell
-from planner.cli.planning import against_option, budget_option, settings_options
+from planner.cli.shared.output import show, tell
+from planner.cli.shared.planning import against_option, budget_option, settings_options
 
 
 @click.command("plan")
@@ -51,7 +51,7 @@ def command(
     result = planner.plan(**options)
     inputs = (*result.scenario.files, options["against"])
     if output:
-        from planner.report.plan_files import save_plan
+        from planner.analysis.plan.view.files import save_plan
 
         save_plan(result, output, inputs=inputs)
         tell(f"Wrote {output}")

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import planner
-from planner.cli.options import (
+from planner.cli.shared.options import (
     NOT_NEGATIVE,
     NUMBER,
     POSITIVE,
@@ -16,8 +16,8 @@ from planner.cli.options import (
     report_option,
     scheduler_option,
 )
-from planner.cli.output import show
-from planner.cli.planning import against_option, budget_option, settings_options
+from planner.cli.shared.output import show
+from planner.cli.shared.planning import against_option, budget_option, settings_options
 
 
 def _by_family(
@@ -85,7 +85,7 @@ def command(
     Plan SCENARIO, draw the plan's results many times, and analyse each set as `estimate` would.
     Shows the error, coverage, width and power that it delivers, beside what it predicts.
     """
-    from planner.cli.workers import progress_bar, workers
+    from planner.cli.shared.workers import progress_bar, workers
 
     with workers(jobs, scheduler) as executor, progress_bar("Simulating") as progress:
         result = planner.simulate(executor=executor, progress=progress, **options)

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from planner.cli import options
-from planner.cli.options import NUMBER
-from planner.cli.output import show
-from planner.cli.records import level_option
+from planner.cli.shared import options
+from planner.cli.shared.options import NUMBER
+from planner.cli.shared.output import show
+from planner.cli.shared.records import level_option
 
 
 @click.command("survey")

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from estimators.errors import InputError
-from planner.analysis.shown import builtin
+from planner.report.plain import builtin
 
 FilePath = str | os.PathLike[str]
 

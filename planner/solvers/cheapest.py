@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estimators.model import Floats
+from estimators.arrays import Floats
 from planner.solvers import steps
-from planner.solvers.branching import Tree
+from planner.solvers.bounds.lagrangian import DualBound
+from planner.solvers.bounds.relaxation import Relaxed
 from planner.solvers.clock import Clock
-from planner.solvers.core import Core
-from planner.solvers.duality import Proof
-from planner.solvers.listing import TooManyStatesError, listings
-from planner.solvers.problem import Problem
-from planner.solvers.relaxation import Relaxed
-from planner.solvers.search import RESOLUTION, TIE, Search
+from planner.solvers.enumeration.branch_and_bound import Tree
+from planner.solvers.enumeration.dynamic_program import TooManyStatesError, listings
+from planner.solvers.incumbent import RESOLUTION, TIE, Incumbent
+from planner.solvers.model.problem import Problem
+from planner.solvers.model.subproblem import Subproblem
 from planner.solvers.solve import solve
 
 _NEWTON_STEPS = 12
@@ -105,12 +105,12 @@ def _reaching(
     problem: Problem, target: float, solver: str, gap: float, clock: Clock
 ) -> Floats | None:
     """Any plan that reaches the target, or else the best that unlimited money buys."""
-    if (core := problem.with_budget(math.inf).core) is None:
+    if (subproblem := problem.with_budget(math.inf).subproblem) is None:
         return None
-    unlimited = np.isinf(problem.upper[core.columns]) & (core.cost > 0)
-    once = np.where(unlimited, np.minimum(core.upper, 1.0), core.upper)
-    budget = 2 * problem.cost(core.expand(once))
-    ample = 2 * problem.cost(core.expand(core.upper))
+    unlimited = np.isinf(problem.upper[subproblem.columns]) & (subproblem.cost > 0)
+    once = np.where(unlimited, np.minimum(subproblem.upper, 1.0), subproblem.upper)
+    budget = 2 * problem.cost(subproblem.expand(once))
+    ample = 2 * problem.cost(subproblem.expand(subproblem.upper))
     before = -math.inf
     while True:
         attempt = problem.with_budget(budget)
@@ -128,13 +128,13 @@ def _reaching(
 
 def _round_up_from_relaxation(bargain: _Bargain, clock: Clock) -> None:
     """Find the least cost with fractions, by Newton's method, and try budgets just above it."""
-    if (core := bargain.at(bargain.cost).core) is None:
+    if (subproblem := bargain.at(bargain.cost).subproblem) is None:
         return
-    fixed_cost = float(bargain.problem.prices.scaled @ core.fixed)
-    low, high = 0.0, core.budget
-    budget, grain, relaxed = high, 0.0, Relaxed(core, clock)
+    fixed_cost = float(bargain.problem.prices.scaled @ subproblem.fixed)
+    low, high = 0.0, subproblem.budget
+    budget, grain, relaxed = high, 0.0, Relaxed(subproblem, clock)
     for _ in range(_NEWTON_STEPS):
-        root = relaxed.root if budget == core.budget else relaxed.at(budget)
+        root = relaxed.root if budget == subproblem.budget else relaxed.at(budget)
         if root is None or root.bound < bargain.target:
             low = max(low, budget)
         else:
@@ -144,15 +144,15 @@ def _round_up_from_relaxation(bargain: _Bargain, clock: Clock) -> None:
             low = step = min(max(low, budget - (root.bound - bargain.target) / root.price), high)
             # What a typical copy costs is the scale on which rounding matters.
             funded = root.counts > 0
-            grain = float(core.cost[funded].mean()) if funded.any() else 0.0
+            grain = float(subproblem.cost[funded].mean()) if funded.any() else 0.0
         if abs(step - budget) <= 0.03 * grain or clock.expired:
             break
         budget = step
     bargain.bound = (fixed_cost + low) * (1 - RESOLUTION)
     margin = max(bargain.gap / 2 * (fixed_cost + low), 0.1 * grain, 1e-9 * bargain.cost)
     while (cost := fixed_cost + low + margin) < bargain.cost and not clock.expired:
-        search = Search(bargain.at(cost), 0.0, clock)
-        if (open_part := search.problem.core) is not None:
+        search = Incumbent(bargain.at(cost), 0.0, clock)
+        if (open_part := search.problem.subproblem) is not None:
             steps.relax_and_round(search, open_part, swap=True)
         if bargain.offer(search.best):
             return
@@ -162,23 +162,26 @@ def _round_up_from_relaxation(bargain: _Bargain, clock: Clock) -> None:
 def _prove(bargain: _Bargain, clock: Clock, *, listing: bool) -> None:
     ceiling = bargain.ceiling
     problem = bargain.at(max(ceiling, 0.0))
-    core, near = problem.core, bargain.counts
-    if listing and core is not None:
-        relaxed = Relaxed(core, clock)
+    subproblem, near = problem.subproblem, bargain.counts
+    if listing and subproblem is not None:
+        relaxed = Relaxed(subproblem, clock)
         tree = Tree(relaxed, lambda: bargain.target)
         listed = all(_list_leaf(bargain, leaf.proof, ceiling, clock) for leaf in tree.leaves())
         if relaxed.root is None or (listed and tree.complete):
-            core = None
+            subproblem = None
         else:
-            near, core = core.expand(relaxed.root.counts), relaxed.root.proof.within(bargain.target)
-    if core is not None and len(core):
-        _integer_program(bargain, problem, core, near, clock)
+            near, subproblem = (
+                subproblem.expand(relaxed.root.counts),
+                relaxed.root.proof.within(bargain.target),
+            )
+    if subproblem is not None and len(subproblem):
+        _integer_program(bargain, problem, subproblem, near, clock)
     else:
-        bargain.offer(None if core is None else core.fixed)
+        bargain.offer(None if subproblem is None else subproblem.fixed)
         bargain.none_within(bargain.ceiling)
 
 
-def _list_leaf(bargain: _Bargain, proof: Proof, budget: float, clock: Clock) -> bool:
+def _list_leaf(bargain: _Bargain, proof: DualBound, budget: float, clock: Clock) -> bool:
     """Money left unspent is a loss too, so the cheapest plans are among the first listed."""
 
     def floor() -> float:
@@ -193,33 +196,37 @@ def _list_leaf(bargain: _Bargain, proof: Proof, budget: float, clock: Clock) -> 
 
 
 def _integer_program(
-    bargain: _Bargain, problem: Problem, core: Core, near: Floats, clock: Clock
+    bargain: _Bargain, problem: Problem, subproblem: Subproblem, near: Floats, clock: Clock
 ) -> None:
-    from planner.solvers.cuts import PrecisionCuts
-    from planner.solvers.integer import cutting_rounds
-    from planner.solvers.linear import SPAN, LinearModel
+    from planner.solvers.milp.integer import cutting_rounds
+    from planner.solvers.milp.linear import SPAN, LinearModel
+    from planner.solvers.milp.outer_approximation import OuterApproximation
 
-    model, ceiling = LinearModel.of(core), bargain.ceiling
-    cuts = PrecisionCuts(model, core, bargain.target or 1.0)
-    cuts.touch(core.restrict(near))
+    model, ceiling = LinearModel.of(subproblem), bargain.ceiling
+    cuts = OuterApproximation(model, subproblem, bargain.target or 1.0)
+    cuts.touch(subproblem.restrict(near))
     model.lower[cuts.total] = bargain.target / cuts.unit
     if model.lower[cuts.total] > model.upper[cuts.total]:
         bargain.none_within(ceiling)
         return
-    fixed_cost = float(problem.prices.scaled @ core.fixed)
+    fixed_cost = float(problem.prices.scaled @ subproblem.fixed)
     # Whole costs let HiGHS round its bounds.
-    unit = 1.0 if problem.prices.unit and core.budget < 1e7 else (core.budget or 1.0) / SPAN
-    parts = [(problem, core, cuts)]
+    unit = (
+        1.0
+        if problem.prices.unit and subproblem.budget < 1e7
+        else (subproblem.budget or 1.0) / SPAN
+    )
+    parts = [(problem, subproblem, cuts)]
 
     def floor() -> float:
         return (fixed_cost - bargain.ceiling) / unit - 1e-6
 
-    rounds = cutting_rounds(model, -core.cost / unit, parts, floor, bargain.gap / 2, clock)
+    rounds = cutting_rounds(model, -subproblem.cost / unit, parts, floor, bargain.gap / 2, clock)
     for counts, bound in rounds:
         if counts is None and bound <= floor():
             bargain.none_within(bargain.ceiling)
         else:
-            bargain.offer(None if counts is None else core.expand(counts))
+            bargain.offer(None if counts is None else subproblem.expand(counts))
             bargain.bound = max(bargain.bound, min(fixed_cost - bound * unit, ceiling))
         if bargain.proven:
             return

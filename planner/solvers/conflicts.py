@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from estimators.model import Floats
+from estimators.arrays import Floats
 from planner.solvers.cheapest import cheapest
 from planner.solvers.clock import Clock
-from planner.solvers.problem import Problem
-from planner.solvers.rules import Rule
+from planner.solvers.model.problem import Problem
+from planner.solvers.model.rules import Rule
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,15 @@ def _smallest(problem: Problem, kept: list[Rule], suspects: list[Rule], clock: C
 
 def feasible(problem: Problem, clock: Clock) -> bool:
     """Whether any plan meets the rules. True also if time ran out before that was settled."""
-    if (core := problem.core) is None:
+    if (subproblem := problem.subproblem) is None:
         return False
-    if problem.fits(core.fixed):
+    if problem.fits(subproblem.fixed):
         return True
-    if not len(core):
+    if not len(subproblem):
         return False
-    from planner.solvers.integer import maximise
-    from planner.solvers.linear import LinearModel
+    from planner.solvers.milp.integer import maximise
+    from planner.solvers.milp.linear import LinearModel
 
-    return maximise(LinearModel.of(core), np.zeros(0), -math.inf, 0.0, clock).bound > -math.inf
+    return (
+        maximise(LinearModel.of(subproblem), np.zeros(0), -math.inf, 0.0, clock).bound > -math.inf
+    )

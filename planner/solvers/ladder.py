@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from estimators.model import Floats
-from planner.solvers import states
-from planner.solvers.problem import Problem
+from estimators.arrays import Floats
+from planner.solvers.enumeration import states
+from planner.solvers.model.problem import Problem
 
 # Beyond this many undominated plans in all, solving each budget by itself is faster.
 _MOST_STATES = 1_000_000
@@ -19,20 +19,22 @@ def ladder(problem: Problem, budgets: Sequence[float]) -> list[Floats | None] | 
     open is a knapsack of experiments. It lists the plans that no other beats on both cost and
     precision (Nemhauser and Ullmann).
     """
-    core = problem.core
-    if core is None or core.slop or not core.is_knapsack:
+    subproblem = problem.subproblem
+    if subproblem is None or subproblem.slop or not subproblem.is_knapsack:
         return None
-    if (core.objective.group < core.objective.groups - 1).any():
+    if (subproblem.objective.group < subproblem.objective.groups - 1).any():
         return None
-    weight = core.objective.gains.sum(axis=0)
+    weight = subproblem.objective.gains.sum(axis=0)
     cost, value, listed, history = np.zeros(1), np.zeros(1), 0, []
     for column in np.flatnonzero(weight > 0).tolist():
         # Lots of 1, 2, 4, ... copies can make up any count.
-        left, lot = core.upper[column], 1.0
+        left, lot = subproblem.upper[column], 1.0
         while (lot := min(lot, left)) > 0:
             before = len(cost)
-            fits = np.searchsorted(cost, core.budget - lot * core.cost[column], side="right")
-            cost = np.append(cost, cost[:fits] + lot * core.cost[column])
+            fits = np.searchsorted(
+                cost, subproblem.budget - lot * subproblem.cost[column], side="right"
+            )
+            cost = np.append(cost, cost[:fits] + lot * subproblem.cost[column])
             value = np.append(value, value[:fits] + lot * weight[column])
             kept = states.undominated(cost, value)
             cost, value = cost[kept], value[kept]
@@ -42,9 +44,9 @@ def ladder(problem: Problem, budgets: Sequence[float]) -> list[Floats | None] | 
                 return None
 
     money = [problem.prices.scale(budget)[0] for budget in budgets]
-    last = np.searchsorted(cost + problem.prices.scaled @ core.fixed, money, side="right") - 1
-    state, counts = np.maximum(last, 0), np.zeros((len(budgets), len(core)))
+    last = np.searchsorted(cost + problem.prices.scaled @ subproblem.fixed, money, side="right") - 1
+    state, counts = np.maximum(last, 0), np.zeros((len(budgets), len(subproblem)))
     for column, lot, before, kept in reversed(history):
         taken, state = np.divmod(kept[state], before)
         counts[:, column] += lot * taken
-    return [core.expand(row) if i >= 0 else None for i, row in zip(last, counts, strict=True)]
+    return [subproblem.expand(row) if i >= 0 else None for i, row in zip(last, counts, strict=True)]

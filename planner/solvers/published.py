@@ -8,14 +8,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from estimators.model import Floats, Ints, Kind
-from planner.solvers.build import build_objective
+from estimators.arrays import Floats, Ints
+from estimators.design import Kind
+from planner.solvers.bounds.relaxation import Relaxed, filled, pruned
 from planner.solvers.clock import Clock
-from planner.solvers.core import Core
-from planner.solvers.local import swapped
-from planner.solvers.problem import Problem
-from planner.solvers.relaxation import Relaxed, filled, pruned
-from scenarios.evidence import Pool
+from planner.solvers.heuristics.local_search import swapped
+from planner.solvers.model.build import build_objective
+from planner.solvers.model.problem import Problem
+from planner.solvers.model.subproblem import Subproblem
+from scenarios.evidence.pool import Pool
 
 LEAST_CONTROLS = 2
 
@@ -30,11 +31,11 @@ class Published:
 
 def published_plan(problem: Problem, clock: Clock) -> Published | None:
     """The procedure's plan; None if it finds none that meets the rules."""
-    if (core := problem.core) is None:
+    if (subproblem := problem.subproblem) is None:
         return None
     design = problem.pool.design
     claims = replace(problem, objective=build_objective(_as_claimed(problem), problem.layout))
-    controls = [_cheapest_controls(problem, core, f) for f in range(len(design.families))]
+    controls = [_cheapest_controls(problem, subproblem, f) for f in range(len(design.families))]
     used = {family for family, least in enumerate(controls) if least is not None}
     # Step 5 searches over the number of controls. At a given γ only two numbers can win in a
     # family, the least and none, so each family is tried once without.
@@ -61,15 +62,17 @@ def _members(problem: Problem, family: int, kind: Kind) -> Ints:
     return np.flatnonzero((design.family == family) & (design.kind == kind))
 
 
-def _cheapest_controls(problem: Problem, core: Core, family: int) -> dict[int, float] | None:
+def _cheapest_controls(
+    problem: Problem, subproblem: Subproblem, family: int
+) -> dict[int, float] | None:
     """The copies to add, by open column, so that the family has two controls; None if too few."""
     rows = _members(problem, family, Kind.CALIBRATION)
-    held = problem.design(core.fixed).count[rows].sum()
-    offered = np.flatnonzero(np.isin(core.columns, rows[rows < len(problem.layout.studies)]))
-    paired = problem.pool.design.partner[core.columns[offered]] >= 0
+    held = problem.design(subproblem.fixed).count[rows].sum()
+    offered = np.flatnonzero(np.isin(subproblem.columns, rows[rows < len(problem.layout.studies)]))
+    paired = problem.pool.design.partner[subproblem.columns[offered]] >= 0
     chosen = {}
-    for column in offered[np.lexsort((core.cost[offered], paired))][:LEAST_CONTROLS].tolist():
-        chosen[column] = min(core.upper[column], max(0.0, LEAST_CONTROLS - held))
+    for column in offered[np.lexsort((subproblem.cost[offered], paired))][:LEAST_CONTROLS].tolist():
+        chosen[column] = min(subproblem.upper[column], max(0.0, LEAST_CONTROLS - held))
         held += chosen[column]
     return chosen if held >= LEAST_CONTROLS else None
 
@@ -82,14 +85,14 @@ def _steps_one_to_four(
     rival: tuple[float, Floats] | None = None,
 ) -> tuple[float, Floats] | None:
     """Set the controls' cost aside, fill by value per cost, round down, and swap."""
-    core = claims.core
-    assert core is not None
+    subproblem = claims.subproblem
+    assert subproblem is not None
     closed = [family for family in range(len(controls)) if family not in used]
-    lower = np.zeros(len(core))
+    lower = np.zeros(len(subproblem))
     for family in used:
         for column, copies in (controls[family] or {}).items():
             lower[column] = copies
-    rest = core.narrowed(lower)
+    rest = subproblem.narrowed(lower)
     if rest is None:
         return None
     # A family without its controls claims nothing, and is funded only where a rule needs it.

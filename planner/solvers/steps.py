@@ -5,50 +5,56 @@ from contextlib import suppress
 
 import numpy as np
 
-from estimators.model import Floats
-from planner.solvers import local
-from planner.solvers.branching import Tree
-from planner.solvers.core import Core
-from planner.solvers.duality import Relaxation
-from planner.solvers.listing import TooManyStatesError, listings
-from planner.solvers.relaxation import Relaxed, filled, floored, pruned
-from planner.solvers.search import TIE, Search
+from estimators.arrays import Floats
+from planner.solvers.bounds.lagrangian import Relaxation
+from planner.solvers.bounds.relaxation import Relaxed, filled, floored, pruned
+from planner.solvers.enumeration.branch_and_bound import Tree
+from planner.solvers.enumeration.dynamic_program import TooManyStatesError, listings
+from planner.solvers.heuristics import local_search
+from planner.solvers.incumbent import TIE, Incumbent
+from planner.solvers.model.subproblem import Subproblem
 
 
-def relax_and_round(search: Search, core: Core, *, swap: bool = False) -> Relaxed:
-    """Offer the rounded relaxation of a core, unless its bound shows that to be pointless."""
-    relaxed = Relaxed(core, search.clock, max(search.gap / 10, 1e-6))
+def relax_and_round(search: Incumbent, subproblem: Subproblem, *, swap: bool = False) -> Relaxed:
+    """Offer the rounded relaxation of a subproblem, unless its bound shows that to be pointless."""
+    relaxed = Relaxed(subproblem, search.clock, max(search.gap / 10, 1e-6))
     root = relaxed.root
     if root and root.bound >= search.floor and (counts := relaxed.rounded()) is not None:
-        _offer_filled(search, core, counts, root.price if swap else None)
+        _offer_filled(search, subproblem, counts, root.price if swap else None)
     return relaxed
 
 
-def _offer_filled(search: Search, core: Core, counts: Floats, price: float | None) -> None:
-    counts = filled(core, pruned(core, counts), search.clock)
+def _offer_filled(
+    search: Incumbent, subproblem: Subproblem, counts: Floats, price: float | None
+) -> None:
+    counts = filled(subproblem, pruned(subproblem, counts), search.clock)
     search.offer(
-        core.expand(counts) if price is None else local.swapped(core, counts, price, search.clock)
+        subproblem.expand(counts)
+        if price is None
+        else local_search.swapped(subproblem, counts, price, search.clock)
     )
 
 
-def swap(search: Search, core: Core, price: float) -> None:
+def swap(search: Incumbent, subproblem: Subproblem, price: float) -> None:
     if search.best is not None:
-        search.offer(local.swapped(core, core.restrict(search.best), price, search.clock))
+        search.offer(
+            local_search.swapped(subproblem, subproblem.restrict(search.best), price, search.clock)
+        )
 
 
-def flip(search: Search, core: Core) -> None:
+def flip(search: Incumbent, subproblem: Subproblem) -> None:
     """Open or close each family and dear prerequisite in turn, while any of that helps."""
     before = None
     while search.best is not None and search.best is not before:
         before = search.best
-        for flipped in local.flips(core, core.restrict(before)):
+        for flipped in local_search.flips(subproblem, subproblem.restrict(before)):
             if search.finished:
                 return
             if flipped is not None:
                 relax_and_round(search, flipped, swap=True)
 
 
-def list_leaves(search: Search, relaxed: Relaxed) -> None:
+def list_leaves(search: Incumbent, relaxed: Relaxed) -> None:
     """Split on the prerequisites and list each part, until one proves too large for that."""
     tree, settled = Tree(relaxed, lambda: search.floor), -math.inf
     for leaf in tree.leaves():
@@ -59,21 +65,24 @@ def list_leaves(search: Search, relaxed: Relaxed) -> None:
     search.limit(max(settled, tree.bound))
 
 
-def fix_and_solve(search: Search, root: Relaxation) -> None:
+def fix_and_solve(search: Incumbent, root: Relaxation) -> None:
     """Fix every column whose reduced cost exceeds the gap, and give HiGHS the rest."""
-    core = root.proof.core
-    rest = core if search.best is None else root.proof.within(search.floor)
+    subproblem = root.proof.subproblem
+    rest = subproblem if search.best is None else root.proof.within(search.floor)
     if rest is None:
         search.limit(search.floor)
     else:
-        integer_program(search, rest, core.expand(root.counts))
+        integer_program(search, rest, subproblem.expand(root.counts))
 
 
-def _leaf_bound(search: Search, leaf: Relaxation, *, is_root: bool) -> float:
+def _leaf_bound(search: Incumbent, leaf: Relaxation, *, is_root: bool) -> float:
     """Solve a leaf by listing. Its bound stays above the floor if that takes too long."""
-    core, bound = leaf.proof.core, leaf.bound
-    if not is_root and (core.rows.slack(counts := floored(core, leaf.counts)) >= 0).all():
-        _offer_filled(search, core, counts, leaf.price)
+    subproblem, bound = leaf.proof.subproblem, leaf.bound
+    if (
+        not is_root
+        and (subproblem.rows.slack(counts := floored(subproblem, leaf.counts)) >= 0).all()
+    ):
+        _offer_filled(search, subproblem, counts, leaf.price)
     if bound < search.floor:
         return bound
     with suppress(TooManyStatesError):
@@ -87,33 +96,35 @@ def _leaf_bound(search: Search, leaf: Relaxation, *, is_root: bool) -> float:
     return bound
 
 
-def integer_program(search: Search, core: Core, relaxed: Floats | None = None) -> None:
-    """Solve a core outside of which no plan is above the search's floor."""
-    from planner.solvers.cuts import NARROW_FAN, PrecisionCuts, crude_bound
-    from planner.solvers.integer import cutting_rounds
-    from planner.solvers.linear import LinearModel
+def integer_program(
+    search: Incumbent, subproblem: Subproblem, relaxed: Floats | None = None
+) -> None:
+    """Solve a subproblem outside of which no plan is above the search's floor."""
+    from planner.solvers.milp.integer import cutting_rounds
+    from planner.solvers.milp.linear import LinearModel
+    from planner.solvers.milp.outer_approximation import NARROW_FAN, OuterApproximation, crude_bound
 
     outside = search.floor
-    scale = min(search.bound, crude_bound(core))
+    scale = min(search.bound, crude_bound(subproblem))
     search.limit(max(scale, outside))
-    if not len(core):
-        search.offer(core.fixed)
+    if not len(subproblem):
+        search.offer(subproblem.fixed)
         search.limit(outside)
         return
-    model = LinearModel.of(core)
-    cuts = PrecisionCuts(model, core, scale or 1.0)
+    model = LinearModel.of(subproblem)
+    cuts = OuterApproximation(model, subproblem, scale or 1.0)
     if relaxed is not None:
-        cuts.touch(core.restrict(relaxed))
+        cuts.touch(subproblem.restrict(relaxed))
     if search.best is not None:
-        cuts.touch(core.restrict(search.best), NARROW_FAN)
+        cuts.touch(subproblem.restrict(search.best), NARROW_FAN)
     goal = (np.arange(len(model.upper)) == cuts.total) * 1.0
-    parts = [(search.problem, core, cuts)]
+    parts = [(search.problem, subproblem, cuts)]
     rounds = cutting_rounds(
         model, goal, parts, lambda: search.floor / cuts.unit, search.gap / 2, search.clock
     )
     for counts, bound in rounds:
         if counts is not None:
-            search.offer(core.expand(counts))
+            search.offer(subproblem.expand(counts))
         search.limit(max(bound * cuts.unit, outside))
         if search.finished:
             break

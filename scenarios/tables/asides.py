@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .column import END
-from .headers import Grid, key, tidy
-from .numbers import CURRENCY, is_number
-from .totals import find_totals
+from scenarios.tables.column import END
+from scenarios.tables.headers import Grid, key, tidy
+from scenarios.tables.numbers import CURRENCY, is_number
+from scenarios.tables.totals import find_totals
 
 _NOTE = re.compile(rf"{END}\s*(?:#(?!\d)|//|```|\*|(?:notes?|sources?)\s*:)", re.IGNORECASE)
 _RULE = re.compile(r":?[-=]+:?")

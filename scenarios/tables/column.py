@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from estimators.model import Bools, Floats, Ints
+from estimators.arrays import Bools, Floats, Ints
 
 END = "\0"
 

@@ -11,10 +11,9 @@ from itertools import compress, islice
 import numpy as np
 
 from estimators.errors import MAX_FAULTS_SHOWN, InputError
-
-from . import limits
-from .column import END, Column
-from .headers import Grid, Header, Vocabulary
+from scenarios.tables import limits
+from scenarios.tables.column import END, Column
+from scenarios.tables.headers import Grid, Header, Vocabulary
 
 _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar", " ": "space"}
 _HEAD_CHARACTERS = 200_000

@@ -5,8 +5,7 @@ import os
 import zlib
 
 from estimators.errors import InputError, suggestion
-
-from . import limits
+from scenarios.tables import limits
 
 PathLike = str | os.PathLike[str]
 

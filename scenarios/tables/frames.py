@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from estimators.errors import InputError
-
-from . import limits
-from .column import Column
-from .headers import Grid
+from scenarios.tables import limits
+from scenarios.tables.column import Column
+from scenarios.tables.headers import Grid
 
 SOURCE = "the table"
 

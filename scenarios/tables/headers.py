@@ -6,10 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from estimators.model import Ints
-
-from .column import Column, plain
-from .numbers import CURRENCY
+from estimators.arrays import Ints
+from scenarios.tables.column import Column, plain
+from scenarios.tables.numbers import CURRENCY
 
 # A percent sign counts, since "yes %" is not "yes", except in "95% CI".
 _IGNORED = re.compile(rf"[(\[]\s*(?:in )?(?:{CURRENCY})\s*[)\]]|(?<=\d) ?%|[^\w%]|_", re.IGNORECASE)

@@ -9,9 +9,8 @@ from itertools import filterfalse, islice
 
 import numpy as np
 
-from estimators.model import Floats
-
-from .column import END, Column
+from estimators.arrays import Floats
+from scenarios.tables.column import END, Column
 
 _NOT_AVAILABLE = {"", "na", "n/a", "n.a.", "nan", "null", "none", "nr", "tbd", "missing", "<na>"}
 _PLACEHOLDERS = {".", "-", "--", "–", "—", "?"}

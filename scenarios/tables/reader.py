@@ -7,12 +7,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .asides import find_asides
-from .delimited import read_delimited
-from .files import PathLike, decode, read_bytes
-from .frames import read_frame
-from .headers import Grid, Vocabulary
-from .table import Table
+from scenarios.tables.asides import find_asides
+from scenarios.tables.delimited import read_delimited
+from scenarios.tables.files import PathLike, decode, read_bytes
+from scenarios.tables.frames import read_frame
+from scenarios.tables.headers import Grid, Vocabulary
+from scenarios.tables.table import Table
 
 # XLSX, XLSB and ODS files are zip archives; XLS files are compound documents.
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -76,7 +76,7 @@ def _read_file(name: str, vocabulary: Vocabulary) -> Grid:
         path, sheet = name, ""
     content = read_bytes(path)
     if sheet or content.startswith(_WORKBOOKS):
-        from .workbook import read_workbook
+        from scenarios.tables.workbook import read_workbook
 
         return read_workbook(content, path, sheet, vocabulary)
     text = decode(content, name)

@@ -6,14 +6,13 @@ from itertools import compress
 
 import numpy as np
 
+from estimators.arrays import Bools, Floats, Ints
 from estimators.errors import InputError, suggestion
-from estimators.model import Bools, Floats, Ints
-
-from .column import Column
-from .headers import Grid, Vocabulary, key, tidy
-from .labels import usual_spellings
-from .numbers import decimal_marks, holds_numbers, is_missing, parse
-from .totals import summary_rows
+from scenarios.tables.column import Column
+from scenarios.tables.headers import Grid, Vocabulary, key, tidy
+from scenarios.tables.labels import usual_spellings
+from scenarios.tables.numbers import decimal_marks, holds_numbers, is_missing, parse
+from scenarios.tables.totals import summary_rows
 
 _LONGEST_QUOTE = 40
 

@@ -8,11 +8,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from estimators.model import Bools
-
-from .column import Column
-from .headers import Grid
-from .numbers import holds_numbers, is_missing, is_number, parse
+from estimators.arrays import Bools
+from scenarios.tables.column import Column
+from scenarios.tables.headers import Grid
+from scenarios.tables.numbers import holds_numbers, is_missing, is_number, parse
 
 _TOTAL = r"(?:grand |sub[- ]?)?tota(?:ls?|le|al|ux)|(?:ins)?gesamt(?:summe|ergebnis)?"
 # These could also name a study, so they need more evidence than "Total" does.

@@ -19,11 +19,10 @@ from python_calamine import (
 )
 
 from estimators.errors import InputError, suggestion
-
-from . import limits, xlsx
-from .column import Column, as_text
-from .files import check_bytes
-from .headers import Grid, Header, Vocabulary
+from scenarios.tables import limits, xlsx
+from scenarios.tables.column import Column, as_text
+from scenarios.tables.files import check_bytes
+from scenarios.tables.headers import Grid, Header, Vocabulary
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from estimators.calibrated import (
 )
 from estimators.calibrated.fit import with_and_without_guard
 from estimators.calibrated.guards import critical_q
-from estimators.calibrated.normal import chi_square_above
+from estimators.distributions import chi_square_above
 
 TRIAL, STUDY, CONTROL = Kind
 ONE_FAMILY = (BiasModel(),)

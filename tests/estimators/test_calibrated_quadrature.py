@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from estimators.calibrated import bias_sd_quantiles, calibrate, posterior_density
-from estimators.model import BiasModel, Design, Kind
+from estimators.design import BiasModel, Design, Kind
 
 
 def random_case(seed, shift=0.0):

@@ -9,7 +9,7 @@ from scipy import stats
 from estimators import BiasModel, Design, InputError, Kind, kernel
 from estimators.calibrated import calibrate, calibrated_interval
 from estimators.forecast import expected_widths, power_curve
-from estimators.sampling import BIAS_SHAPES, own_errors, shared_errors
+from estimators.forecast.sampling import BIAS_SHAPES, own_errors, shared_errors
 
 TRIAL, STUDY, CONTROL = Kind
 

@@ -6,9 +6,9 @@ from scipy import stats
 
 from estimators import BiasModel, Design, InputError, Kind, NoAnswerError, fit_bias, npmle
 from estimators.calibrated import Status, calibrate
-from estimators.nonparametric.effect import profile_effect
-from estimators.nonparametric.family import Pool, _profile
-from estimators.nonparametric.shape import check_shape
+from estimators.methods.nonparametric.effect import profile_effect
+from estimators.methods.nonparametric.family import Pool, _profile
+from estimators.methods.nonparametric.shape import check_shape
 
 
 def design_of(studies, controls, experiments=0, se=0.2, model=None):

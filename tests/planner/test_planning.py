@@ -7,7 +7,7 @@ import planner
 import scenarios
 from benchmarks.catalogues import catalogue
 from estimators import InputError, NoAnswerError
-from planner.analysis import reasons, tradeoffs
+from planner.analysis.plan.explain import reasons, tradeoffs
 from scenarios import Family, Result, Scenario, Setup, Study
 from tests.support.enumeration import Judge, as_plan, random_scenario
 

@@ -3,7 +3,7 @@ import pytest
 
 import planner
 from benchmarks.survey import simulate
-from planner.analysis import surveys
+from planner.analysis.survey import call as surveys
 
 MONEY = "--budget", 6000, "--first-cost", 10, "--further-cost", 25
 GROUPS = [(6, 0.8, 0.3), (3, 0.5, 0.5), (1, 0.02, 0.6)]

@@ -5,7 +5,7 @@ import pytest
 
 from estimators import InputError, Kind
 from scenarios import Family, Result, Scenario, Study
-from scenarios.results import ask, completed_studies
+from scenarios.evidence import ask, completed_studies
 
 
 @pytest.fixture
@@ -295,7 +295,7 @@ def test_a_saved_plan_is_read_as_it_is_filled_in(table):
 
 
 def test_too_many_groups_are_refused(monkeypatch):
-    monkeypatch.setattr("scenarios.results.groups.MAX_GROUPS", 10)
+    monkeypatch.setattr("scenarios.evidence.groups.MAX_GROUPS", 10)
     columns = {"kind": ["trial"] * 11, "estimate": np.ones(11), "se": np.ones(11), "g": range(11)}
     with pytest.raises(InputError, match="more than 10 groups"):
         results(columns, by=["g"])

@@ -2,8 +2,8 @@ import pytest
 
 from estimators.errors import InputError
 from scenarios import Family, Scenario, Setup, Study, Variant
-from scenarios.grid import MAX_SCENARIOS, Grid
-from scenarios.variation import apply_variant
+from scenarios.variation.changes import apply_variant
+from scenarios.variation.grid import MAX_SCENARIOS, Grid
 
 BASE = Scenario(
     name="base",

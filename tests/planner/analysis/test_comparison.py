@@ -4,9 +4,10 @@ import pytest
 
 import planner
 from estimators.errors import InputError, NoAnswerError
-from planner.analysis import comparison, outcomes
-from planner.analysis.portfolio import Portfolio
-from planner.cli.workers import workers
+from planner.analysis.compare import call as comparison
+from planner.analysis.compare import outcomes
+from planner.analysis.plan.portfolio import Portfolio
+from planner.cli.shared.workers import workers
 from scenarios import Family, Scenario, Study, Variant
 from tests.support.enumeration import random_scenario
 

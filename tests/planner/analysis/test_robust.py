@@ -8,7 +8,7 @@ import pytest
 import planner
 from benchmarks.catalogues import catalogue
 from estimators.errors import InputError, NoAnswerError
-from planner.solvers import joint_listing, joint_program
+from planner.solvers.robust import enumeration, program
 from tests.support.enumeration import Judge, as_plan, exact, random_scenario
 
 SEEDS = range(12)
@@ -53,9 +53,9 @@ def key(plan):
 @pytest.fixture(params=["listing", "integer program"])
 def method(request, monkeypatch):
     """Start from so few columns that these small scenarios need several rounds."""
-    monkeypatch.setattr(joint_program, "_FIRST_COLUMNS", 2)
+    monkeypatch.setattr(program, "_FIRST_COLUMNS", 2)
     if request.param != "listing":
-        monkeypatch.setattr(joint_listing, "_MOST_STATES", 0)
+        monkeypatch.setattr(enumeration, "_MOST_STATES", 0)
 
 
 @pytest.mark.usefixtures("method")
@@ -134,7 +134,7 @@ def test_listing_and_the_integer_program_agree_on_larger_scenarios(seed, monkeyp
     scenario = catalogue(36, 2, seed)
     vary = {"family.family 0.bias_sd": [0.02, 0.5], "cost_factor.experiment": [0.3, 0.5]}
     listed = planner.compare(scenario, vary=vary, objective="variance", gap=0).robust
-    monkeypatch.setattr(joint_listing, "_MOST_STATES", 0)
+    monkeypatch.setattr(enumeration, "_MOST_STATES", 0)
     branched = planner.compare(scenario, vary=vary, objective="variance", gap=0).robust
     assert listed.worst_efficiency == pytest.approx(branched.worst_efficiency, rel=1e-9)
     assert listed.status == branched.status == "optimal"

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from estimators.errors import InputError, NoAnswerError
-from planner.analysis.sweep import MAX_BATCHES_IN_FLIGHT, sweep
-from planner.cli.workers import workers
+from planner.analysis.parallel import MAX_BATCHES_IN_FLIGHT, sweep
+from planner.cli.shared.workers import workers
 
 
 @pytest.fixture(params=["series", "threads"])

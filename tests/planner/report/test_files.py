@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from estimators.errors import InputError
-from planner.analysis.shown import builtin
 from planner.report.files import csv_text, write_whole
+from planner.report.plain import builtin
 
 
 def test_json_is_strict_and_takes_numpy():

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import planner
 from estimators import NoAnswerError
-from planner.solvers.build import build_problem
 from planner.solvers.cheapest import cheapest
+from planner.solvers.model.build import build_problem
 from planner.solvers.solve import solve
 from tests.support.enumeration import Judge, as_plan, exact, random_scenario
 

@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 
 import planner
-from planner.solvers import integer
-from planner.solvers.build import build_problem
 from planner.solvers.clock import Clock
-from planner.solvers.linear import LinearModel
+from planner.solvers.milp import integer
+from planner.solvers.milp.linear import LinearModel
+from planner.solvers.model.build import build_problem
 from planner.solvers.solve import solve
 from scenarios import Result, Scenario, Setup, Study
 
@@ -182,7 +182,7 @@ def test_any_names_solve_and_nothing_but_json_reaches_stdout(tmp_path):
 def test_links_are_as_tight_as_the_budget_allows(solver):
     study = Study(name="a", kind="experiment", se=1, cost=2, max_count=np.inf, requires="lab")
     scenario = Scenario(budget=2e7 + 5, studies=[study], setups=[Setup(name="lab", cost=5)])
-    small = LinearModel.of(build_problem(scenario, 100).core).rows()
+    small = LinearModel.of(build_problem(scenario, 100).subproblem).rows()
     assert np.abs(small.value).max() <= 50
     plan = planner.plan(scenario, solver=solver, gap=0)
     assert (plan.selected[0].copies, plan.setups) == (10**7, ["lab"])

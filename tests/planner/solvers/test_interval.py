@@ -3,8 +3,8 @@ import pytest
 
 import planner
 from estimators import NoAnswerError
-from planner.solvers import interval
-from planner.solvers.build import build_problem
+from planner.solvers.heuristics import interval
+from planner.solvers.model.build import build_problem
 from scenarios import Family, Scenario, Study
 from tests.support.enumeration import Judge, as_plan, noisy_scenario, random_scenario
 

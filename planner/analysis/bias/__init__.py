@@ -1,0 +1,1 @@
+"""`bias`: the distribution of biases, from controls."""

@@ -1,0 +1,1 @@
+"""`compare`: plans across scenarios, and the robust plan."""

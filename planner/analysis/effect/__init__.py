@@ -1,0 +1,1 @@
+"""`effect`: one study's estimate, from its units."""

@@ -1,0 +1,193 @@
+"""The report and JSON of `effect`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from planner.report.document import Block, Column, Facts, Figure, Report, Table, Text
+from planner.report.drawing import COLOURS, GREY, label
+from planner.report.files import csv_text
+from planner.report.numbers import count, interval, number, p_value, percent
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from planner.analysis.effect.result import Effect, Estimate
+
+MAX_ROWS_SHOWN = 60
+MAX_BALANCE_SHOWN = 12
+MAX_WARNINGS_SHOWN = 10
+
+# Each method's name, and its standard error without and with clusters.
+_METHODS = {
+    "means": ("difference in means", "Neyman's", "CR2"),
+    "ols": ("regression", "HC2", "CR2"),
+    "lin": ("Lin's regression, with slopes for each arm", "HC2", "CR2"),
+    "ipw": ("inverse-probability weighting", "sandwich", "sandwich"),
+    "aipw": ("augmented inverse-probability weighting", "sandwich", "sandwich"),
+    "matching": ("matching with bias correction", "Abadie and Imbens's", "sandwich"),
+}
+_FIELDS = ("estimate", "se", "lower", "upper", "p_value", "df", "n", "n_treated", "clusters")
+
+
+def payload(result: "Effect") -> dict[str, Any]:
+    headline = {} if result.grouped else _figures(result.only)
+    return {
+        **headline,
+        "outcome": result.outcome,
+        "treated": result.treated,
+        "untreated": result.untreated,
+        "method": result.settings.method,
+        "estimand": result.settings.estimand,
+        "level": result.level,
+        "results": [
+            {"group": e.group, "column": e.column, "control": e.is_control, **_figures(e)}
+            for e in result.estimates
+        ],
+        "balance": [asdict(balance) for balance in result.estimates[0].balance],
+        "redundant": _redundant(result),
+        "missing": result.missing,
+        "other_levels": result.other_levels,
+        "dropped": [{"row": row, "reason": reason} for row, reason in result.skipped],
+        "failed": [
+            {"group": f.group, "column": f.column, "reason": f.reason} for f in result.failures
+        ],
+        "warnings": result.warnings,
+    }
+
+
+def studies_csv(studies: Sequence[Mapping[str, Any]]) -> str:
+    header = [key for key in studies[0] if any(study[key] is not None for study in studies)]
+    return csv_text(header, ([study[key] for key in header] for study in studies))
+
+
+def report(result: "Effect") -> Report:
+    warnings = result.warnings
+    blocks: list[Block] = [Text(_lead(result), "lead")]
+    blocks += [Text(warning, "warning") for warning in warnings[:MAX_WARNINGS_SHOWN]]
+    if hidden := len(warnings[MAX_WARNINGS_SHOWN:]):
+        blocks.append(Text(f"--json lists {count(hidden, 'more warning')}.", "warning"))
+    blocks.append(Facts("Study", list(_facts(result))))
+    if len(result.estimates) > 1 or result.grouped:
+        blocks.append(_estimates(result))
+    if result.estimates[0].balance:
+        blocks.append(_balance(result.estimates[0]))
+    blocks += [Text(note, "note") for note in _notes(result)]
+    height = 1.5 + 0.25 * len(result.estimates[:MAX_ROWS_SHOWN])
+    blocks.append(Figure("Estimates", lambda ax: _draw(result, ax), height))
+    assumption = (
+        "The estimate is causal if the treatment was randomised, or if the covariates account for "
+        "all that decides both treatment and outcome. Rows left out must be like the rest."
+    )
+    return Report(f"Effect on {result.outcome}", blocks, [Text(assumption)])
+
+
+def _figures(estimate: "Estimate") -> dict[str, Any]:
+    return {field: getattr(estimate, field) for field in (*_FIELDS, "unit_sd")}
+
+
+def _redundant(result: "Effect") -> list[str]:
+    return list(dict.fromkeys(term for e in result.estimates for term in e.redundant))
+
+
+def _lead(result: "Effect") -> str:
+    contrast = f"{result.treatment} = {result.treated} against {result.untreated}"
+    if result.grouped:
+        studies = sum(not estimate.is_control for estimate in result.estimates)
+        return f"{count(studies, 'study', 'studies')} of {contrast}, one for each group."
+    return (
+        f"The effect of {contrast} on {result.outcome} is {number(result.estimate)} "
+        f"({percent(result.level)} interval {interval(result.lower, result.upper)})."
+    )
+
+
+def _facts(result: "Effect") -> Iterator[tuple[str, str]]:
+    settings = result.settings
+    method, plain, clustered = _METHODS[settings.method]
+    if not result.grouped:
+        only = result.only
+        yield "Standard error", number(only.se)
+        yield "p-value", p_value(only.p_value)
+        yield "Units", f"{only.n_treated:,} treated, {only.n - only.n_treated:,} untreated"
+        if only.clusters:
+            yield "Clusters", f"{only.clusters:,}"
+        yield "unit_sd", f"{number(only.unit_sd)} (to size a study with the same split of arms)"
+    if settings.method == "matching":
+        method += f", {count(settings.matches, 'match', 'matches')} a unit"
+    yield "Method", method + ("" if settings.normalised else ", unnormalised")
+    if settings.method not in ("means", "ols"):
+        yield (
+            "Averaged over",
+            "all units (ATE)" if settings.estimand == "ate" else "the treated (ATT)",
+        )
+    error = clustered if result.cluster else plain
+    if settings.bootstrap:
+        error = f"bootstrap, {settings.bootstrap:,} resamples"
+    yield "Variance", error + (f", clustered by {result.cluster}" if result.cluster else "")
+    if result.covariates:
+        use = "Checked, not adjusted for" if settings.method == "means" else "Adjusted for"
+        yield use, ", ".join(result.covariates)
+
+
+def _estimates(result: "Effect") -> Table:
+    titles = ("Estimate", "SE", f"{percent(result.level)} interval", "Units", "unit_sd")
+    rows = [
+        [
+            e.label or e.column,
+            number(e.estimate),
+            number(e.se),
+            interval(e.lower, e.upper),
+            f"{e.n:,}",
+            "" if e.is_control else number(e.unit_sd),
+        ]
+        for e in result.estimates[:MAX_ROWS_SHOWN]
+    ]
+    notes = []
+    if any(e.is_control for e in result.estimates):
+        notes.append("A control's true effect is 0, so its estimate measures bias.")
+    if result.standardised:
+        notes.append("Controls are rescaled to the outcome's standard deviation.")
+    if hidden := len(result.estimates) - len(rows):
+        notes.append(f"--json and --output hold {hidden:,} more.")
+    columns = [Column("", numeric=False), *map(Column, titles)]
+    return Table("Estimates", columns, rows, note=" ".join(notes))
+
+
+def _balance(estimate: "Estimate") -> Table:
+    worst = sorted(estimate.balance, key=lambda b: -abs(b.before if b.after is None else b.after))
+    titles = ["Difference"] if worst[0].after is None else ["Before", "After"]
+    rows = [
+        [b.term, *(f"{value:z.2f}" for value in (b.before, b.after) if value is not None)]
+        for b in worst[:MAX_BALANCE_SHOWN]
+    ]
+    note = "Treated minus untreated, in standard deviations."
+    if len(worst) > len(rows):
+        note += f" These are the largest of {len(worst):,}."
+    return Table(
+        "Balance", [Column("Covariate", numeric=False), *map(Column, titles)], rows, note=note
+    )
+
+
+def _notes(result: "Effect") -> Iterator[str]:
+    if result.missing:
+        listed = ", ".join(f"{size:,} in {name}" for name, size in result.missing.items())
+        yield f"Missing values: {listed}. Each estimate leaves out the rows that lack one it needs."
+    if result.other_levels:
+        yield f"Left out: {count(result.other_levels, 'row')} in other arms of {result.treatment}."
+    for row, reason in result.skipped[:MAX_WARNINGS_SHOWN]:
+        yield f"Left out: row {row}, {reason}."
+    if redundant := _redundant(result):
+        yield (
+            f"Constant, or collinear with other covariates, and so left out: "
+            f"{', '.join(redundant[:20])}{', ...' if len(redundant) > 20 else ''}."
+        )
+
+
+def _draw(result: "Effect", ax: "Axes") -> None:
+    shown = result.estimates[:MAX_ROWS_SHOWN]
+    for row, e in enumerate(shown):
+        ax.errorbar(e.estimate, row, xerr=e.margin, fmt="o", color=COLOURS[e.is_control])
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.set_yticks(range(len(shown)), [label(e.label or e.column) for e in shown])
+    ax.set_ylim(len(shown) - 0.5, -0.5)
+    ax.set_xlabel(f"Effect on {label(result.outcome)}, with its {percent(result.level)} interval")

@@ -1,0 +1,1 @@
+"""`estimate`: the effect, from completed studies."""

@@ -1,0 +1,1 @@
+"""`frontier`: the best plan at each budget."""

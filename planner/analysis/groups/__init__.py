@@ -1,0 +1,1 @@
+"""What `estimate` and `bias` share: they answer for each group of a table."""

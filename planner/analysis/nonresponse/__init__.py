@@ -1,0 +1,1 @@
+"""`nonresponse`: a population share despite non-response."""

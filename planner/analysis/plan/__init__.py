@@ -1,0 +1,1 @@
+"""`plan`: the best portfolio for a budget or a target."""

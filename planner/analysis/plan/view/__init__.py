@@ -1,0 +1,1 @@
+"""A plan as report blocks, JSON and files."""

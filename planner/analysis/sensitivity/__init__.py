@@ -1,0 +1,1 @@
+"""`compare --sensitivity`: how far each assumption moves a plan."""

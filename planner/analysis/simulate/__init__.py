@@ -1,0 +1,1 @@
+"""`simulate`: a plan run many times through the real estimator."""

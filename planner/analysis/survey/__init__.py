@@ -1,0 +1,1 @@
+"""`survey`: the survey that gives the narrowest interval for a budget."""

@@ -1,0 +1,1 @@
+"""What `compare`, `sensitivity` and `frontier` share: they make many plans."""

@@ -1,0 +1,1 @@
+"""Options and output steps that several commands share."""

@@ -1,0 +1,1 @@
+"""Continuous relaxations, and the Lagrangian bound that they give."""

@@ -1,0 +1,139 @@
+"""The proof behind every bound.
+
+Fix a tangent to each family's precision, a price for money and a price for each rule. Precision,
+plus the priced slack of the budget and the rules, is then at most a sum of one term a column, and
+each term can be maximised alone. That holds for any multipliers, so a bound never rests on the
+accuracy of whatever found them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from estimators import kernel
+from estimators.arrays import Floats, Ints
+from planner.solvers.model.subproblem import Subproblem
+
+_NO_RULES = np.zeros(0)
+
+
+@dataclass(frozen=True)
+class Multipliers:
+    """A tangent for each group, and prices. `rules` is indexed by `Subproblem.row_ids`."""
+
+    slopes: Floats
+    constants: Floats
+    price: float
+    rules: Floats
+
+    @classmethod
+    def at(
+        cls,
+        subproblem: Subproblem,
+        balance: Floats,
+        trust: Floats,
+        price: float,
+        rules: Floats = _NO_RULES,
+    ) -> "Multipliers":
+        slopes, constants = kernel.tangent(balance, trust, subproblem.objective.mismatch)
+        return cls(np.array(slopes), constants, price, rules)
+
+
+class DualBound:
+    """A bound on a subproblem's precision, and how far below it each choice puts a plan.
+
+    A plan's precision is the bound less these, none of which is negative: the `loss` of each
+    column, the priced slack of the budget and of each rule, and each family's distance from its
+    tangent.
+    """
+
+    def __init__(self, subproblem: Subproblem, multipliers: Multipliers) -> None:
+        self.subproblem, self.multipliers, self.price = subproblem, multipliers, multipliers.price
+        objective, slopes, rows = subproblem.objective, multipliers.slopes, subproblem.rows
+        self._value = (slopes[:, objective.group] * objective.gains).sum(axis=0)
+        self._charge = self.price * subproblem.cost
+        bound = (slopes * np.where(slopes > 0, objective.base, 0.0)).sum()
+        bound += multipliers.constants.sum() + self.price * subproblem.budget
+        if len(rows):
+            duals = multipliers.rules[subproblem.row_ids]
+            self._charge += np.bincount(rows.column, rows.value * duals[rows.row], len(subproblem))
+            bound += duals @ rows.limit
+        self.reduced = self._value - self._charge
+        self.is_curved = (objective.saturation > 0) | (subproblem.switch >= 0)
+        self._peak = np.zeros(len(subproblem))
+        if (curved := np.flatnonzero(self.is_curved)).size:
+            # The best that a sized study's units can do is credited to the column that funds it.
+            self._peak[curved] = peak = self._best_term(curved)
+            gated = subproblem.switch[curved] >= 0
+            self.reduced[curved] = 0.0
+            self.reduced[subproblem.switch[curved[gated]]] += peak[gated]
+            bound += peak[~gated].sum()
+        self.bound = float(bound + np.maximum(self.reduced, 0.0) @ subproblem.upper)
+
+    def loss(self, columns: Ints, counts: Floats) -> Floats:
+        """The loss of each row of counts of these columns."""
+        subproblem, reduced = self.subproblem, self.reduced[columns]
+        loss = (subproblem.upper[columns] * (reduced > 0) - counts) @ reduced
+        for place in np.flatnonzero(self.is_curved[columns]).tolist():
+            column, units = columns[place], counts[:, place]
+            funded = (units > 0) | (subproblem.switch[column] < 0)
+            loss += self._peak[column] * funded - self._term(column, units)
+        return loss
+
+    def within(self, floor: float) -> Subproblem | None:
+        """The part of the subproblem outside of which no plan reaches this precision."""
+        subproblem, allowance = self.subproblem, self.bound - floor + 1e-12 * abs(self.bound)
+        if allowance < 0:
+            return None
+        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+            reach = np.floor(allowance / np.abs(self.reduced))
+        lower = np.where(self.reduced > 0, subproblem.upper - reach, 0.0)
+        upper = np.where(self.reduced < 0, reach, subproblem.upper)
+        if (curved := np.flatnonzero(self.is_curved)).size:
+            least, upper[curved] = self._window(curved, allowance)
+            switch = subproblem.switch[curved]
+            lower[curved] = least * ((switch < 0) | (lower[switch] > 0))
+        return subproblem.narrowed(lower, upper)
+
+    def _term(self, columns: Ints, units: Floats) -> Floats:
+        amount = units / (1.0 + self.subproblem.objective.saturation[columns] * units)
+        return self._value[columns] * amount - self._charge[columns] * units
+
+    def _best_size(self, columns: Ints) -> Floats:
+        value, charge = self._value[columns], self._charge[columns]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            size = (np.sqrt(value / charge) - 1.0) / self.subproblem.objective.saturation[columns]
+        size = np.where(charge > 0, np.nan_to_num(size), np.inf)
+        return np.clip(size, 0.0, self.subproblem.upper[columns])
+
+    def _best_term(self, columns: Ints) -> Floats:
+        return self._term(columns, self._best_size(columns))
+
+    def _window(self, columns: Ints, allowance: float) -> tuple[Floats, Floats]:
+        """The sizes whose term is within the allowance of its peak, between a quadratic's roots."""
+        rate, charge = self.subproblem.objective.saturation[columns], self._charge[columns]
+        level = self._peak[columns] - allowance
+        square, linear = charge * rate, self._value[columns] - charge - level * rate
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            root = np.sqrt(np.maximum(linear**2 - 4 * square * level, 0.0))
+            low = np.where(level > 0, 2 * level / (linear + root), 0.0)
+            high = np.where(linear > 0, (linear + root) / (2 * square), 2 * level / (linear - root))
+        high = np.where((charge > 0) & (high >= 0), np.ceil(high), np.inf)
+        best = self._best_size(columns)
+        return np.floor(np.fmin(low, best)), np.maximum(high, np.ceil(best))
+
+
+@dataclass(frozen=True)
+class Relaxation:
+    """The best plan of a subproblem if fractions could be bought, and the proof of its bound."""
+
+    counts: Floats
+    proof: DualBound
+
+    @property
+    def bound(self) -> float:
+        return self.proof.bound
+
+    @property
+    def price(self) -> float:
+        return self.proof.price

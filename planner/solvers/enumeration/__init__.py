@@ -1,0 +1,1 @@
+"""Exact search by branch and bound, and by dynamic programming."""

@@ -1,0 +1,204 @@
+"""Solve a subproblem exactly, by listing every partial plan that could still win.
+
+A plan falls short of the proof's bound by a sum of losses that are never negative. So partial
+plans are built section by section and family by family, and one is dropped as soon as its loss
+passes the allowance, or another is both cheaper and better.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from estimators.arrays import Floats
+from estimators.kernel import Information, family_precision
+from planner.solvers.bounds.lagrangian import DualBound
+from planner.solvers.clock import Clock
+from planner.solvers.enumeration.sections import BLOCK, LONGEST_RULE, Section, sections
+from planner.solvers.enumeration.states import NOTHING, Check, States, combined
+from planner.solvers.model.subproblem import Subproblem
+
+# The pairs of partial plans worth listing before the integer program is likely to be faster.
+_EFFORT, _EFFORT_A_COLUMN = 2_000_000, 20_000
+_MAX_PAIRS = 4_000_000
+_FIRST_COLUMNS = 32
+
+# Partial plans, and for each tagged column how many of its sections they cover.
+_Piece = tuple[States, Counter[int]]
+
+
+class TooManyStatesError(Exception):
+    """The lists grew too long, or time ran out."""
+
+
+def listings(
+    proof: DualBound, floor: Callable[[], float], clock: Clock
+) -> Iterator[tuple["Listing", float]]:
+    """List a subproblem's plans down to ever lower precisions, the last of which is `floor`."""
+    subproblem = proof.subproblem
+    effort = float(_EFFORT + _EFFORT_A_COLUMN * len(subproblem))
+    allowance = math.inf
+    if len(losses := np.abs(proof.reduced[proof.reduced != 0])) > _FIRST_COLUMNS:
+        allowance = np.partition(losses, _FIRST_COLUMNS)[_FIRST_COLUMNS]
+    if np.count_nonzero(subproblem.upper >= BLOCK) > 1:
+        allowance = min(allowance, 2e-4 * proof.bound)
+    allowance = max(allowance, 1e-7 * proof.bound)
+    while True:
+        # Nearly enough is not worth a round of its own.
+        nearly = 2 * allowance >= proof.bound - floor()
+        depth = floor() if nearly else proof.bound - allowance
+        listing = Listing(proof, depth, effort, clock)
+        yield listing, depth
+        allowance, effort = 3 * allowance, listing.effort_left
+
+
+def _grid(sizes: tuple[int, ...]) -> Floats:
+    return np.indices(sizes, dtype=float).reshape(len(sizes), -1).T
+
+
+_small_grid = cache(_grid)
+
+
+class Listing:
+    """The plans of a subproblem that may reach a precision, as two halves to be joined."""
+
+    def __init__(self, proof: DualBound, floor: float, effort: float, clock: Clock) -> None:
+        self._clock, self.effort_left = clock, effort
+        self._halves: tuple[States, ...] = ()
+        if (subproblem := proof.within(floor)) is None:
+            return
+        if len(subproblem.rows) and np.bincount(subproblem.rows.row).max() > LONGEST_RULE:
+            raise TooManyStatesError
+        self._subproblem: Subproblem = subproblem
+        self._proof = DualBound(subproblem, proof.multipliers)
+        self._allowance = self._proof.bound - floor + 1e-12 * proof.bound
+        parts = sections(self._proof)
+        self._sections_with = Counter(column for part in parts for column in part.borrowed)
+        self._sections_with.update(list(self._sections_with))
+        listed = [self._section(part) for part in parts]
+        families = subproblem.objective.groups - 1
+        pieces = [self._family(f, listed[2 * f], listed[2 * f + 1]) for f in range(families)]
+        pieces += listed[2 * families :]
+        pieces = [piece for piece in pieces if piece[0] is not NOTHING]
+        # Pieces that share a column go first, since the last two are matched by cost alone.
+        while len(pieces) > 2 or any(states.tags for states, _ in pieces):
+            pieces.sort(key=lambda piece: (not piece[0].tags, len(piece[0])))
+            states, covered = self._joined(pieces[0], pieces[1])
+            pieces[:2] = [(self._best(states), covered)]
+        self._halves = (NOTHING, NOTHING, *(states for states, _ in pieces))[-2:]
+        self._constant = subproblem.objective.base[2, -1]
+
+    def most_precise(self) -> float:
+        """The best precision listed within the budget, or minus infinity."""
+        if not self._halves:
+            return -math.inf
+        first, second = self._halves
+        match = np.searchsorted(second.cost, self._subproblem.budget - first.cost, side="right") - 1
+        fits = match >= 0
+        values = first.value[fits] + second.value[match[fits]]
+        return float(self._constant + values.max(initial=-np.inf))
+
+    def cheapest(self, floor: float) -> Floats | None:
+        """The cheapest listed plan that reaches this precision, as counts of the whole problem."""
+        if not self._halves:
+            return None
+        first, second = self._halves
+        match = np.searchsorted(second.value, floor - self._constant - first.value)
+        states = np.flatnonzero(match < len(second))
+        cost = first.cost[states] + second.cost[match[states]]
+        if not states.size or cost.min() > self._subproblem.budget:
+            return None
+        state = int(states[cost.argmin()])
+        plan = np.zeros(len(self._subproblem))
+        first.write(state, plan)
+        second.write(int(match[state]), plan)
+        return self._subproblem.expand(plan)
+
+    def _section(self, section: Section) -> _Piece:
+        """Small blocks of columns are listed at once, which saves most of the joins."""
+        states, checks = NOTHING, section.checks
+        waits = Counter(column for check in checks for column in check.terms)
+        for columns in self._blocks(section.columns):
+            block = self._block(section, columns, waits)
+            if states is NOTHING and not checks:
+                states = block
+                continue
+            known = states.tags.keys() | block.tags.keys()
+            ready = [check for check in checks if check.terms.keys() <= known]
+            checks = [check for check in checks if not check.terms.keys() <= known]
+            waits.subtract(column for check in ready for column in check.terms)
+            done = {c for c in known if c >= 0 and not waits[c] and c not in self._sections_with}
+            states = self._best(self._combined(states, block, ready, done))
+        return states, Counter(column for column in states.tags if column >= 0)
+
+    def _blocks(self, columns: list[int]) -> Iterator[list[int]]:
+        start, options = 0, 1.0
+        for end, most in enumerate(self._subproblem.upper[columns].tolist()):
+            if options * (most + 1) > BLOCK and end > start:
+                yield columns[start:end]
+                start, options = end, 1.0
+            options *= most + 1
+        if columns:
+            yield columns[start:]
+
+    def _block(self, section: Section, members: list[int], waits: Counter[int]) -> States:
+        subproblem, columns = self._subproblem, np.array(members)
+        sizes = tuple(int(most) + 1 for most in subproblem.upper[columns].tolist())
+        if sizes[0] > BLOCK:
+            self._spend(sizes[0])
+        counts = (_small_grid if sizes[0] <= BLOCK else _grid)(sizes)
+        tagged = (i for i, c in enumerate(members) if waits[c] or c in self._sections_with)
+        tags = {members[place]: counts[:, place] for place in tagged}
+        if section.borrowed:
+            own = [place for place, column in enumerate(members) if column not in section.borrowed]
+            columns, counts = columns[own], counts[:, own]
+        gains = subproblem.objective.gains[:, columns]
+        sums = gains @ (counts / (1.0 + subproblem.objective.saturation[columns] * counts)).T
+        # A paired control adds to all three sums. Those that are not the section's become tags.
+        others = (
+            part
+            for part, adds in enumerate(np.count_nonzero(gains, axis=1))
+            if adds and part != section.part
+        )
+        tags |= {-1 - part: sums[part] for part in others}
+        cost, loss = counts @ subproblem.cost[columns], self._proof.loss(columns, counts)
+        return self._best(States(cost, sums[section.part], loss, tags, (), columns, counts))
+
+    def _family(self, family: int, studies: _Piece, controls: _Piece) -> _Piece:
+        """Turn a family's sums into precision, which loses what its tangent overstated."""
+        objective, multipliers = self._subproblem.objective, self._proof.multipliers
+        pairs, covered = self._joined(studies, controls)
+        sums = [
+            base + pairs.tags.pop(-1 - part, 0.0)
+            for part, base in enumerate(objective.base[:, family])
+        ]
+        for part, (side, index) in enumerate(pairs.parts):
+            sums[part] = sums[part] + side.value[index]
+        value = family_precision(Information(*sums), objective.mismatch[family])
+        terms = zip(multipliers.slopes[:, family], sums, strict=True)
+        tangent = (
+            sum(slope * total for slope, total in terms if slope) + multipliers.constants[family]
+        )
+        return self._best(replace(pairs, value=value, loss=pairs.loss + tangent - value)), covered
+
+    def _joined(self, first: _Piece, second: _Piece) -> _Piece:
+        covered = first[1] + second[1]
+        done = {column for column, seen in covered.items() if seen == self._sections_with[column]}
+        return self._combined(first[0], second[0], [], done), covered
+
+    def _combined(
+        self, first: States, second: States, checks: list[Check], done: set[int]
+    ) -> States:
+        self._spend(len(first) * len(second))
+        return combined(first, second, self._allowance, checks, done)
+
+    def _best(self, states: States) -> States:
+        return states.best(self._allowance, self._subproblem.budget)
+
+    def _spend(self, pairs: int) -> None:
+        self.effort_left -= pairs
+        if pairs > _MAX_PAIRS or self.effort_left < 0 or self._clock.expired:
+            raise TooManyStatesError

@@ -1,0 +1,1 @@
+"""Searches that improve a plan and prove nothing."""

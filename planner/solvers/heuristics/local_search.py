@@ -1,0 +1,169 @@
+"""Local search: add, drop and swap studies while the plan improves."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from estimators.arrays import Floats, Ints
+from planner.solvers.clock import Clock
+from planner.solvers.model.subproblem import Subproblem, affordable
+
+SHORTLIST = 28
+_MAX_STEPS = 200
+_MAX_FLIPS = 12
+
+# Scores each row of a matrix of a subproblem's counts; higher is better.
+Merit = Callable[[Subproblem, Floats], Floats]
+
+
+def precision_merit(subproblem: Subproblem, plans: Floats) -> Floats:
+    return subproblem.objective.precisions(plans)
+
+
+def swapped(subproblem: Subproblem, counts: Floats, price: float, clock: Clock) -> Floats:
+    """A plan, as counts of the whole problem, that no move among the closest calls improves."""
+    if len(subproblem) > SHORTLIST:
+        whole = subproblem.expand(counts)
+        if (part := around(subproblem, counts, closest_calls(subproblem, counts, price))) is None:
+            return whole
+        subproblem, counts = part, part.restrict(whole)
+    return subproblem.expand(descend(subproblem, counts, precision_merit, clock))
+
+
+def around(subproblem: Subproblem, counts: Floats, columns: Ints) -> Subproblem | None:
+    """The subproblem in which only these columns of a plan may change."""
+    lower, upper = counts.copy(), counts.copy()
+    lower[columns], upper[columns] = 0.0, subproblem.upper[columns]
+    return subproblem.narrowed(lower, upper)
+
+
+def closest_calls(subproblem: Subproblem, counts: Floats, price: float) -> Ints:
+    """The funded columns least worth their cost, and the unfunded ones most worth theirs."""
+    objective = subproblem.objective
+    saving = objective.changes(counts, np.maximum(counts - 1, 0.0)) + price * subproblem.cost
+    profit = objective.changes(counts, counts + 1) - price * subproblem.cost
+    droppable, addable = counts > 0, counts < subproblem.upper
+    allowed = addable
+    if len(subproblem.rows):
+        droppable &= (subproblem.rows.room(counts, -1) > 0) | ~subproblem.helps_a_rule
+        allowed = addable & (subproblem.rows.room(counts, 1) > 0)
+    return np.concatenate(
+        [
+            best_of(saving, droppable, 12),
+            best_of(profit, allowed, 8),
+            best_of(profit, addable & ~allowed, 4),
+            best_of(
+                profit + price * subproblem.cost,
+                allowed & (subproblem.cost <= subproblem.spare(counts)),
+                4,
+            ),
+        ]
+    )
+
+
+def best_of(score: Floats, eligible: np.ndarray, most: int) -> Ints:
+    columns = np.flatnonzero(eligible)
+    if len(columns) <= most:
+        return columns
+    return columns[np.argpartition(-score[columns], most)[:most]]
+
+
+def descend(subproblem: Subproblem, counts: Floats, merit: Merit, clock: Clock) -> Floats:
+    """Take the best move until none is better, or as good and cheaper. For few columns only."""
+    matrix = subproblem.rows.dense(len(subproblem))
+    for _ in range(_MAX_STEPS):
+        if clock.expired or not len(subproblem):
+            break
+        plans = np.vstack([counts, _moves(subproblem, matrix, counts)])
+        score = merit(subproblem, plans)
+        top = score.max()
+        best = np.argmin(np.where(score >= top - 1e-12 * abs(top), plans @ subproblem.cost, np.inf))
+        if best == 0:
+            break
+        counts = plans[best]
+    return counts
+
+
+def _moves(subproblem: Subproblem, matrix: Floats, counts: Floats) -> Floats:
+    """Every feasible plan that drops some of at most one column and adds some of another."""
+    unit = np.eye(len(subproblem))
+    funded, wanted = np.flatnonzero(counts), np.flatnonzero(counts < subproblem.upper)
+    several = funded[counts[funded] > 1]
+    many = funded[counts[funded] > 8]
+    drops = np.vstack(
+        [
+            unit[funded],
+            unit[several] * counts,
+            unit[many] * (counts // 2),
+            unit[many] * (counts // 8),
+        ]
+    )
+    reduced = np.vstack([counts, counts - drops])
+
+    # After each drop, as many of a column as fit.
+    most = affordable(subproblem.spare(reduced)[:, None], subproblem.cost[wanted])
+    most = np.minimum(most, subproblem.upper[wanted] - reduced[:, wanted])
+    if len(matrix):
+        slack = subproblem.rows.limit - reduced @ matrix.T
+        most = np.minimum(most, affordable(slack[..., None], matrix[:, wanted]).min(axis=1))
+    start, added = np.nonzero(most > 0)
+    plans = [reduced[1:], reduced[start] + unit[wanted[added]] * most[start, added, None]]
+    start, added = np.nonzero(most > 1)
+    plans.append(reduced[start] + unit[wanted[added]])
+
+    # One more of a column, paid for by as few copies of another as it takes.
+    if (payers := several[subproblem.cost[several] > 0]).size:
+        needed = np.ceil(
+            (subproblem.cost[wanted] - subproblem.spare(counts)) / subproblem.cost[payers, None]
+        )
+        payer, added = np.nonzero((needed > 1) & (needed <= counts[payers, None]))
+        paid = unit[payers[payer]] * needed[payer, added, None]
+        plans.append(counts - paid + unit[wanted[added]])
+
+    moves = np.vstack(plans)
+    feasible = subproblem.spare(moves) >= 0
+    if len(matrix):
+        feasible &= (moves @ matrix.T <= subproblem.rows.limit).all(axis=1)
+    return moves[feasible]
+
+
+def scattered(subproblem: Subproblem, number: int, rng: np.random.Generator) -> Floats:
+    """Distinct random plans that leave room for nothing more. For few columns only."""
+    plans, every = np.zeros((number, len(subproblem))), np.arange(number)
+    matrix = subproblem.rows.dense(len(subproblem))
+    # A random share of what fits at first, and then all of it.
+    for greed in (0.0, 1.0):
+        for column in rng.random(plans.shape).argsort(axis=1).T:
+            room = affordable(subproblem.spare(plans), subproblem.cost[column])
+            room = np.minimum(room, subproblem.upper[column] - plans[every, column])
+            if len(matrix):
+                slack = subproblem.rows.limit - plans @ matrix.T
+                room = np.minimum(room, affordable(slack, matrix[:, column].T).min(axis=1))
+            share = np.maximum(rng.random(number), greed)
+            plans[every, column] += np.maximum(np.minimum(np.floor(share * (room + 1)), room), 0.0)
+    return np.unique(plans[(plans @ matrix.T <= subproblem.rows.limit).all(axis=1)], axis=0)
+
+
+def flips(subproblem: Subproblem, counts: Floats) -> Iterator[Subproblem | None]:
+    """The subproblem with one family, or one dear prerequisite, the other way from this plan.
+
+    A family needs two kinds at once, and a set-up pays only with its studies, so no single
+    move opens either.
+    """
+    objective = subproblem.objective
+    per_cost = objective.gains / np.maximum(subproblem.cost, 1e-100)
+    for family in range(objective.groups - 1):
+        members = objective.group == family
+        if counts[members].any():
+            yield subproblem.narrowed(upper=np.where(members, 0.0, subproblem.upper))
+        elif members.any():
+            lower = np.zeros(len(subproblem))
+            for side in per_cost[:2]:
+                lower[best_of(side, members & (side > 0), 1)] = 1.0
+            yield subproblem.narrowed(lower)
+    for column in best_of(subproblem.cost, subproblem.helps_a_rule, _MAX_FLIPS):
+        chosen = np.arange(len(subproblem)) == column
+        if counts[column]:
+            yield subproblem.narrowed(upper=np.where(chosen, 0.0, subproblem.upper))
+        else:
+            yield subproblem.narrowed(lower=chosen * 1.0)

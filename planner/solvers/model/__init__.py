@@ -1,0 +1,1 @@
+"""A scenario as an optimisation problem: columns, costs, rules and the objective."""

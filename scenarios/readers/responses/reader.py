@@ -1,0 +1,204 @@
+"""Tables of survey responses: strata, call attempts, or one row a person."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from estimators.arrays import Floats, Ints
+from estimators.errors import InputError, NoAnswerError, suggestion
+from estimators.nonresponse.models import Attempts, Poisson, Strata
+from estimators.nonresponse.sample import Sample
+from scenarios.readers.responses.cells import MAX_ANSWERS, MAX_COUNT, Cells
+from scenarios.tables import Table, TableSource, read_table
+from scenarios.tables.totals import BARE_SUMS
+
+MODELS = ("strata", "poisson", "attempts", "bernoulli")
+MAX_ATTEMPTS = 100
+NEGLIGIBLE_WEIGHT = 1e-30
+COLUMNS = {
+    "sampled": ("n sampled", "sample size", "invited"),
+    "responded": ("n responded", "respondents"),
+    "yes": ("n yes", "positive", "successes"),
+    "attempts": ("attempt", "calls", "call attempts"),
+    "answer": ("answers",),
+    "count": ("people", "number of people", "frequency", "freq"),
+    "weight": ("weights", "design weight", "sampling weight"),
+}
+
+
+@dataclass(frozen=True)
+class Responses:
+    """A checked table, as one sample for each answer against all the others.
+
+    Attributes
+    ----------
+    dropped
+        The number of each row that is left out, and the reason.
+    stopped_early
+        How many non-respondents were tried fewer times than the maximum.
+    unread
+        The columns of numbers that mean nothing to any model.
+    """
+
+    source: str
+    model: str
+    samples: dict[str, Sample] = field(repr=False)
+    dropped: list[tuple[int, str]]
+    stopped_early: float
+    unread: list[str]
+
+
+def read_responses(
+    source: TableSource,
+    model: str | None = None,
+    *,
+    max_attempts: int | None = None,
+    truncated: bool = False,
+) -> Responses:
+    """Read a table for one of `MODELS`. Attempts and strata can be told by their columns."""
+    if model is not None and model not in MODELS:
+        raise InputError(f"There is no model '{model}'. {suggestion(str(model), MODELS)}")
+    table = read_table(source, COLUMNS)
+    model = model or _model_of(table)
+    if max_attempts is not None and model != "attempts":
+        raise InputError(f"--max-attempts applies to the attempts model, not to {model}.")
+    if max_attempts is not None and max_attempts not in range(1, MAX_ATTEMPTS + 1):
+        raise InputError(f"--max-attempts is {max_attempts}. Give 1 to {MAX_ATTEMPTS}.")
+    cells = Cells(table)
+    if model == "attempts":
+        rows = _attempts(cells, max_attempts, truncated)
+    else:
+        rows = _bernoulli(cells) if model == "bernoulli" else _strata(cells, model)
+    if "answer" in table and not truncated and rows.responded.all():
+        _refuse_bare_sums(table)
+    weight = cells.weights()[rows.origin]
+    cells.raise_faults()
+
+    kept, dropped = rows.copies > 0, list(table.skipped)
+    for reason, unusable in (
+        ("its weight is 0", weight < NEGLIGIBLE_WEIGHT),
+        ("nobody was sampled", rows.tries == 0),
+        ("--truncated counts respondents only", truncated & (rows.responded == 0)),
+    ):
+        dropped += [(line, reason) for line in table.lines[rows.origin[kept & unusable]].tolist()]
+        kept &= ~unusable
+    if not rows.responded[kept].any():
+        raise NoAnswerError(f"Nobody in {table.source} responded, so no share can be estimated.")
+    if rows.copies[kept].sum() > MAX_COUNT:
+        raise InputError(f"{table.source} counts more than the limit of {MAX_COUNT:,.0f} people.")
+    process = {"strata": Strata, "poisson": Poisson}.get(model, Attempts)()
+    tries, responded, count, weight = (
+        column[kept] for column in (rows.tries, rows.responded, rows.copies, weight)
+    )
+    samples = {
+        answer: Sample(process, tries, responded, yes[kept], count, weight, rows.most, truncated)
+        for answer, yes in rows.answers.items()
+    }
+    left_out = sorted(set(dropped))
+    return Responses(
+        table.source, model, samples, left_out, rows.stopped_early, table.other_numbers
+    )
+
+
+def _refuse_bare_sums(table: Table) -> None:
+    for line, reason in table.skipped:
+        if reason == BARE_SUMS:
+            raise InputError(
+                f"{table.source}, row {line} has no answer, and its count is the sum of those "
+                "above. If it counts non-response, write NA as its answer. If it is a total, "
+                "delete it."
+            )
+
+
+def _model_of(table: Table) -> str:
+    if "attempts" in table:
+        return "attempts"
+    if "sampled" in table:
+        return "strata"
+    raise InputError(
+        f"{table.source} has neither an 'attempts' nor a 'sampled' column. Add one, or choose "
+        "--model poisson (columns responded and yes) or --model bernoulli (answer, or yes)."
+    )
+
+
+class _Rows(NamedTuple):
+    """The columns of a `Sample`, and the row of the table that each entry comes from."""
+
+    origin: Ints
+    tries: Floats
+    responded: Floats
+    copies: Floats
+    answers: Mapping[str, np.ndarray]
+    most: int = 0
+    stopped_early: float = 0.0
+
+
+def _strata(cells: Cells, model: str) -> _Rows:
+    cells.table.require(*["sampled"] * (model == "strata"), "responded", "yes")
+    sampled = cells.counts("sampled") if model == "strata" else None
+    responded, yes = cells.responded_and_yes(sampled)
+    ones = np.ones(len(yes))
+    tries = ones if sampled is None else sampled
+    return _Rows(np.arange(len(yes)), tries, responded, ones, {"yes": yes})
+
+
+def _attempts(cells: Cells, max_attempts: int | None, truncated: bool) -> _Rows:
+    cells.table.require("attempts", "answer")
+    rows = _people(cells, "answer")
+    silent, most = rows.responded == 0, max_attempts or MAX_ATTEMPTS
+    made = cells.counts("attempts", may_be_empty=silent)
+    cells.refuse(~silent & (made == 0), lambda _: "an answer needs at least 1 attempt")
+    limit = "--max-attempts" if max_attempts else "the limit"
+    cells.refuse(made > most, lambda i: f"{made[i]:,.0f} attempts is more than {limit}, {most}")
+    if len(made) and not (silent.any() or truncated):
+        cells.faults[len(made)] = (
+            f"{cells.table.source} has no row for non-response. Add one, with an empty answer and "
+            "the count of those who never responded, even if it is 0. If they were not counted, "
+            "give --truncated."
+        )
+    most = int(max_attempts or made.max(initial=1))
+    early = float(rows.copies @ (silent & (made > 0) & (made < most))) * (not truncated)
+    return rows._replace(tries=np.where(silent, most, made), most=most, stopped_early=early)
+
+
+def _people(cells: Cells, column: str) -> _Rows:
+    codes, answers = cells.answers(column)
+    given = {answer: codes == code for code, answer in enumerate(answers)}
+    tries = np.ones(len(codes))
+    _refuse_unread_counts(cells.table, codes)
+    return _Rows(np.arange(len(codes)), tries, tries * (codes >= 0), cells.copies(), given, 1)
+
+
+def _refuse_unread_counts(table: Table, answers: Ints) -> None:
+    """People repeat one another's rows. Where no row repeats, each stands for many."""
+    if "count" in table or len(table) > MAX_ANSWERS * MAX_ATTEMPTS:
+        return
+    attempts = table.text("attempts") if "attempts" in table else [""] * len(table)
+    distinct = len(set(zip(attempts, answers.tolist(), strict=True))) == len(table)
+    if distinct and (unread := table.other_numbers):
+        raise InputError(
+            f"{table.source} has no column 'count'. If '{unread[0]}' holds the number of people "
+            "in each row, rename it. If each row is one person, delete it."
+        )
+
+
+def _bernoulli(cells: Cells) -> _Rows:
+    table = cells.table
+    if "yes" not in table or not (table.holds_numbers("yes") or "responded" in table):
+        return _people(cells, "yes" if "yes" in table else "answer")
+    sampled = cells.counts("sampled") if "sampled" in table else None
+    if "responded" in table:
+        responded, yes = cells.responded_and_yes(sampled)
+        # Without `sampled`, a row where nobody responded is one person.
+        sampled = np.maximum(responded, 1.0) if sampled is None else sampled
+    else:
+        sampled = np.ones(len(table)) if sampled is None else sampled
+        responded = sampled * ~np.isnan(table.numbers("yes"))
+        yes = cells.counts("yes", may_be_empty=responded == 0)
+        cells.at_most("yes", yes, "the people in that row", responded)
+    origin = np.tile(np.arange(len(yes)), 3)
+    count = np.r_[yes, responded - yes, sampled - responded] * cells.copies()[origin]
+    says_yes, responds = np.repeat([[1.0, 0.0, 0.0], [1.0, 1.0, 0.0]], len(yes), axis=1)
+    return _Rows(origin, np.ones(len(origin)), responds, count, {"yes": says_yes}, 1)

@@ -1,0 +1,1 @@
+"""Tables of results: their columns, their rows and their numbers."""

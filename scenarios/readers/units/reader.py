@@ -1,0 +1,177 @@
+"""From a table and the roles of its columns to the units of each study."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from estimators.arrays import Bools, Floats, Ints
+from estimators.errors import InputError, NoAnswerError
+from estimators.units import Units
+from scenarios.readers.units.columns import (
+    Arms,
+    Covariate,
+    read_arms,
+    read_covariate,
+    read_measure,
+    terms_of,
+)
+from scenarios.tables import Table, TableSource, read_table
+
+# Groups times outcomes.
+MAX_ESTIMATES = 20_000
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that the user named."""
+
+    outcome: str
+    treatment: str
+    cluster: str | None = None
+    covariates: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    controls: tuple[str, ...] = ()
+    by: tuple[str, ...] = ()
+
+    @property
+    def adjusting(self) -> tuple[str, ...]:
+        return (*self.covariates, *self.categorical)
+
+
+@dataclass(frozen=True)
+class UnitTable:
+    """A table's columns as arrays, under the names that the table gives them.
+
+    Attributes
+    ----------
+    measures
+        The outcome and then the controls, NaN where missing.
+    groups
+        Each group's labels, and its rows that lack nothing but perhaps a measure.
+    missing
+        For each column that has any, its missing values among the rows of the two arms.
+    """
+
+    source: str
+    outcome: str
+    treatment: str
+    cluster: str | None
+    arms: Arms
+    measures: dict[str, Floats]
+    covariates: Sequence[Covariate]
+    clusters: Ints | None
+    groups: list[tuple[dict[str, str], Ints]]
+    missing: dict[str, int]
+    skipped: list[tuple[int, str]]
+
+    def units(self, measure: str, rows: Ints) -> Units:
+        values = self.measures[measure]
+        rows = rows[~np.isnan(values[rows])]
+        clusters = None if self.clusters is None else self.clusters[rows]
+        treated = self.arms.arm[rows] == 1
+        return Units(values[rows], treated, *terms_of(self.covariates, rows), clusters)
+
+
+def read_units(
+    source: TableSource, roles: Roles, treated: object, untreated: object, *, adjusted: bool
+) -> UnitTable:
+    """Read the columns of `roles`. Unless the analysis is `adjusted`, covariates may be missing."""
+    labelling = [*roles.by, *([roles.cluster] if roles.cluster else [])]
+    wanted = [roles.outcome, roles.treatment, *roles.adjusting, *roles.controls, *labelling]
+    table = read_table(source, {}, wanted=wanted)
+    _check_roles(table, roles)
+    if not len(table):
+        raise NoAnswerError(f"{table.source} has no rows below its header.")
+
+    faults: list[str] = []
+    measures, covariates = {}, []
+    with _noting(faults):
+        arms = read_arms(table, roles.treatment, treated, untreated)
+    for name in map(table.header, (roles.outcome, *roles.controls)):
+        with _noting(faults):
+            measures[name] = read_measure(table, name)
+    categorical = set(map(table.header, roles.categorical))
+    for name in dict.fromkeys(map(table.header, roles.adjusting)):
+        with _noting(faults):
+            covariates.append(read_covariate(table, name, categorical=name in categorical))
+    if faults:
+        raise InputError(*faults)
+
+    labels = {name: table.categories(name) for name in map(table.header, labelling)}
+    compared = ~np.isnan(arms.arm)
+    needed = {c.name: np.isnan(c.values) for c in covariates if adjusted}
+    needed |= {name: codes < 0 for name, (codes, _) in labels.items()}
+    gaps = {name: np.isnan(values) for name, values in measures.items()} | needed
+    missing = {table.header(roles.treatment): arms.missing}
+    missing |= {name: int((gap & compared).sum()) for name, gap in gaps.items()}
+    usable = compared & ~np.any([np.zeros_like(compared), *needed.values()], axis=0)
+    outcome = table.header(roles.outcome)
+    if not (usable & ~gaps[outcome]).any():
+        worst = max(missing, key=missing.__getitem__)
+        raise NoAnswerError(
+            f"{table.source} has no row with all its values: {worst} is missing in "
+            f"{missing[worst]:,}."
+        )
+    by = {name: labels[table.header(name)] for name in roles.by}
+    cluster = table.header(roles.cluster) if roles.cluster else None
+    return UnitTable(
+        source=table.source,
+        outcome=outcome,
+        treatment=table.header(roles.treatment),
+        cluster=cluster,
+        arms=arms,
+        measures=measures,
+        covariates=covariates,
+        clusters=labels[cluster][0] if cluster else None,
+        groups=_groups(by, usable, MAX_ESTIMATES // len(measures)),
+        missing={name: count for name, count in missing.items() if count},
+        skipped=table.skipped,
+    )
+
+
+@contextmanager
+def _noting(faults: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        faults.extend(error.faults)
+
+
+def _check_roles(table: Table, roles: Roles) -> None:
+    parts = {
+        "the outcome": [roles.outcome],
+        "the treatment": [roles.treatment],
+        "a control": roles.controls,
+        "a covariate or group": (*roles.adjusting, *roles.by),
+    }
+    first: dict[str, str] = {}
+    faults = [
+        f"'{header}' cannot be both {first[header]} and {role}."
+        for role, names in parts.items()
+        for header in dict.fromkeys(map(table.header, names))
+        if first.setdefault(header, role) != role
+    ]
+    if faults:
+        raise InputError(*faults)
+
+
+def _groups(
+    by: dict[str, tuple[Ints, list[str]]], usable: Bools, most: int
+) -> list[tuple[dict[str, str], Ints]]:
+    rows = np.flatnonzero(usable)
+    if not by:
+        return [({}, rows)]
+    keys = np.array([codes[rows] for codes, _ in by.values()])
+    order = np.lexsort(keys[::-1])
+    starts = np.flatnonzero(np.diff(keys[:, order]).any(axis=0)) + 1
+    if len(starts) >= most:
+        raise InputError(
+            f"{' and '.join(by)} split the units into {len(starts) + 1:,} groups, and the limit "
+            f"is {most:,}. Group by fewer or coarser columns."
+        )
+    return [
+        ({name: levels[codes[members[0]]] for name, (codes, levels) in by.items()}, members)
+        for members in sorted(np.split(rows[order], starts), key=lambda members: members[0])
+    ]

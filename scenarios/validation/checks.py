@@ -1,0 +1,192 @@
+"""Faults that no single value shows: entries that disagree with themselves or each other."""
+
+import math
+import re
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
+
+from estimators.errors import MAX_FAULTS_SHOWN, suggestion
+from scenarios.evidence.copies import candidate_name
+from scenarios.prerequisites import Prerequisites
+from scenarios.tables.labels import usual_spellings
+from scenarios.validation.faults import STAND_IN, Origin
+from scenarios.validation.fields import KINDS, MAX_CHAIN, MAX_FAMILIES
+
+if TYPE_CHECKING:
+    from scenarios.model import Result, Scenario, Setup, Study
+
+
+def cross_faults(scenario: "Scenario", origin: Origin) -> list[str]:
+    """Every such fault, each with its place and its remedy."""
+    return list(_Checker(scenario, origin).faults())
+
+
+def _loosely(resource: str) -> str:
+    return re.sub(r"[\W_]|s$", "", resource.lower())
+
+
+class _Checker:
+    def __init__(self, scenario: "Scenario", origin: Origin) -> None:
+        self.scenario, self.origin = scenario, origin
+        self.studies = {study.name: study for study in scenario.studies}
+        self.results = {result.name: result for result in scenario.progress.results}
+        self.known = {*self.studies, *self.results, *(setup.name for setup in scenario.setups)}
+        self.suggestions_left = MAX_FAULTS_SHOWN
+
+    def faults(self) -> Iterator[str]:
+        scenario, place = self.scenario, self.origin.place
+        yield from self._repeated_names()
+        for index, study in enumerate(scenario.studies):
+            for fault in self._study(study):
+                yield f"{place('studies', index, study.name)}: {fault}"
+        for index, setup in enumerate(scenario.setups):
+            for fault in self._references("requires", setup.requires, setup):
+                yield f"{place('setups', index, setup.name)}: {fault}"
+        for index, result in enumerate(scenario.progress.results):
+            for fault in self._result(result):
+                yield f"{place('results', index, result.name)}: {fault}"
+        yield from self._limits()
+        yield from map(self.origin.fault, self._whole())
+
+    def _whole(self) -> Iterator[str]:
+        if len(self.scenario.all_families) > MAX_FAMILIES:
+            yield f"the studies name more than {MAX_FAMILIES} families. Merge some."
+        for name, usual in usual_spellings(list(self.scenario.all_families)).items():
+            if name != usual:
+                yield f"a table would take family '{name}' for '{usual}'. Merge or rename them."
+        prerequisites = Prerequisites(self.scenario)
+        if ring := [f"'{name}'" for name in prerequisites.cycle()]:
+            if len(ring) > MAX_FAULTS_SHOWN:
+                ring[MAX_FAULTS_SHOWN:] = ["..."]
+            chain = " needs ".join([*ring, ring[0]])
+            yield f"the prerequisites form a cycle: {chain}. Remove one of these."
+        elif (depth := prerequisites.depth) > MAX_CHAIN:
+            yield f"{depth:,} prerequisites form a chain. Merge some: the limit is {MAX_CHAIN:,}."
+
+    def _repeated_names(self) -> Iterator[str]:
+        scenario = self.scenario
+        for collections in (("studies", "setups"), ("variants",)):
+            first: dict[str, tuple[str, int]] = {}
+            for collection in collections:
+                for index, entry in enumerate(getattr(scenario, collection)):
+                    earlier = first.setdefault(entry.name, (collection, index))
+                    if earlier != (collection, index):
+                        yield (
+                            f"{self.origin.place(collection, index)}: the name '{entry.name}' is "
+                            f"also that of {self.origin.place(*earlier)}. Rename one."
+                        )
+
+    def _study(self, study: "Study") -> Iterator[str]:
+        if study.unit_sd is not None:
+            yield from _sized(study)
+        elif study.se is None:
+            yield "se is missing. Give it, or unit_sd and unit_cost to let the planner size it."
+        elif (study.unit_cost, study.min_units, study.max_units) != (None, None, None):
+            yield "only a sized study has units. Replace se with unit_sd, or drop the unit keys."
+        if study.max_count is not None:
+            if study.min_count > study.max_count:
+                yield f"min_count {study.min_count} is above max_count {study.max_count}. Fix one."
+            if study.cost == 0 and study.max_count == math.inf and not self._capped(study):
+                yield "it is free and has unlimited copies. Give it a cost or a max_count."
+        yield from self._family(study)
+        if study.requires or study.excludes:
+            yield from self._references("requires", study.requires, study)
+            yield from self._references("excludes", study.excludes, study)
+        if study.pairs_with:
+            yield from self._pair(study)
+            if study.most_copies > 1 or study.unit_sd is not None:
+                yield "a paired control is one unsized copy. List each as a study of its own."
+
+    def _capped(self, study: "Study") -> bool:
+        names = [study.kind, *(resource for resource, amount in study.uses.items() if amount)]
+        limits = self.scenario.limits
+        return any(name in limits and limits[name].max < math.inf for name in names)
+
+    def _family(self, entry: "Study | Result") -> Iterator[str]:
+        families = self.scenario.all_families
+        if entry.kind == "experiment":
+            if entry.family and entry.family not in families and entry.name in self.studies:
+                yield "an experiment has no family. Remove it, or correct the kind."
+        elif entry.family is None:
+            if len(families) > 1:
+                yield f"family is missing. Choose from: {', '.join(families)}."
+        elif entry.family not in families and entry.family not in self.origin.excused:
+            yield f"there is no family '{entry.family}'. {self._hint(entry.family, families)}"
+
+    def _references(self, key: str, names: tuple[str, ...], by: "Study | Setup") -> Iterator[str]:
+        for name in names:
+            if name == by.name and key == "excludes":
+                yield "it excludes itself. Use max_count to limit its copies."
+            elif name not in self.known and name not in self.origin.excused:
+                hint = self._hint(name, self.known)
+                yield f"{key} names '{name}', which is no study or set-up. {hint}"
+
+    def _pair(self, control: "Study | Result") -> Iterator[str]:
+        name, others = control.pairs_with or "", self.studies
+        partner = others.get(name) or self.results.get(name)
+        if control.kind != "calibration":
+            yield "only a calibration study has pairs_with. Put it on the control."
+        elif partner is None:
+            if name not in self.origin.excused:
+                hint = self._hint(name, {*others, *self.results})
+                yield f"pairs_with names '{name}', which is no study here. {hint}"
+        elif partner.kind != "observational":
+            yield f"pairs_with names '{name}', which is not observational. Name one that is."
+        elif self.scenario.family_of(partner) != self.scenario.family_of(control):
+            yield f"it pairs with '{name}' of another family. Give both the same family."
+        elif name in others and (others[name].most_copies > 1 or others[name].unit_sd):
+            yield f"it pairs with '{name}', which must then be one unsized copy. Make it so."
+
+    def _result(self, result: "Result") -> Iterator[str]:
+        name = candidate_name(result.name, self.studies)
+        if name and self.studies[name].kind != result.kind:
+            kind = self.studies[name].kind
+            yield f"its kind is {result.kind}, but the candidate's is {kind}. Correct one."
+        elif name and self.scenario.family_of(self.studies[name]) != result.family:
+            yield f"its family is not that of the candidate '{name}'. Correct one."
+        elif result.kind != "experiment":
+            yield from self._family(result)
+        if result.pairs_with:
+            yield from self._pair(result)
+
+    def _limits(self) -> Iterator[str]:
+        limits = self.scenario.limits
+        if not limits:
+            return
+        used = {resource for study in self.scenario.studies for resource in study.uses}
+        spellings = {_loosely(name): name for name in limits}
+        for name, limit in limits.items():
+            place = self.origin.place("limits", name)
+            if limit.min > limit.max:
+                yield f"{place}: min {limit.min:g} is above max {limit.max:g}. Fix one."
+            if name not in used and name in ("budget", "deadline_months"):
+                yield f"{place}: it is a key of its own. Move it above the first [heading]."
+            elif name not in used and name not in KINDS and not self.origin.excused:
+                hint = suggestion(name, [*sorted(used), *KINDS])
+                yield f"{place}: it is no kind, and no study uses it. {hint}"
+            if name in used and name in KINDS:
+                yield f"{place}: it is both a kind and a resource of `uses`. Rename the resource."
+        for resource in sorted(used - set(limits)):
+            if (near := spellings.get(_loosely(resource))) in used:
+                yield self.origin.fault(f"uses has both '{resource}' and '{near}'. Spell it once.")
+
+    def _hint(self, name: str, known: Collection[str]) -> str:
+        """The nearest name, for as many faults as are shown: each is a search of all names."""
+        self.suggestions_left -= 1 + len(known) // 10_000
+        if self.suggestions_left < 0:
+            return "Correct it."
+        return suggestion(name, sorted(n for n in known if not n.startswith(STAND_IN)))
+
+
+def _sized(study: "Study") -> Iterator[str]:
+    least, most = study.unit_range
+    if study.se is not None:
+        yield "it has both se and unit_sd. Keep se for a fixed size, or unit_sd to have it sized."
+    if study.unit_cost is None:
+        yield "unit_cost is missing. A sized study needs the cost of each unit."
+    if study.most_copies > 1:
+        yield "a sized study is a single copy. List each further one as a study of its own."
+    if least > most:
+        yield f"min_units {least} is above max_units {most}. Fix one."
+    if study.unit_cost == 0 and most == math.inf:
+        yield "its units are free and unlimited. Give a unit_cost or max_units."

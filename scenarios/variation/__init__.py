@@ -1,0 +1,1 @@
+"""What-ifs: changed copies of a scenario, and grids of them."""
