@@ -1,9 +1,16 @@
 """The errors that studyfolio raises on purpose."""
 
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
 from difflib import get_close_matches
 
 MAX_FAULTS_SHOWN = 20
+
+# The command line sets this, so that a message names what its reader can type.
+ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
+# The keywords whose option has another name.
+_FLAGS = {"columns": "column"}
 
 
 class StudyfolioError(Exception):
@@ -26,6 +33,21 @@ class InputError(StudyfolioError, ValueError):
 
 class NoAnswerError(StudyfolioError):
     """The input is valid, but the question has no answer. The command line exits with 3."""
+
+
+def option(keyword: str, value: object = None) -> str:
+    """Spell a setting for a message: `--target-se 0.1` in a command, `target_se=0.1` in Python.
+
+    A value of True is a flag. A mapping is a repeated `--column FIELD=HEADER`.
+    """
+    if not ON_COMMAND_LINE.get():
+        return f"`{keyword}`" if value is None else f"{keyword}={value!r}"
+    flag = "--" + _FLAGS.get(keyword, keyword).replace("_", "-")
+    if value is None or value is True:
+        return flag
+    if isinstance(value, Mapping):
+        return " ".join(f"{flag} {shlex.quote(f'{key}={text}')}" for key, text in value.items())
+    return f"{flag} {shlex.quote(str(value))}"
 
 
 def suggestion(word: str, known: Iterable[str], lead: str = "Choose from") -> str:

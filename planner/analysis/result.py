@@ -1,42 +1,81 @@
-"""What every result can do: become a report, JSON, a file, or tables in a notebook."""
+"""What every command's result can do: become a report, JSON, rows or a file."""
 
-from importlib import import_module
-from os import PathLike
-from typing import Any, ClassVar
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
 
+from planner.report.document import Report
+from planner.report.files import TABLES, FilePath, check_output, write_whole
 from planner.report.plain import builtin
 
+Row = dict[str, Any]
 
-class Shown:
-    """A result whose `report(result)` and `payload(result)` are in `planner.report.<command>`.
 
-    Reports are built on results, so this module finds them by name when one is asked for.
+class View(Protocol):
+    """A command's `view` module. Its functions format a result's data and compute nothing."""
+
+    def report(self, data: Any, /) -> Report: ...
+
+    def payload(self, data: Any, /) -> Mapping[str, Any]: ...
+
+    def rows(self, data: Any, /) -> list[Row]: ...
+
+
+class CommandResult:
+    """Joins a command's plain data to its view: `class Plan(PlanData, CommandResult)`.
+
+    Attributes
+    ----------
+    inputs
+        The files that the result was read from. `save` never overwrites them.
     """
 
-    command: ClassVar[str]
+    view: ClassVar[View]
+    inputs: Sequence[str]
 
-    def report(self) -> Any:
-        """What the command shows, as a `Report` of blocks. Each `Figure` has a `draw(ax)`."""
-        return presenter(self.command).report(self)
+    def report(self) -> Report:
+        """Return what the command shows, as blocks. Each `Figure` has a `draw(ax)`."""
+        return self.view.report(self)
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields that the command prints with --json."""
-        return builtin(presenter(self.command).payload(self))
+        """Return the fields that the command prints with --json."""
+        return builtin(self.view.payload(self))
 
-    def show(self) -> None:
-        """Print what the command prints."""
-        presenter("terminal").print_report(self.report())
+    def rows(self) -> list[Row]:
+        """Return the main table as flat dicts, ready for a data frame."""
+        return self.view.rows(self)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write a page (.html, .md), or the plots (.png, .svg, .pdf)."""
-        presenter("saving").save(self.report(), path)
+    def show(self, *, details: bool = False) -> None:
+        """Print the command's first screen, or with `details` the whole report."""
+        from planner.report.terminal import print_report
+
+        report = self.report()
+        print_report(report.whole() if details else report)
+
+    def save(self, path: FilePath) -> None:
+        """Write a table (.csv, .xlsx), .json, a page (.html, .md) or plots (.png, .svg, .pdf).
+
+        The file is written whole or not at all, and never over an input or a file of results.
+        """
+        check_output(path, inputs=self.inputs)
+        suffix = Path(path).suffix.lower()
+        if suffix in TABLES:
+            from planner.analysis.saved_tables import save_table
+
+            save_table(path, self._saved_rows())
+        elif suffix == ".json":
+            write_whole(path, json.dumps(self.to_dict(), allow_nan=False) + "\n")
+        else:
+            from planner.report.saving import save
+
+            save(self.report(), path)
+
+    def _saved_rows(self) -> list[Row]:
+        """Return the rows of a saved table. Override it where they differ from `rows`."""
+        return self.rows()
 
     def _repr_html_(self) -> str:
-        return presenter("html").fragment(self.report())
+        from planner.report.html import fragment
 
-
-def presenter(name: str) -> Any:
-    views = {"plan": "plan.view.page", "plan_files": "plan.view.files"}
-    if name in ("terminal", "saving", "html", "files"):
-        return import_module(f"planner.report.{name}")
-    return import_module(f"planner.analysis.{views.get(name, f'{name}.view')}")
+        return fragment(self.report())

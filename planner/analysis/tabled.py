@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 
-from planner.analysis.result import Shown, presenter
+from planner.analysis.shown import Shown, presenter
 
 
 class Tabled(Shown, ABC):

@@ -42,10 +42,11 @@ class _Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
-        from estimators.errors import NoAnswerError, StudyfolioError
+        from estimators.errors import ON_COMMAND_LINE, NoAnswerError, StudyfolioError
 
         # Imports and large tables make many objects that all live on; searching them is wasted.
         gc.set_threshold(50_000)
+        spelling = ON_COMMAND_LINE.set(True)
         try:
             super().invoke(ctx)
             # Inside click's own handling of a closed pipe, rather than at exit.
@@ -60,6 +61,8 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(INTERRUPTED)
+        finally:
+            ON_COMMAND_LINE.reset(spelling)
 
 
 @click.group("studyfolio", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

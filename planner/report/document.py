@@ -97,8 +97,23 @@ Block = Text | Facts | Table | Chart | Figure
 
 @dataclass(frozen=True)
 class Report:
-    """What a command shows. Pages also list the `assumptions`, at the end."""
+    """What a command shows.
+
+    Attributes
+    ----------
+    blocks
+        The first screen.
+    assumptions
+        Listed at the end of pages.
+    details
+        What follows the first screen on pages, and in the terminal with --details.
+    """
 
     title: str
     blocks: Sequence[Block]
     assumptions: Sequence[Block] = ()
+    details: Sequence[Block] = ()
+
+    def whole(self) -> "Report":
+        """Return the report with its details after its first screen."""
+        return Report(self.title, [*self.blocks, *self.details], self.assumptions)

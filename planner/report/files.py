@@ -12,6 +12,7 @@ from planner.report.plain import builtin
 
 FilePath = str | os.PathLike[str]
 
+TABLES = (".csv", ".xlsx")
 PAGES = (".html", ".htm", ".md")
 PICTURES = (".png", ".svg", ".pdf")
 

@@ -10,7 +10,7 @@ from scipy.special import ndtri, stdtr, stdtrit
 
 from estimators.errors import InputError
 from estimators.units import Settings
-from planner.analysis.result import Shown
+from planner.analysis.shown import Shown
 from scenarios.kinds import parse_kind
 
 # Below this, taking the SE as exact would cost a 95% interval over 1.4 points of coverage.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 from estimators.errors import NoAnswerError
-from planner.analysis.result import Shown
+from planner.analysis.shown import Shown
 from scenarios.evidence import Dropped, Questions
 
 

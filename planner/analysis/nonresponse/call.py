@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from estimators.errors import InputError, suggestion
 from estimators.nonresponse.shares import Share, estimate_shares
-from planner.analysis.result import Shown
+from planner.analysis.shown import Shown
 from scenarios.readers.responses import Responses, read_responses
 from scenarios.tables import TableSource
 

@@ -12,7 +12,7 @@ from estimators.arrays import Floats
 from estimators.design import Kind
 from planner.analysis.plan.portfolio import Portfolio, standard_error
 from planner.analysis.plan.settings import Settings
-from planner.analysis.result import Shown, presenter
+from planner.analysis.shown import Shown, presenter
 from planner.solvers.clock import Clock
 from planner.solvers.incumbent import Solution
 from planner.solvers.model.problem import Problem

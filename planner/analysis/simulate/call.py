@@ -15,7 +15,7 @@ from planner.analysis.parallel import Progress, sweep
 from planner.analysis.plan import call as planning
 from planner.analysis.plan.portfolio import Portfolio
 from planner.analysis.plan.result import Plan
-from planner.analysis.result import Shown
+from planner.analysis.shown import Shown
 from planner.analysis.simulate.replications import DEFAULT, Performance, Tally, Trial, replicate
 from planner.analysis.simulate.truth import ByFamily, Truth
 from scenarios.loader import ScenarioSource, load

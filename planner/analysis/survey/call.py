@@ -13,7 +13,7 @@ from estimators.nonresponse.expected import ENDLESS, expected_width
 from estimators.nonresponse.grid import Population, assumed, of_groups
 from estimators.nonresponse.models import Attempts, Strata
 from planner.analysis.nonresponse.call import at_floor, option_faults
-from planner.analysis.result import Shown
+from planner.analysis.shown import Shown
 from scenarios.readers.responses import Responses, read_responses
 from scenarios.readers.responses.cells import MAX_COUNT
 from scenarios.tables import TableSource
