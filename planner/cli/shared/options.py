@@ -66,3 +66,25 @@ jobs_option = click.option(
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="Work on the Dask cluster at this address."
 )
+
+
+def _named_columns(
+    context: click.Context, parameter: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str]:
+    columns = {}
+    for entry in given:
+        field, equals, header = entry.partition("=")
+        if not (equals and field.strip() and header.strip()):
+            raise click.BadParameter(f"{entry!r} is not FIELD=HEADER, as se=StdErr is.")
+        columns[field.strip()] = header.strip()
+    return columns
+
+
+column_option = click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="FIELD=HEADER",
+    callback=_named_columns,
+    help="Name the column that holds a field. Repeatable.",
+)
