@@ -3,6 +3,7 @@ from .examples import write_example as write_example
 from .loader import load as load
 from .model import Family as Family
 from .model import Limit as Limit
+from .model import Question as Question
 from .model import Result as Result
 from .model import Scenario as Scenario
 from .model import Setup as Setup

@@ -20,7 +20,8 @@ from scenarios.validation.fields import KINDS
 
 MAX_SCENARIO_CHARACTERS = 50_000_000
 # What the loader fills in itself, and so is no key of a file.
-INTERNAL_FIELDS = ("files", "notes")
+INTERNAL_FIELDS = ("files", "notes", "planned_effect")
+_BY_NAME = ("families", "questions")
 TABLE_KEYS = ("studies", "results")
 _FIELD_OF = {
     FILE_KEYS.get(field, field): field
@@ -90,7 +91,7 @@ def _wrong_shapes(path: Path, values: dict[str, Any]) -> list[str]:
     """Set aside collections whose heading has the wrong brackets."""
     faults = []
     for field, key in FILE_KEYS.items():
-        shape, heading = (dict, f"[{key}.NAME]") if key == "family" else (list, f"[[{key}]]")
+        shape, heading = (dict, f"[{key}.NAME]") if field in _BY_NAME else (list, f"[[{key}]]")
         entries = values.setdefault(field, shape())
         members = entries.values() if isinstance(entries, dict) else entries
         if not (isinstance(entries, shape) and all(isinstance(entry, dict) for entry in members)):
@@ -168,7 +169,8 @@ def _without(
     }
     excused = set(origin.excused)
     for field, index in {(str(path[0]), (*path, None)[1]) for path in paths}:
-        if field == "families" and index in sound.get(field, ()) and str(index).strip():
+        if field in _BY_NAME and index in sound.get(field, ()) and str(index).strip():
+            excused.add(str(index))
             sound[field][index] = {}
         elif isinstance(index, int) and field in sound:
             # A stand-in keeps the later entries at their own numbers.

@@ -3,16 +3,15 @@
 import math
 from collections.abc import Collection, Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from scenarios.model import Scenario
+from scenarios.draft import Draft
 
 
 class Prerequisites:
     """A scenario's studies and set-ups, each with an edge to all that it needs."""
 
-    def __init__(self, scenario: "Scenario") -> None:
+    def __init__(self, scenario: Draft) -> None:
         self._scenario = scenario
         self.needs = {setup.name: setup.requires for setup in scenario.setups if setup.requires}
         self.needs |= {s.name: s.needs for s in scenario.studies if s.requires or s.pairs_with}

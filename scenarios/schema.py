@@ -31,11 +31,14 @@ def json_schema() -> dict[str, Any]:
 
 def _for_toml(node: Any) -> Any:
     """TOML has no null, so an optional value is simply one that may be left out."""
+    if isinstance(node, list):
+        return [_for_toml(item) for item in node]
     if not isinstance(node, dict):
         return node
     if {"type": "null"} in node.get("anyOf", ()):
-        node = node | node["anyOf"][0]
-        del node["anyOf"], node["default"]
+        present = node["anyOf"][0]
+        node = {key: value for key, value in node.items() if key not in ("anyOf", "default")}
+        node |= present
     return {
         _BOUNDS.get(key, key): _for_toml(value) for key, value in node.items() if key != "title"
     }

@@ -3,20 +3,22 @@
 import math
 import re
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING
 
 from estimators.errors import MAX_FAULTS_SHOWN, suggestion
+from scenarios.draft import Draft
 from scenarios.evidence.copies import candidate_name
+from scenarios.parts import Result, Setup, Study
 from scenarios.prerequisites import Prerequisites
 from scenarios.tables.labels import usual_spellings
+from scenarios.validation.designs import size_faults
 from scenarios.validation.faults import STAND_IN, Origin
 from scenarios.validation.fields import KINDS, MAX_CHAIN, MAX_FAMILIES
+from scenarios.validation.questions import question_faults
 
-if TYPE_CHECKING:
-    from scenarios.model import Result, Scenario, Setup, Study
+DEFAULT_CORRELATION = 0.9
 
 
-def cross_faults(scenario: "Scenario", origin: Origin) -> list[str]:
+def cross_faults(scenario: Draft, origin: Origin) -> list[str]:
     """Every such fault, each with its place and its remedy."""
     return list(_Checker(scenario, origin).faults())
 
@@ -25,8 +27,12 @@ def _loosely(resource: str) -> str:
     return re.sub(r"[\W_]|s$", "", resource.lower())
 
 
+def _is_free(study: Study) -> bool:
+    return not (study.cost or study.unit_cost or study.cluster_cost)
+
+
 class _Checker:
-    def __init__(self, scenario: "Scenario", origin: Origin) -> None:
+    def __init__(self, scenario: Draft, origin: Origin) -> None:
         self.scenario, self.origin = scenario, origin
         self.studies = {study.name: study for study in scenario.studies}
         self.results = {result.name: result for result in scenario.progress.results}
@@ -46,6 +52,8 @@ class _Checker:
             for fault in self._result(result):
                 yield f"{place('results', index, result.name)}: {fault}"
         yield from self._limits()
+        yield from self._correlations()
+        yield from question_faults(scenario, self.origin)
         yield from map(self.origin.fault, self._whole())
 
     def _whole(self) -> Iterator[str]:
@@ -76,17 +84,12 @@ class _Checker:
                             f"also that of {self.origin.place(*earlier)}. Rename one."
                         )
 
-    def _study(self, study: "Study") -> Iterator[str]:
-        if study.unit_sd is not None:
-            yield from _sized(study)
-        elif study.se is None:
-            yield "se is missing. Give it, or unit_sd and unit_cost to let the planner size it."
-        elif (study.unit_cost, study.min_units, study.max_units) != (None, None, None):
-            yield "only a sized study has units. Replace se with unit_sd, or drop the unit keys."
+    def _study(self, study: Study) -> Iterator[str]:
+        yield from size_faults(self.scenario, study)
         if study.max_count is not None:
             if study.min_count > study.max_count:
                 yield f"min_count {study.min_count} is above max_count {study.max_count}. Fix one."
-            if study.cost == 0 and study.max_count == math.inf and not self._capped(study):
+            if study.max_count == math.inf and _is_free(study) and not self._capped(study):
                 yield "it is free and has unlimited copies. Give it a cost or a max_count."
         yield from self._family(study)
         if study.requires or study.excludes:
@@ -94,15 +97,15 @@ class _Checker:
             yield from self._references("excludes", study.excludes, study)
         if study.pairs_with:
             yield from self._pair(study)
-            if study.most_copies > 1 or study.unit_sd is not None:
+            if study.most_copies > 1 or study.is_sized:
                 yield "a paired control is one unsized copy. List each as a study of its own."
 
-    def _capped(self, study: "Study") -> bool:
+    def _capped(self, study: Study) -> bool:
         names = [study.kind, *(resource for resource, amount in study.uses.items() if amount)]
         limits = self.scenario.limits
         return any(name in limits and limits[name].max < math.inf for name in names)
 
-    def _family(self, entry: "Study | Result") -> Iterator[str]:
+    def _family(self, entry: Study | Result) -> Iterator[str]:
         families = self.scenario.all_families
         if entry.kind == "experiment":
             if entry.family and entry.family not in families and entry.name in self.studies:
@@ -113,7 +116,7 @@ class _Checker:
         elif entry.family not in families and entry.family not in self.origin.excused:
             yield f"there is no family '{entry.family}'. {self._hint(entry.family, families)}"
 
-    def _references(self, key: str, names: tuple[str, ...], by: "Study | Setup") -> Iterator[str]:
+    def _references(self, key: str, names: tuple[str, ...], by: Study | Setup) -> Iterator[str]:
         for name in names:
             if name == by.name and key == "excludes":
                 yield "it excludes itself. Use max_count to limit its copies."
@@ -121,7 +124,7 @@ class _Checker:
                 hint = self._hint(name, self.known)
                 yield f"{key} names '{name}', which is no study or set-up. {hint}"
 
-    def _pair(self, control: "Study | Result") -> Iterator[str]:
+    def _pair(self, control: Study | Result) -> Iterator[str]:
         name, others = control.pairs_with or "", self.studies
         partner = others.get(name) or self.results.get(name)
         if control.kind != "calibration":
@@ -134,10 +137,10 @@ class _Checker:
             yield f"pairs_with names '{name}', which is not observational. Name one that is."
         elif self.scenario.family_of(partner) != self.scenario.family_of(control):
             yield f"it pairs with '{name}' of another family. Give both the same family."
-        elif name in others and (others[name].most_copies > 1 or others[name].unit_sd):
+        elif name in others and (others[name].most_copies > 1 or others[name].is_sized):
             yield f"it pairs with '{name}', which must then be one unsized copy. Make it so."
 
-    def _result(self, result: "Result") -> Iterator[str]:
+    def _result(self, result: Result) -> Iterator[str]:
         name = candidate_name(result.name, self.studies)
         if name and self.studies[name].kind != result.kind:
             kind = self.studies[name].kind
@@ -148,6 +151,22 @@ class _Checker:
             yield from self._family(result)
         if result.pairs_with:
             yield from self._pair(result)
+
+    def _correlations(self) -> Iterator[str]:
+        between = self.scenario.bias_correlation
+        for name, family in self.scenario.families.items():
+            within = family.bias_correlation
+            if within is not None and between is not None and within < between:
+                yield (
+                    f"{self.origin.place('families', name)}: bias_correlation {within:g} is below "
+                    f"the scenario's {between:g}. Raise it, or lower the scenario's."
+                )
+            elif within is not None and between is None and within < DEFAULT_CORRELATION:
+                yield (
+                    f"{self.origin.place('families', name)}: bias_correlation {within:g} is below "
+                    f"the {DEFAULT_CORRELATION:g} that is assumed between families. Also give "
+                    f"bias_correlation above the first [heading], at {within:g} or less."
+                )
 
     def _limits(self) -> Iterator[str]:
         limits = self.scenario.limits
@@ -176,17 +195,3 @@ class _Checker:
         if self.suggestions_left < 0:
             return "Correct it."
         return suggestion(name, sorted(n for n in known if not n.startswith(STAND_IN)))
-
-
-def _sized(study: "Study") -> Iterator[str]:
-    least, most = study.unit_range
-    if study.se is not None:
-        yield "it has both se and unit_sd. Keep se for a fixed size, or unit_sd to have it sized."
-    if study.unit_cost is None:
-        yield "unit_cost is missing. A sized study needs the cost of each unit."
-    if study.most_copies > 1:
-        yield "a sized study is a single copy. List each further one as a study of its own."
-    if least > most:
-        yield f"min_units {least} is above max_units {most}. Fix one."
-    if study.unit_cost == 0 and most == math.inf:
-        yield "its units are free and unlimited. Give a unit_cost or max_units."

@@ -7,9 +7,16 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from estimators.errors import StudyfolioError, suggestion
+from scenarios.validation.fields import ONE, SEVERAL
 
 # The scenario's collections, by the name that one of their entries has in a file.
-FILE_KEYS = {"studies": "study", "setups": "setup", "families": "family", "variants": "variant"}
+FILE_KEYS = {
+    "studies": "study",
+    "setups": "setup",
+    "families": "family",
+    "questions": "question",
+    "variants": "variant",
+}
 # Starts the name of an entry that holds the place of a faulty one.
 STAND_IN = "\0"
 _ENTRY = FILE_KEYS | {"results": "result", "limits": "limit"}
@@ -86,7 +93,8 @@ def describe(
             placed = "studies" in owner.model_fields
             yield from (fault if placed else f"{place}: {fault}" for fault in cause.faults)
             continue
-        key = ".".join(FILE_KEYS.get(part, part) for part in path if isinstance(part, str))
+        names = [part for part in path if isinstance(part, str) and part not in (ONE, SEVERAL)]
+        key = ".".join(FILE_KEYS.get(name, name) for name in names)
         text = _sentence(finding, key or "it", owner)
         yield f"{place}: {text}" if place else text
 

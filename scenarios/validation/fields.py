@@ -1,9 +1,9 @@
 """The kinds of value that a scenario may hold, with their limits."""
 
 import math
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, StringConstraints, Tag
 
 from estimators.arrays import LARGEST, SMALLEST
 from estimators.errors import suggestion
@@ -13,8 +13,12 @@ KINDS: tuple[str, ...] = get_args(kinds.KindName)
 MAX_COUNT = 10**9
 MAX_CANDIDATES = 1_000_000
 MAX_FAMILIES = 200
+MAX_QUESTIONS = 500
+MAX_CLUSTER_SIZES = 10_000
 MAX_LIMITS = 1_000
 MAX_CHAIN = 1_000
+# The two forms of a key that takes one value or several. They appear in pydantic's paths.
+ONE, SEVERAL = "<one>", "<several>"
 
 
 def _whole(value: float) -> float:
@@ -47,6 +51,42 @@ def _lower_case(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _share(value: float) -> float:
+    if 1 < value <= 100:
+        raise ValueError(f"must be a share, not a percentage. Write {value / 100:g}.")
+    if not 0 <= value <= 1:
+        raise ValueError("must be a share from 0 to 1")
+    return value
+
+
+def _above_zero(value: float) -> float:
+    if value < SMALLEST:
+        raise ValueError("must be above 0")
+    return value
+
+
+def _below_one(value: float) -> float:
+    if value >= 1:
+        raise ValueError("must be below 1. It is a share: 0.01 is 1%.")
+    return value
+
+
+def _two_values(value: Any) -> Any:
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        raise ValueError("must be a range of two numbers, as [low, high]")
+    return value
+
+
+def _rising(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] >= ends[1]:
+        raise ValueError("is out of order. Write [low, high], with low below high.")
+    return ends
+
+
+def _form(value: Any) -> str:
+    return SEVERAL if isinstance(value, list | tuple | dict) else ONE
+
+
 # Strict, or `true` would pass for 1.
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=-LARGEST, le=LARGEST)]
 Amount = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=0, le=LARGEST)]
@@ -58,3 +98,21 @@ Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max
 Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
 KindName = Annotated[kinds.KindName, BeforeValidator(_kind)]
 Scale = Annotated[Literal["difference", "ratio"], BeforeValidator(_lower_case)]
+Measure = Annotated[Literal["mean", "risk", "rate", "hazard"], BeforeValidator(_lower_case)]
+
+Share = Annotated[Number, AfterValidator(_share)]
+ShareAboveZero = Annotated[Share, AfterValidator(_above_zero)]
+ShareBelowOne = Annotated[Share, AfterValidator(_below_one)]
+InnerShare = Annotated[ShareAboveZero, AfterValidator(_below_one)]
+Size = Annotated[Count, AfterValidator(_above_zero)]
+
+_Value = TypeVar("_Value")
+_Values = TypeVar("_Values")
+_Range = Annotated[tuple[_Value, _Value], BeforeValidator(_two_values), AfterValidator(_rising)]
+_OneOr = Annotated[
+    Annotated[_Value, Tag(ONE)] | Annotated[_Values, Tag(SEVERAL)], Discriminator(_form)
+]
+NumberRange = _Range[Number]
+SpreadOrRange = _OneOr[Spread, _Range[Noise]]
+SizeOrRange = _OneOr[Size, _Range[Size]]
+NoiseOrByName = _OneOr[Noise, dict[Name, Noise]]

@@ -1,0 +1,154 @@
+"""A scenario's values, and what follows from them, before they are checked against each other."""
+
+import math
+from functools import cached_property
+from statistics import NormalDist
+from typing import Any, NamedTuple, Self
+
+from pydantic import Field
+
+from scenarios.evidence.copies import DEFAULT_FAMILY, Progress
+from scenarios.parts import Family, Limit, Part, Question, Result, Setup, Study, Variant
+from scenarios.sizing import Sizing, sizings
+from scenarios.validation import fields
+from scenarios.validation.fields import Amount, Name, Number, Scale, Share, Spread
+
+
+class Decision(NamedTuple):
+    """A question on the analysis scale. Its belief is N(mean, sd²); `sd` is inf without one."""
+
+    name: str
+    unit: str
+    threshold: float
+    mean: float
+    sd: float
+    stake: float | None
+    weight: float
+
+
+class Copy(NamedTuple):
+    """One copy of a study whose size is given. `dof` is the degrees of freedom of its SE."""
+
+    cost: float
+    se: float
+    dof: float
+
+
+class Draft(Part):
+    """A scenario whose values are valid one by one. `Scenario` also checks them together."""
+
+    name: Name = "Scenario"
+    budget: Amount | None = None
+    currency: str = Field("", max_length=40, description="A label for amounts of money.")
+    scale: Scale = Field("difference", description="For `ratio`, SEs are on the log scale.")
+    experiment_sd: Spread = Field(0.0, description="Spread of the effect among experiments.")
+    bias_correlation: Share | None = Field(
+        None,
+        description="Correlation of two biases on one question: 0.9 if unknown.",
+    )
+    deadline_months: Amount | None = Field(None, description="Everything must end by then.")
+    weight: Amount | None = Field(None, description="How likely it is, for `compare`.")
+    families: dict[Name, Family] = Field(default_factory=dict, max_length=fields.MAX_FAMILIES)
+    questions: dict[Name, Question] = Field(default_factory=dict, max_length=fields.MAX_QUESTIONS)
+    setups: tuple[Setup, ...] = Field((), max_length=fields.MAX_CANDIDATES)
+    studies: tuple[Study, ...] = Field((), max_length=fields.MAX_CANDIDATES)
+    results: tuple[Result, ...] = ()
+    limits: dict[Name, Limit] = Field(default_factory=dict, max_length=fields.MAX_LIMITS)
+    variants: tuple[Variant, ...] = ()
+    columns: dict[Name, Any] = Field(
+        default_factory=dict, description="For a field, the header of its column in the tables."
+    )
+    planned_effect: Number = Field(0.0, description="The effect that designs must be sized for.")
+    files: tuple[str, ...] = Field((), description="What it was read from, never overwritten.")
+    notes: tuple[str, ...] = Field((), description="Rows of those files that were left out.")
+
+    @property
+    def source(self) -> str:
+        """The scenario's file, or an empty text if it was built from objects."""
+        return self.files[0] if self.files else ""
+
+    @cached_property
+    def all_families(self) -> dict[str, Family]:
+        """The declared families. If there are none, those that the studies imply."""
+        if self.families:
+            return self.families
+        entries: list[Study | Result] = [*self.studies, *self.results]
+        named = {entry.family for entry in entries if entry.kind != "experiment"}
+        names = sorted(name for name in named if name) or [DEFAULT_FAMILY] * len(named)
+        return dict.fromkeys(names, Family())
+
+    def family_of(self, entry: Study | Result) -> str | None:
+        """The family that a study belongs to: None for an experiment, or if it is unclear."""
+        if entry.kind == "experiment":
+            return None
+        if entry.family or len(self.all_families) != 1:
+            return entry.family
+        return next(iter(self.all_families))
+
+    @cached_property
+    def progress(self) -> Progress:
+        """What the results mean for the candidates."""
+        return Progress.of(self)
+
+    @property
+    def has_stakes(self) -> bool:
+        """Whether its questions have stakes. Either all have, or none."""
+        return any(question.stake is not None for question in self.questions.values())
+
+    def decision(self, name: str) -> Decision:
+        """Return a question on the analysis scale, which is that of logs for ratios."""
+        question = self.questions[name]
+        on_scale = math.log if self.scale == "ratio" else float
+        mean, sd = 0.0, math.inf
+        if question.belief:
+            low, high = map(on_scale, question.belief)
+            mean = (low + high) / 2
+            sd = (high - low) / (2 * NormalDist().inv_cdf(0.975))
+        return Decision(
+            name=name,
+            unit=question.unit,
+            threshold=0.0 if question.threshold is None else on_scale(question.threshold),
+            mean=mean,
+            sd=sd,
+            stake=question.stake,
+            weight=question.weight,
+        )
+
+    def questions_of(self, study: Study) -> tuple[str, ...]:
+        """Return the questions that a candidate answers or, for a control, serves.
+
+        A control without a question serves all, unless it is paired: it then follows its study.
+        """
+        if isinstance(study.se, dict):
+            return tuple(study.se)
+        if study.question:
+            return (study.question,)
+        if partner := self._paired_studies.get(study.pairs_with or ""):
+            return self.questions_of(partner)
+        return tuple(self.questions)
+
+    @cached_property
+    def _paired_studies(self) -> dict[str, Study]:
+        partners = {study.pairs_with for study in self.studies}
+        return {s.name: s for s in self.studies if s.name in partners and not s.pairs_with}
+
+    def sizings(self, study: Study) -> tuple[Sizing, ...]:
+        """Return a `Sizing` for each cluster size on offer; none for a study with a plain `se`."""
+        return sizings(study, ratio=self.scale == "ratio", effect=self.planned_effect)
+
+    def copy_of(self, study: Study, question: str | None = None) -> Copy:
+        """Return the cost, SE and degrees of freedom of one copy of a study that is not sized."""
+        if isinstance(study.se, dict):
+            return Copy(study.cost, study.se[question or next(iter(study.se))], math.inf)
+        if study.se is not None:
+            return Copy(study.cost, study.se, math.inf)
+        [sizing] = self.sizings(study)
+        steps = sizing.min_steps
+        return Copy(sizing.cost(steps), sizing.se(steps), sizing.dof(steps))
+
+    def at_effect(self, effect: float) -> Self:
+        """Return the scenario with its designs sized for this effect, on the analysis scale.
+
+        A design is then never credited with more events than the effect leaves it.
+        """
+        return self.model_copy(update={"planned_effect": effect})
