@@ -1,18 +1,22 @@
 """The `studyfolio` command: it loads the one subcommand asked for, and sets the exit code."""
 
+import errno
 import gc
+import os
 import sys
 from importlib import import_module
 from typing import Any
 
 import click
 
-BAD_INPUT, NO_ANSWER, INTERRUPTED = 2, 3, 130
+FAILED, BAD_INPUT, NO_ANSWER, INTERRUPTED = 1, 2, 3, 130
+
+_UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF, errno.EIO)
 
 # The summaries stand here so that --help imports no command.
 COMMANDS = {
     "init": "Write a commented scenario to start from.",
-    "plan": "Find the most precise portfolio of studies for a budget.",
+    "plan": "Find the portfolio of studies that is worth most for a budget.",
     "compare": "Compare plans across scenarios, and find a robust one.",
     "frontier": "Show what each budget buys.",
     "simulate": "Run a plan many times, to check its error and power.",
@@ -25,6 +29,19 @@ COMMANDS = {
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        """Run a command. A stdout that is closed or full ends it with a short message."""
+        if sys.stdout is None:
+            sys.exit("Error: cannot print the result: stdout is closed.")
+        try:
+            return super().main(*args, **options)
+        except OSError as error:
+            if error.filename or error.errno not in _UNWRITABLE:
+                raise
+            # Otherwise Python would fail again when it flushes stdout at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(f"Error: cannot print the result: {error.strerror}.")
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -42,10 +59,12 @@ class _Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
-        from estimators.errors import ON_COMMAND_LINE, NoAnswerError, StudyfolioError
+        from estimators.errors import ON_COMMAND_LINE, InputError, NoAnswerError, StudyfolioError
 
         # Imports and large tables make many objects that all live on; searching them is wasted.
         gc.set_threshold(50_000)
+        # Plots go to files and need no backend, but a bad one would stop matplotlib's import.
+        os.environ.pop("MPLBACKEND", None)
         spelling = ON_COMMAND_LINE.set(True)
         try:
             super().invoke(ctx)
@@ -57,7 +76,9 @@ class _Commands(click.Group):
             no_answer = isinstance(error, NoAnswerError)
             message = "\n".join(lines(str(error)))
             click.echo(f"{'No answer' if no_answer else 'Error'}: {message}", err=True)
-            ctx.exit(NO_ANSWER if no_answer else BAD_INPUT)
+            if no_answer:
+                ctx.exit(NO_ANSWER)
+            ctx.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(INTERRUPTED)

@@ -13,7 +13,7 @@ class Text:
     """A paragraph. The `lead` is the answer in a sentence; `code` is shown verbatim."""
 
     text: str
-    tone: Literal["plain", "lead", "warning", "note", "code"] = "plain"
+    tone: Literal["plain", "lead", "warning", "note", "code", "heading"] = "plain"
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Chart:
 class Figure:
     """A picture for `--plot` and for pages. The terminal leaves it out.
 
-    `height` is in inches, at a width of 8.
+    `height` is in inches, at a width of 8. A page also draws it 4.4 inches wide, for phones.
     """
 
     title: str
@@ -107,13 +107,20 @@ class Report:
         Listed at the end of pages.
     details
         What follows the first screen on pages, and in the terminal with --details.
+    page
+        If given, a saved page has these blocks, in place of the first screen and the details.
     """
 
     title: str
     blocks: Sequence[Block]
     assumptions: Sequence[Block] = ()
     details: Sequence[Block] = ()
+    page: Sequence[Block] = ()
 
     def whole(self) -> "Report":
         """Return the report with its details after its first screen."""
         return Report(self.title, [*self.blocks, *self.details], self.assumptions)
+
+    def for_page(self) -> "Report":
+        """Return what a saved page or picture holds."""
+        return Report(self.title, self.page, self.assumptions) if self.page else self.whole()

@@ -15,7 +15,7 @@ PAGE_WIDTH = 105
 
 
 def html(report: Report) -> str:
-    """The answer first, then tables, plots and assumptions. Users' text is escaped."""
+    """Return the blocks in their order, and then the assumptions. Users' text is escaped."""
     return (
         _environment()
         .get_template("page.html")
@@ -49,7 +49,6 @@ def _environment() -> Environment:
 
 def _arranged(blocks: Iterable[Block]) -> list[tuple[str, Block]]:
     shown = [block for block in blocks if not isinstance(block, Chart) or block.on_pages]
-    shown.sort(key=lambda block: isinstance(block, Figure))
     return [(type(block).__name__, block) for block in shown]
 
 
@@ -79,7 +78,8 @@ def _spans(chart: Chart) -> list[dict[str, Any]]:
     ]
 
 
-def _image(figure: Figure) -> str:
-    from planner.report.plots import render
+def _image(figure: Figure, *, narrow: bool = False) -> str:
+    from planner.report.plots import PHONE_WIDTH, WIDTH, render
 
-    return "data:image/svg+xml;base64," + b64encode(render([figure], "svg", titled=False)).decode()
+    svg = render([figure], "svg", titled=False, width=PHONE_WIDTH if narrow else WIDTH)
+    return "data:image/svg+xml;base64," + b64encode(svg).decode()

@@ -26,6 +26,8 @@ def _block(block: Block, level: str) -> str:
     if isinstance(block, Text):
         if block.tone == "code":
             return _fenced(text.lines(block.text))
+        if block.tone == "heading":
+            return f"{level} {_escape(block.text)}"
         before, after = {"lead": ("**", "**"), "warning": ("> ", "")}.get(block.tone, ("", ""))
         return before + _paragraph(block.text) + after
     parts = [f"{level} {_escape(block.title)}" if block.title else ""]

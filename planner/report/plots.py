@@ -16,7 +16,7 @@ from planner.report import text
 from planner.report.document import Figure, Report
 from planner.report.drawing import COLOURS, tick
 
-WIDTH = 8.0
+WIDTH, PHONE_WIDTH = 8.0, 4.4
 DOTS_PER_INCH = 150
 MAX_PIXELS_HIGH = 20_000
 
@@ -46,11 +46,13 @@ def picture(report: Report, kind: str) -> bytes:
     """All of the report's figures, one above another."""
     figures = [block for block in report.blocks if isinstance(block, Figure)]
     if not figures:
-        raise NoAnswerError("This result has nothing to plot. Run it without --plot to see why.")
+        raise NoAnswerError("This result has nothing to plot. Its report says why.")
     return render(figures, kind)
 
 
-def render(figures: Sequence[Figure], kind: str, *, titled: bool = True) -> bytes:
+def render(
+    figures: Sequence[Figure], kind: str, *, titled: bool = True, width: float = WIDTH
+) -> bytes:
     """The bytes of a png, svg or pdf file."""
     heights = [figure.height for figure in figures]
     buffer = io.BytesIO()
@@ -58,7 +60,10 @@ def render(figures: Sequence[Figure], kind: str, *, titled: bool = True) -> byte
         # An SVG is shown in the reader's fonts, so what ours lack is no loss there.
         if kind == "svg":
             warnings.filterwarnings("ignore", "Glyph .* missing")
-        canvas = matplotlib.figure.Figure(figsize=(WIDTH, sum(heights)), layout="constrained")
+        # Labels that leave no room at a phone's width overlap there, which is no error.
+        if width < WIDTH:
+            warnings.filterwarnings("ignore", "constrained_layout not applied")
+        canvas = matplotlib.figure.Figure(figsize=(width, sum(heights)), layout="constrained")
         # Each figure has margins of its own, so long labels in one do not squeeze the rest.
         panels = canvas.subfigures(len(figures), squeeze=False, height_ratios=heights)
         for figure, panel in zip(figures, panels.flat, strict=True):

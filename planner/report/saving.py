@@ -11,7 +11,7 @@ from planner.report.files import PAGES, PICTURES, FilePath, write_whole
 def save(report: Report, path: FilePath, *, inputs: Iterable[FilePath | None] = ()) -> None:
     """Write a page (.html, .md) or the report's figures (.png, .svg, .pdf)."""
     suffix = Path(path).suffix.lower()
-    report = report.whole()
+    report = report.for_page()
     content: str | bytes
     if suffix in PICTURES:
         from planner.report.plots import picture

@@ -22,7 +22,7 @@ NARROWEST_TEXT = 16
 NARROWEST_BAR, WIDEST_BAR = 16, 50
 
 _BOLD, _DIM = Style(bold=True), Style(dim=True)
-_TONES = {"lead": _BOLD, "warning": Style(color="yellow"), "note": _DIM}
+_TONES = {"lead": _BOLD, "heading": _BOLD, "warning": Style(color="yellow"), "note": _DIM}
 _IN_ASCII = str.maketrans(
     {"∞": "inf", "−": "-", "–": "-", "—": "-", "×": "x", "±": "+/-", "≤": "<=", "≥": ">="}
     | {"≈": "~", "→": "->", "…": "...", "’": "'", "‘": "'", "“": '"', "”": '"', "·": "."}

@@ -5,11 +5,13 @@ import math
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pytest
 
 from estimators.errors import InputError
-from planner.report.files import csv_text, write_whole
+from planner.report.files import write_whole
 from planner.report.plain import builtin
+from planner.report.spreadsheets import csv_bytes, xlsx_bytes
 
 
 def test_json_is_strict_and_takes_numpy():
@@ -19,9 +21,23 @@ def test_json_is_strict_and_takes_numpy():
 
 def test_formulas_stay_text_and_numbers_stay_numbers():
     row = ["=SUM(A1)", "@x", "+cmd", " -2+3", "a,\nb", "-0.5", -0.1 - 0.2, math.nan, None]
-    header, read = csv.reader(io.StringIO(csv_text(["=h"], [row])))
+    header, read = csv.reader(io.StringIO(csv_bytes(["=h"], [row]).decode()))
     assert header == ["'=h"]
     assert read == ["'=SUM(A1)", "'@x", "'+cmd", "' -2+3", "a,\nb", "-0.5", str(-0.1 - 0.2), "", ""]
+
+
+def test_a_csv_keeps_its_accents_in_excel_and_holds_no_control_characters():
+    content = csv_bytes(["name"], [["Zürich\x1b[2J\x00\t=1"]])
+    assert content.startswith(b"\xef\xbb\xbf")
+    assert content.decode("utf-8-sig").splitlines() == ["name", "Zürich\\x1b[2J\\x00 =1"]
+    assert csv_bytes(["name"], [["plain"]]) == b"name\r\nplain\r\n"
+
+
+def test_a_workbook_holds_text_as_text():
+    row = ["=SUM(A1)", "{=A1}", "mailto:a", "é\x01", 0.1, math.inf, None]
+    sheet = openpyxl.load_workbook(io.BytesIO(xlsx_bytes(list("abcdefg"), [row]))).active
+    assert [cell.value for cell in sheet[2]] == [*row[:3], "é\\x01", 0.1, None, None]
+    assert {cell.data_type for cell in sheet[2][:4]} == {"s"}
 
 
 @pytest.mark.parametrize("link", [Path.symlink_to, Path.hardlink_to])
