@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from estimators.arrays import Floats
-from estimators.design import KIND_CODES, BiasModel, Design, Kind
+from estimators.design import KIND_CODES, OWN_QUESTION, BiasModel, Design, Kind
 from estimators.errors import InputError
 from scenarios.model import Result, Scenario, Study
 from scenarios.validation.faults import Origin
@@ -58,13 +58,14 @@ def study_pool(scenario: Scenario, candidates: Sequence[Study]) -> Pool:
     rows: list[Study | Result] = [*candidates, *results, *(results[i] for i in early)]
     design = _design(scenario, rows, names)
     first, last = len(candidates), len(candidates) + len(results)
-    design.count[:first] = design.count[last:] = 0.0
+    design.count[first:last] = 1.0
     early_controls = []
     for paired, index in enumerate(early, start=last):
         design.partner[first + index] = -1
+        design.question[first + index] = OWN_QUESTION
         early_controls.append((int(design.partner[paired]), first + index, paired))
     models = _bias_models(scenario, names, design, first, results)
-    return Pool(replace(design, families=models), names, tuple(early_controls))
+    return Pool(design.replace(families=models), names, tuple(early_controls))
 
 
 def _pooled(results: Sequence[Result]) -> list[Result]:
@@ -103,7 +104,8 @@ def _design(scenario: Scenario, rows: Sequence[Study | Result], families: Sequen
         for control, name in controls:
             partner[control] = position[scenario.progress.result_name(name)]
     family[kind == Kind.EXPERIMENT] = -1
-    return Design(kind, se, family, partner, np.ones(len(rows)), (), scenario.experiment_sd)
+    blank = [BiasModel()] * max(len(families), 1)
+    return Design(kind, se, family, partner, 0.0, blank, scenario.experiment_sd)
 
 
 def _bias_models(
@@ -111,7 +113,7 @@ def _bias_models(
 ) -> tuple[BiasModel, ...]:
     families = [scenario.all_families[name] for name in names]
     models = [family.bias_model() for family in families]
-    completed = replace(design, families=tuple(models)).take(first + np.arange(len(results)))
+    completed = design.replace(families=tuple(models)).take(first + np.arange(len(results)))
     faults = []
     for index, (name, family) in enumerate(zip(names, families, strict=True)):
         if family.bias_sd is not None or index not in design.family:
