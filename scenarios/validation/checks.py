@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection, Iterator
 
+from estimators.design import DEFAULT_CORRELATION
 from estimators.errors import MAX_FAULTS_SHOWN, suggestion
 from scenarios.draft import Draft
 from scenarios.evidence.copies import candidate_name
@@ -14,8 +15,6 @@ from scenarios.validation.designs import size_faults
 from scenarios.validation.faults import STAND_IN, Origin
 from scenarios.validation.fields import KINDS, MAX_CHAIN, MAX_FAMILIES
 from scenarios.validation.questions import question_faults
-
-DEFAULT_CORRELATION = 0.9
 
 
 def cross_faults(scenario: Draft, origin: Origin) -> list[str]:

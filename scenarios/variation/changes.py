@@ -8,13 +8,19 @@ from typing import Any
 from estimators.arrays import LARGEST
 from estimators.errors import InputError, suggestion
 from scenarios.kinds import parse_kind
-from scenarios.model import Family, Limit, Part, Scenario, Setup, Study, Variant
+from scenarios.model import Family, Limit, Part, Question, Scenario, Setup, Study, Variant
+from scenarios.sizing import DESIGN_KEYS
 from scenarios.validation.fields import KINDS
 
-COST_FACTOR = "cost_factor"
-_OWN_FIELDS = ("budget", "experiment_sd", "deadline_months")
+COST_FACTOR, EVERY_COST = "cost_factor", "all"
+_OWN_FIELDS = ("budget", "experiment_sd", "bias_correlation", "deadline_months")
+_COSTS = ("cost", "unit_cost", "cluster_cost")
+# Fields that hold a table of names, whose entries vary one by one.
+_TABLES = ("uses", "se")
+_OPTIONAL_IN_DESIGNS = ("treated_share", "r2", "attrition", "take_up")
 _FIELDS = {
     "family": tuple(Family.model_fields),
+    "question": tuple(field for field in Question.model_fields if field != "unit"),
     "study": tuple(field for field in Study.model_fields if field not in ("name", "kind")),
     "setup": tuple(field for field in Setup.model_fields if field != "name"),
     "limits": tuple(Limit.model_fields),
@@ -29,18 +35,18 @@ class Target:
     ----------
     parts
         The section and the name of each. The scenario itself is ("", "").
-    resource
-        For the field `uses`, which of its entries.
+    entry
+        For a field that holds a table, which of its entries: a resource, or a question.
     """
 
     key: str
     parts: tuple[tuple[str, str], ...]
     field: str
-    resource: str | None = None
+    entry: str | None = None
 
     def overrides(self, other: "Target") -> bool:
         """Whether both set the same value. Cost factors multiply instead."""
-        same = (self.field, self.resource) == (other.field, other.resource)
+        same = (self.field, self.entry) == (other.field, other.entry)
         return same and self.field != COST_FACTOR and not set(self.parts).isdisjoint(other.parts)
 
 
@@ -50,8 +56,8 @@ def find_target(scenario: Scenario, key: str) -> Target:
     parts = _parts(scenario)
     if key in _OWN_FIELDS:
         return Target(key, (("", ""),), key)
-    if key in _FIELDS["family"] and parts["family"]:
-        return Target(key, tuple(("family", name) for name in parts["family"]), key)
+    if everyone := _all_that_have(parts, key):
+        return Target(key, everyone, key)
     if section == COST_FACTOR:
         return Target(key, _priced(scenario, rest), COST_FACTOR)
     if section not in _FIELDS:
@@ -62,11 +68,11 @@ def find_target(scenario: Scenario, key: str) -> Target:
         if rest in names:
             return Target(key, ((section, rest),), "max")
     # Names may hold dots, so the key is read from its end.
-    name, _, resource = rest.rpartition(".uses.")
-    if section == "study" and name in names:
-        if resource not in (known := _resources(scenario)):
-            raise InputError(f"'{key}': no study uses '{resource}'. {suggestion(resource, known)}")
-        return Target(key, ((section, name),), "uses", resource)
+    for field in _TABLES if section == "study" else ():
+        name, _, entry = rest.rpartition(f".{field}.")
+        if name in names:
+            _check_entry(scenario, key, parts["study"][name], field, entry)
+            return Target(key, ((section, name),), field, entry)
     name, _, field = rest.rpartition(".")
     if rest in names:
         fault = f"add the field to change. {suggestion('', _FIELDS[section])}"
@@ -80,6 +86,26 @@ def find_target(scenario: Scenario, key: str) -> Target:
     raise InputError(f"'{key}': {fault}")
 
 
+def _all_that_have(parts: dict[str, dict[str, Any]], field: str) -> tuple[tuple[str, str], ...]:
+    """Return the parts that a bare field stands for: every family, question or study with it."""
+    for section in ("family", "question"):
+        if field in _FIELDS[section]:
+            return tuple((section, name) for name in parts[section])
+    if field not in DESIGN_KEYS:
+        return ()
+    designed = [study for study in parts["study"].values() if study.measure]
+    if field not in _OPTIONAL_IN_DESIGNS:
+        designed = [study for study in designed if getattr(study, field) is not None]
+    return tuple(("study", study.name) for study in designed)
+
+
+def _check_entry(scenario: Scenario, key: str, study: Study, field: str, entry: str) -> None:
+    if field == "uses" and entry not in (known := _resources(scenario)):
+        raise InputError(f"'{key}': no study uses '{entry}'. {suggestion(entry, known)}")
+    if field == "se" and not (isinstance(study.se, dict) and entry in study.se):
+        raise InputError(f"'{key}': the study has no se by question for '{entry}'. Correct it.")
+
+
 def check_value(scenario: Scenario, target: Target, value: Any) -> None:
     """Refuse a value that is wrong whatever else changes with it."""
     if target.field == COST_FACTOR:
@@ -90,6 +116,8 @@ def check_value(scenario: Scenario, target: Target, value: Any) -> None:
     part = _parts(scenario)[section].get(name, Limit())
     if isinstance(part, Family):
         part = Family(bias_sd=0.0, bias_mean_se=0.0)
+    if isinstance(part, Question):
+        part = Question(belief=(1.0, 2.0))
     try:
         part.replace(**_update(part, target, value, {}))
     except InputError as error:
@@ -119,6 +147,7 @@ def changed(scenario: Scenario, changes: Iterable[tuple[Target, Any]], name: str
         name=name,
         studies=tuple(parts["study"].values()),
         setups=tuple(parts["setup"].values()),
+        questions=parts["question"],
         limits=parts["limits"],
         variants=(),
         **own,
@@ -157,6 +186,7 @@ def _parts(scenario: Scenario) -> dict[str, dict[str, Any]]:
     return {
         "": {"": scenario},
         "family": dict(scenario.all_families),
+        "question": dict(scenario.questions),
         "study": {study.name: study for study in scenario.studies},
         "setup": {setup.name: setup for setup in scenario.setups},
         "limits": dict(scenario.limits),
@@ -177,9 +207,10 @@ def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
 
 
 def _update(part: Any, target: Target, value: Any, so_far: Mapping[str, Any]) -> dict[str, Any]:
-    if target.resource is None:
+    if target.entry is None:
         return {target.field: value}
-    return {"uses": so_far.get("uses", part.uses) | {target.resource: value}}
+    table = so_far.get(target.field, getattr(part, target.field))
+    return {target.field: table | {target.entry: value}}
 
 
 def _priced(scenario: Scenario, word: str) -> tuple[tuple[str, str], ...]:
@@ -187,19 +218,24 @@ def _priced(scenario: Scenario, word: str) -> tuple[tuple[str, str], ...]:
     groups: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for study in scenario.studies:
         labels = {"kind": study.kind, "family": scenario.family_of(study), "study": study.name}
+        labels["question"] = study.question
         for sort, label in labels.items():
             if label:
                 groups[f"{sort}.{label}"].append(("study", study.name))
     groups |= {f"setup.{setup.name}": [("setup", setup.name)] for setup in scenario.setups}
     readings = [f"{sort}.{word}" for sort in ("kind", "family", "study", "setup")]
     found = [reading for reading in readings if reading in groups]
+    # A name of the user's own comes first, since scenarios could always use it.
+    if word == EVERY_COST and not found:
+        studies = [("study", study.name) for study in scenario.studies]
+        return (*studies, *(("setup", setup.name) for setup in scenario.setups))
     if len({tuple(groups[reading]) for reading in found}) > 1:
         choices = " or ".join(f"'{reading}'" for reading in found)
         raise InputError(f"'{COST_FACTOR}.{word}' is ambiguous. For '{word}', write {choices}.")
-    for reading in (*found, word, f"kind.{parse_kind(word)}"):
+    for reading in (*found, word, f"question.{word}", f"kind.{parse_kind(word)}"):
         if reading in groups:
             return tuple(groups[reading])
-    hint = suggestion(word, [reading.partition(".")[2] for reading in groups])
+    hint = suggestion(word, [EVERY_COST, *(reading.partition(".")[2] for reading in groups)])
     raise InputError(f"'{COST_FACTOR}.{word}' matches no candidate's kind, family or name. {hint}")
 
 
@@ -207,7 +243,7 @@ def _repriced(part: Part, factor: float) -> Part:
     # Rounded, so that 100 × 1.1 still fits a budget of 110.
     costs = {
         field: float(f"{cost * factor:.15g}")
-        for field in ("cost", "unit_cost")
+        for field in _COSTS
         if (cost := getattr(part, field, None))
     }
     if all(cost <= LARGEST for cost in costs.values()):
@@ -222,7 +258,7 @@ def _nearest_key(scenario: Scenario, key: str) -> str:
             section == "limits" and key in parts[section]
         ):
             return f"Did you mean '{section}.{key}'?"
-    keys = [*_OWN_FIELDS, *(f"{COST_FACTOR}.{kind}" for kind in KINDS)]
-    keys += ["study.NAME.FIELD", "setup.NAME.cost", "limits.NAME"]
+    keys = [*_OWN_FIELDS, *(f"{COST_FACTOR}.{kind}" for kind in (EVERY_COST, *KINDS))]
+    keys += ["study.NAME.FIELD", "setup.NAME.cost", "question.NAME.FIELD", "limits.NAME"]
     keys += [f"family.{name}.{field}" for name in parts["family"] for field in _FIELDS["family"]]
     return suggestion(key, [*keys, *_FIELDS["family"]] if parts["family"] else keys)
