@@ -88,7 +88,7 @@ class Draft(Part):
     @cached_property
     def progress(self) -> Progress:
         """What the results mean for the candidates."""
-        return Progress.of(self)
+        return Progress.of(self.studies, self.results, self.family_of)
 
     @property
     def has_stakes(self) -> bool:

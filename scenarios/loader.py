@@ -126,7 +126,7 @@ def _add_candidates(path: Path, values: dict[str, Any]) -> Callable[[int], str |
 
 
 def _add_results(path: Path, values: dict[str, Any]) -> Callable[[int], str | None]:
-    from scenarios.evidence import completed_studies
+    from scenarios.evidence.completed import completed_studies
 
     kinds = {str(entry.get("name")): str(entry.get("kind")) for entry in values["studies"]}
     completed = completed_studies(path, kinds)

@@ -1,12 +1,10 @@
 """Match completed studies to the candidates that they are copies of."""
 
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from scenarios.model import Result, Scenario
+from scenarios.parts import Result, Study
 
 DEFAULT_FAMILY = "default"
 
@@ -33,7 +31,7 @@ class Progress:
         The names that count as met in `requires`, and as funded in `excludes`.
     """
 
-    results: tuple["Result", ...]
+    results: tuple[Result, ...]
     returned: Counter[str]
     done: frozenset[str]
     _result_names: dict[str, str]
@@ -43,19 +41,24 @@ class Progress:
         return self._result_names.get(name, name)
 
     @classmethod
-    def of(cls, scenario: "Scenario") -> "Progress":
-        if not scenario.results:
+    def of(
+        cls,
+        studies: Sequence[Study],
+        given: Sequence[Result],
+        family_of: Callable[[Study | Result], str | None],
+    ) -> "Progress":
+        if not given:
             return cls((), Counter(), frozenset(), {})
-        candidates = {study.name: study for study in scenario.studies}
-        matches = [candidate_name(result.name, candidates) for result in scenario.results]
-        row_name = {m: r.name for m, r in zip(matches, scenario.results, strict=True) if m}
+        candidates = {study.name: study for study in studies}
+        matches = [candidate_name(result.name, candidates) for result in given]
+        row_name = {m: r.name for m, r in zip(matches, given, strict=True) if m}
         results = []
-        for result, match in zip(scenario.results, matches, strict=True):
+        for result, match in zip(given, matches, strict=True):
             model = candidates[match] if match else result
             partner = result.pairs_with or model.pairs_with
             partner = partner and (candidate_name(partner, candidates) or partner)
             filled = {
-                "family": scenario.family_of(result if result.family else model),
+                "family": family_of(result if result.family else model),
                 "pairs_with": partner and row_name.get(partner, partner),
             }
             results.append(result.model_copy(update=filled))

@@ -5,7 +5,8 @@ import pytest
 
 from estimators import InputError, Kind
 from scenarios import Family, Result, Scenario, Study
-from scenarios.evidence import ask, completed_studies
+from scenarios.evidence.completed import completed_studies
+from scenarios.evidence.questions import ask
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from estimators.methods import check_method
 from estimators.methods.nonparametric.shape import check_shape
 from planner.analysis.groups.batches import Batch, batches
 from planner.analysis.groups.result import Grouped, by_columns
-from scenarios.evidence import Questions, ask
+from scenarios.evidence.questions import Questions, ask
 from scenarios.tables import TableSource
 
 

@@ -16,7 +16,7 @@ from planner.analysis.estimate.assumptions import Assumptions
 from planner.analysis.estimate.diagnostics import Evidence
 from planner.analysis.groups.batches import batches
 from planner.analysis.groups.result import Grouped, by_columns
-from scenarios.evidence import ask
+from scenarios.evidence.questions import ask
 from scenarios.readers.results.sheet import Role
 from scenarios.tables import TableSource
 

@@ -11,7 +11,7 @@ from estimators.calibrated import Calibrated, diagnostics, posterior_density
 from estimators.design import Design, Kind
 from planner.analysis.estimate.assumptions import Assumptions
 from planner.analysis.groups.batches import Batch
-from scenarios.evidence import Studies
+from scenarios.evidence.studies import Studies
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import numpy as np
 from estimators.arrays import Floats, Ints
 from estimators.design import BiasModel, Design, Kind
 from estimators.errors import InputError
-from scenarios.evidence import Questions
 from scenarios.evidence.groups import rank_in_run
+from scenarios.evidence.questions import Questions
 from scenarios.evidence.studies import Texts, encode, texts
 
 MAX_FAMILIES = 200

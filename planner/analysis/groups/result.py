@@ -6,7 +6,8 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from estimators.errors import NoAnswerError
 from planner.analysis.shown import Shown
-from scenarios.evidence import Dropped, Questions
+from scenarios.evidence.questions import Questions
+from scenarios.evidence.studies import Dropped
 
 
 class Record(Protocol):
