@@ -1,15 +1,14 @@
-"""Many independent jobs, in series or on any `concurrent.futures.Executor`."""
+"""Run many independent jobs, in series or on any `concurrent.futures.Executor`."""
 
+import math
 import time
-from collections.abc import Callable, Sequence
+import traceback
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, TypeVar
-
-from estimators.errors import StudyfolioError
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 if TYPE_CHECKING:
-    from collections.abc import Generator
     from concurrent.futures import Executor, Future
 
 Item = TypeVar("Item")
@@ -18,18 +17,30 @@ Value = TypeVar("Value")
 Progress = Callable[[int, int], object]
 """Called with the number of jobs finished, and the number in all."""
 
-# Long enough to hide the cost of sending a batch, short enough to keep every worker busy.
-BATCH_SECONDS = 0.25
-MAX_BATCHES_IN_FLIGHT = 1024
+# Enough to keep a cluster busy, and few enough that sending each its job costs little.
+MAX_BATCHES = 500
+# How often an executor is given the work that is left, before this process takes it over.
+ATTEMPTS = 3
+_PROBE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
 class Sweep(Generic[Value]):
-    """Outcomes by the position of their item, in order. After Ctrl-C, some items have none."""
+    """Results by the position of their item, in order.
+
+    Every item has one, unless Ctrl-C `interrupted` the sweep or its time ran out.
+    """
 
     results: dict[int, Value]
-    failures: dict[int, StudyfolioError]
     interrupted: bool
+
+    @property
+    def failures(self) -> dict:
+        return {}
+
+
+class _LostWorkError(Exception):
+    """The executor failed, and not a job: a worker was killed, or a scheduler was lost."""
 
 
 def sweep(
@@ -38,96 +49,116 @@ def sweep(
     *,
     executor: "Executor | None" = None,
     progress: Progress | None = None,
-    keep: Callable[[Value], Value] | None = None,
+    seconds: float = math.inf,
 ) -> Sweep[Value]:
-    """Run `job` on every item. A failure does not stop the rest, and Ctrl-C keeps what is done.
+    """Run `job` on every item. Ctrl-C, or the end of `seconds`, keeps what is done.
+
+    Whatever a job raises is raised here, so a job returns an expected failure as data. Work that
+    the executor loses is sent again, and in the end is done in this process, with a logged warning.
 
     For other processes, `job` must pickle: use a module's function, or a `functools.partial` of
-    one that holds whatever the items share. Items are read only as workers become free. `keep`
-    runs in this process on each result as it arrives, and what it returns is stored instead.
+    one that holds what the items share. It should return plain data.
     """
-    outcomes: dict[int, Value | StudyfolioError] = {}
-    interrupted = False
-    stream = _in_series(job, items) if executor is None else _in_batches(job, items, executor)
-    try:
+    results: dict[int, Value] = {}
+    deadline = time.monotonic() + seconds
+
+    def collect(stream: Generator[dict[int, Value]]) -> None:
         with closing(stream):
-            if progress:
-                progress(0, len(items))
             for finished in stream:
-                for i, outcome in finished.items():
-                    if keep and not isinstance(outcome, StudyfolioError):
-                        outcome = keep(outcome)
-                    outcomes[i] = outcome
+                results.update(finished)
                 if progress:
-                    progress(len(outcomes), len(items))
+                    progress(len(results), len(items))
+
+    def waiting() -> dict[int, Item]:
+        return {index: item for index, item in enumerate(items) if index not in results}
+
+    interrupted = False
+    try:
+        if progress:
+            progress(0, len(items))
+        for attempt in range(1, ATTEMPTS + 1):
+            if executor is None:
+                break
+            try:
+                collect(_in_batches(job, waiting(), executor, deadline))
+                break
+            except _LostWorkError as error:
+                if attempt == ATTEMPTS:
+                    _warn_of_loss(error, len(items) - len(results))
+        collect(_in_series(job, waiting(), deadline))
     except KeyboardInterrupt:
         interrupted = True
-    in_order = [(i, outcomes[i]) for i in sorted(outcomes)]
-    return Sweep(
-        {i: outcome for i, outcome in in_order if not isinstance(outcome, StudyfolioError)},
-        {i: outcome for i, outcome in in_order if isinstance(outcome, StudyfolioError)},
-        interrupted,
-    )
+    return Sweep(results=dict(sorted(results.items())), interrupted=interrupted)
 
 
 def _in_series(
-    job: Callable[[Item], Value], items: Sequence[Item]
-) -> "Generator[dict[int, Value | StudyfolioError]]":
-    for i, item in enumerate(items):
-        yield {i: _attempt(job, item)}
+    job: Callable[[Item], Value], items: dict[int, Item], deadline: float
+) -> Generator[dict[int, Value]]:
+    for index, item in items.items():
+        if time.monotonic() > deadline:
+            return
+        yield {index: job(item)}
 
 
 def _in_batches(
-    job: Callable[[Item], Value], items: Sequence[Item], executor: "Executor"
-) -> "Generator[dict[int, Value | StudyfolioError]]":
-    from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
+    job: Callable[[Item], Value], items: dict[int, Item], executor: "Executor", deadline: float
+) -> Generator[dict[int, Value]]:
+    from concurrent.futures import FIRST_COMPLETED, wait
 
-    pending: dict[Future, tuple[range, float]] = {}
-    sent, size, window = 0, 1, 16
+    pending: set[Future] = set()
+
+    def submit(*call: Any) -> "Future":
+        try:
+            return executor.submit(*call)
+        except Exception as error:
+            # An executor that takes no work cannot cancel any either.
+            pending.clear()
+            raise _LostWorkError(repr(error)) from error
+
+    pairs = list(items.items())
+    size = max(1, math.ceil(len(pairs) / MAX_BATCHES))
+    loss = None
     try:
-        while pending or sent < len(items):
-            while sent < len(items) and len(pending) < window:
-                # Batches shrink toward the end, so that the workers finish together.
-                batch = range(sent, sent + max(1, min(size, (len(items) - sent) // window)))
-                sent = batch.stop
-                try:
-                    future = executor.submit(_run_batch, job, [items[i] for i in batch])
-                    pending[future] = batch, time.monotonic()
-                except BrokenExecutor as error:
-                    yield dict.fromkeys(batch, _failure(error))
-            for future in wait(pending, return_when=FIRST_COMPLETED).done:
-                batch, since = pending.pop(future)
-                try:
-                    outcomes, seconds = future.result()
-                except Exception as error:
-                    yield dict.fromkeys(batch, _failure(error))
-                    continue
-                size = min(4 * len(batch), int(len(batch) * BATCH_SECONDS / (seconds + 1e-6)))
-                # An executor does not tell its size. A batch that hardly queued shows idle workers.
-                if time.monotonic() - since < 2 * seconds:
-                    window = min(window + 1, MAX_BATCHES_IN_FLIGHT)
-                yield dict(zip(batch, outcomes, strict=True))
+        for start in range(0, len(pairs), size):
+            pending.add(submit(_run_batch, job, pairs[start : start + size]))
+        while pending and (remaining := deadline - time.monotonic()) > 0:
+            done, pending = wait(pending, min(remaining, _PROBE_SECONDS), FIRST_COMPLETED)
+            if not done:
+                # Dask leaves futures pending once its scheduler is gone, but refuses new work.
+                submit(int)
+            for future in done:
+                if future.cancelled():
+                    loss = "the work was cancelled"
+                elif future.exception():
+                    loss = repr(future.exception())
+                elif isinstance(outcome := future.result(), Exception):
+                    raise outcome
+                else:
+                    yield outcome
     finally:
         for future in pending:
             future.cancel()
+    if loss:
+        raise _LostWorkError(loss)
 
 
 def _run_batch(
-    job: Callable[[Item], Value], items: Sequence[Item]
-) -> tuple[list[Value | StudyfolioError], float]:
-    start = time.monotonic()
-    return [_attempt(job, item) for item in items], time.monotonic() - start
-
-
-def _attempt(job: Callable[[Item], Value], item: Item) -> Value | StudyfolioError:
+    job: Callable[[Item], Value], batch: Sequence[tuple[int, Item]]
+) -> dict[int, Value] | Exception:
+    """Return a job's exception as a value, which tells it apart from the executor's own."""
     try:
-        return job(item)
+        return {index: job(item) for index, item in batch}
     except Exception as error:
-        return _failure(error)
+        error.add_note(f"In a worker:\n{traceback.format_exc()}")
+        return error
 
 
-def _failure(error: Exception) -> StudyfolioError:
-    """A copy without the traceback, which would keep the failed job's data alive."""
-    if isinstance(error, StudyfolioError):
-        return type(error)(*error.faults)
-    return StudyfolioError(f"The job failed with {type(error).__name__}: {error}")
+def _warn_of_loss(error: _LostWorkError, jobs: int) -> None:
+    import logging
+
+    logging.getLogger("studyfolio").warning(
+        "The workers were lost: %.200s. The %d jobs that are left now run in this process. "
+        "Ctrl-C keeps what is done.",
+        error,
+        jobs,
+    )

@@ -97,11 +97,12 @@ def plan_grid(
 
     cells = grid.cells()
     job = partial(_solve, grid, settings, power)
-    swept = sweep(job, cells, executor=executor, progress=progress, keep=share)
+    swept = sweep(job, cells, executor=executor, progress=progress)
     templates: dict[tuple, Problem] = {}
     outcomes = []
     for index, cell in enumerate(cells):
         if packed := swept.results.get(index):
+            packed = share(packed)
             if (key := (cell.base, packed.flagged)) not in templates:
                 templates[key] = build_problem(grid.scenario(cell))
             problem = replace(templates[key], budget=packed.budget, **packed.parts)

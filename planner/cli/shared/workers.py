@@ -3,13 +3,15 @@
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from estimators.errors import InputError
-from planner.cli.shared.output import tell
+from planner.cli.shared.delivery import tell
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -18,14 +20,21 @@ if TYPE_CHECKING:
 
 CONNECT_SECONDS = 10
 QUIET_SECONDS = 0.5
+# An idle worker exits after this long, so none outlives a parent that was killed outright.
+IDLE_SECONDS = 60
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 @contextmanager
 def workers(jobs: int | None, scheduler: str | None) -> Iterator["Executor | None"]:
-    """The executor that the options ask for, or None to work in this process."""
+    """Yield the executor that the options ask for, or None to work in this process.
+
+    Meanwhile SIGTERM acts as Ctrl-C does: what is done is kept, and the workers are stopped.
+    """
     if jobs is not None and scheduler is not None:
         raise InputError("Give --jobs or --scheduler, not both.")
     with ExitStack() as stack:
+        stack.enter_context(_handling(signal.SIGTERM, signal.default_int_handler))
         if scheduler is not None:
             yield stack.enter_context(_cluster(scheduler))
         elif jobs is not None and jobs > 1:
@@ -36,7 +45,7 @@ def workers(jobs: int | None, scheduler: str | None) -> Iterator["Executor | Non
 
 @contextmanager
 def progress_bar(label: str) -> Iterator["Progress | None"]:
-    """A bar on stderr, if that is a terminal and the work lasts long enough to need one."""
+    """Yield a callback that draws a bar on stderr, if that is a terminal and work is slow."""
     if not sys.stderr.isatty():
         yield None
         return
@@ -68,36 +77,50 @@ def progress_bar(label: str) -> Iterator["Progress | None"]:
 
 
 @contextmanager
-def _processes(number: int) -> Iterator["Executor"]:
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
+def _handling(number: signal.Signals, handler: Any) -> Iterator[None]:
+    """Replace a signal's handler for a while. Only the main thread can."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(number, handler)
+    try:
+        yield
+    finally:
+        signal.signal(number, previous)
 
-    class Pool(ProcessPoolExecutor):
-        def submit(self, *arguments: Any, **keywords: Any) -> Any:
-            # Stopping the workers ends every job. Python 3.11 fails on any that was cancelled too.
-            future: Any = super().submit(*arguments, **keywords)
-            future.cancel = lambda: False
-            return future
+
+@contextmanager
+def _processes(number: int) -> Iterator["Executor"]:
+    from concurrent.futures import Executor
+
+    from loky import get_reusable_executor
 
     # The processes already fill the cores, so threads inside them would only compete.
-    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-        os.environ.setdefault(name, "1")
-    others = set(multiprocessing.active_children())
-    # Forking would copy the solver's threads' locks, but not the threads.
-    with Pool(number, multiprocessing.get_context("spawn")) as pool:
-        # Workers started now inherit deafness to Ctrl-C, which is for this process to handle.
-        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-        try:
-            for _ in range(number):
-                pool.submit(int)
-        finally:
-            signal.signal(signal.SIGINT, handler)
-        try:
-            yield pool
-        finally:
-            # After Ctrl-C a worker may be deep in a solve that nobody is waiting for.
-            for process in set(multiprocessing.active_children()) - others:
-                process.terminate()
+    threads = {name: os.environ.get(name, "1") for name in _THREAD_VARIABLES}
+    # Ctrl-C reaches the whole process group, and is for this process alone to handle.
+    current_pool = partial(
+        get_reusable_executor,
+        number,
+        timeout=IDLE_SECONDS,
+        initializer=signal.signal,
+        initargs=(signal.SIGINT, signal.SIG_IGN),
+        env=threads,
+    )
+
+    class Restarting(Executor):
+        """Submits to loky's shared pool, which loky replaces after a worker is killed."""
+
+        def submit(self, *arguments: Any, **keywords: Any) -> Any:
+            return current_pool().submit(*arguments, **keywords)
+
+    try:
+        # Workers that start now ignore Ctrl-C even before their initializer has run.
+        with _handling(signal.SIGINT, signal.SIG_IGN):
+            current_pool().submit(int)
+        yield Restarting()
+    finally:
+        # After Ctrl-C a worker may be deep in a solve that nobody is waiting for.
+        current_pool().shutdown(kill_workers=True)
 
 
 @contextmanager
