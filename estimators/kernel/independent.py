@@ -10,40 +10,12 @@ is what a study and its own paired control say about the effect whatever the mea
 All functions broadcast.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators.arrays import Floats, totals
 from estimators.design import Design, Kind
-
-
-class Information(NamedTuple):
-    """The three sums of a family, or what each study adds to them."""
-
-    observed: Floats
-    control: Floats
-    direct: Floats
-
-
-def weight(variance: ArrayLike, spread_variance: ArrayLike) -> Floats:
-    """1/(se² + γ²) of an unpaired study; for an experiment the spread is `experiment_sd`."""
-    return 1.0 / np.add(variance, spread_variance)
-
-
-def paired_row(
-    variance: ArrayLike, partner_variance: ArrayLike, bias_variance: ArrayLike
-) -> tuple[Floats, Floats]:
-    """ρ and the weight of a paired control, whose datum y_c − ρ·y_o is independent of y_o."""
-    rho = np.multiply(bias_variance, weight(partner_variance, bias_variance))
-    return rho, weight(variance, rho * partner_variance)
-
-
-def paired_information(rho: Floats, row_weight: Floats) -> Information:
-    """What a paired control adds: it also moves part of its study's weight to `direct`."""
-    control = row_weight * (1.0 - rho)
-    return Information(-rho * control, control, rho * row_weight)
+from estimators.kernel.sums import Information, paired_information, paired_row, weight
 
 
 def spread_variances(design: Design) -> Floats:

@@ -1,0 +1,66 @@
+"""The precision of an effect at given spreads: one kernel for plans, estimates and simulations.
+
+Studies add to four sums for each family (`sums`). Precision is a concave function of those sums,
+and comes with tangents that bound it (`effect`, `pooling`). Other questions enter through what
+they say about the mean biases (`benchmarks`). docs/methods/model.md has the formulas.
+"""
+
+from estimators.kernel.effect import Kernel, Tangent
+from estimators.kernel.independent import (
+    family_information,
+    family_precision,
+    mismatch_variances,
+    multipliers,
+    precision,
+    spread_variances,
+    study_information,
+    tangent,
+)
+from estimators.kernel.pooling import FamilyTerms, Pooled, pool_families, pool_linked
+from estimators.kernel.reduction import precision as shared_precision
+from estimators.kernel.reduction import reduced
+from estimators.kernel.sums import (
+    CONTROL,
+    DIRECT,
+    OBSERVED,
+    PAIRED,
+    Information,
+    group_sums,
+    lone_controls,
+    own_variances,
+    paired_information,
+    paired_row,
+    study_sums,
+    weight,
+)
+
+__all__ = [
+    "CONTROL",
+    "DIRECT",
+    "OBSERVED",
+    "PAIRED",
+    "FamilyTerms",
+    "Information",
+    "Kernel",
+    "Pooled",
+    "Tangent",
+    "family_information",
+    "family_precision",
+    "group_sums",
+    "lone_controls",
+    "mismatch_variances",
+    "multipliers",
+    "own_variances",
+    "paired_information",
+    "paired_row",
+    "pool_families",
+    "pool_linked",
+    "precision",
+    "reduced",
+    "shared_precision",
+    "spread_variances",
+    "study_information",
+    "study_sums",
+    "tangent",
+    "weight",
+]
