@@ -35,10 +35,6 @@ class NoAnswerError(StudyfolioError):
     """The input is valid, but the question has no answer. The command line exits with 3."""
 
 
-class LostWorkError(StudyfolioError):
-    """Workers or their scheduler were lost before the work was done. The command exits with 1."""
-
-
 def option(keyword: str, value: object = None) -> str:
     """Spell a setting for a message: `--target-se 0.1` in a command, `target_se=0.1` in Python.
 

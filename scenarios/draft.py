@@ -114,6 +114,20 @@ class Draft(Part):
             weight=question.weight,
         )
 
+    def unit_of(self, question: str | None = None) -> tuple[float, str]:
+        """Return the factor and the word with which reports show a difference.
+
+        A difference of risks is shown in percentage points, unless its question names a unit.
+        """
+        if question is None and len(self.questions) == 1:
+            [question] = self.questions
+        if question in self.questions and self.questions[question].unit:
+            return 1.0, self.questions[question].unit
+        asking = (s for s in self.studies if s.measure and s.question in (None, question))
+        if self.scale == "difference" and {study.measure for study in asking} == {"risk"}:
+            return 100.0, "percentage points"
+        return 1.0, ""
+
     def questions_of(self, study: Study) -> tuple[str, ...]:
         """Return the questions that a candidate answers or, for a control, serves.
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-FAILED, BAD_INPUT, NO_ANSWER, INTERRUPTED = 1, 2, 3, 130
+BAD_INPUT, NO_ANSWER, INTERRUPTED = 2, 3, 130
 
 _UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF, errno.EIO)
 
@@ -59,7 +59,7 @@ class _Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
-        from estimators.errors import ON_COMMAND_LINE, InputError, NoAnswerError, StudyfolioError
+        from estimators.errors import ON_COMMAND_LINE, NoAnswerError, StudyfolioError
 
         # Imports and large tables make many objects that all live on; searching them is wasted.
         gc.set_threshold(50_000)
@@ -76,9 +76,7 @@ class _Commands(click.Group):
             no_answer = isinstance(error, NoAnswerError)
             message = "\n".join(lines(str(error)))
             click.echo(f"{'No answer' if no_answer else 'Error'}: {message}", err=True)
-            if no_answer:
-                ctx.exit(NO_ANSWER)
-            ctx.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
+            ctx.exit(NO_ANSWER if no_answer else BAD_INPUT)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(INTERRUPTED)
