@@ -1,20 +1,12 @@
 """`studyfolio plan`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 import planner
-from planner.cli.shared.options import (
-    NUMBER,
-    POSITIVE,
-    OutputFile,
-    json_option,
-    plot_option,
-    report_option,
-)
-from planner.cli.shared.output import show, tell
+from planner.cli.shared.delivery import Delivery, delivery_options
+from planner.cli.shared.options import NUMBER, POSITIVE
 from planner.cli.shared.planning import against_option, budget_option, settings_options
 
 
@@ -28,17 +20,8 @@ from planner.cli.shared.planning import against_option, budget_option, settings_
 @click.option("--why", multiple=True, metavar="NAME", help="Explain a candidate. Repeatable.")
 @against_option
 @settings_options
-@click.option(
-    "--output",
-    type=OutputFile(".csv", ".json", ".md"),
-    help="Save the plan: .csv to fill in with results, .json or .md.",
-)
-@plot_option
-@report_option
-@json_option
-def command(
-    output: Path | None, plot: Path | None, page: Path | None, as_json: bool, **options: Any
-) -> None:
+@delivery_options("the plan, to fill in with results")
+def command(delivery: Delivery, **options: Any) -> None:
     """\b
     Examples:
       studyfolio plan scenario.toml
@@ -48,11 +31,4 @@ def command(
     Find the portfolio of studies that measures the effect most precisely within the budget, and
     prove that no other does better. Ctrl-C gives the best plan so far.
     """
-    result = planner.plan(**options)
-    inputs = (*result.scenario.files, options["against"])
-    if output:
-        from planner.analysis.plan.view.files import save_plan
-
-        save_plan(result, output, inputs=inputs)
-        tell(f"Wrote {output}")
-    show(result.report, result.to_dict, as_json=as_json, plot=plot, page=page, inputs=inputs)
+    delivery.deliver(planner.plan(**options))

@@ -7,7 +7,7 @@ import planner
 import scenarios
 from benchmarks.catalogues import catalogue
 from estimators import InputError, NoAnswerError
-from planner.analysis.plan.explain import reasons, tradeoffs
+from planner.analysis.plan.explain.breakdown import breakdown
 from scenarios import Family, Result, Scenario, Setup, Study
 from tests.support.enumeration import Judge, as_plan, random_scenario
 
@@ -35,9 +35,8 @@ def test_the_papers_setting():
     assert as_plan(plan.selected) == {"observational": 50, "calibration": 50}
     assert plan.se == pytest.approx(math.sqrt(2 / 50 + 2 / 50))
     assert plan.experiments_only.se == pytest.approx(10**-0.5)
-    same, reached = tradeoffs.same_by_experiments(plan)
-    assert (same.cost, reached) == (130, True)
-    assert tradeoffs.break_even_mismatch(plan, plan.experiments_only) == pytest.approx(0.02**0.5)
+    match = plan.explain(details=True).reasons.by_experiments
+    assert (match.portfolio.cost, match.reached) == (130, True)
 
 
 def test_the_published_procedure_claims_seven_times_too_much():
@@ -123,7 +122,7 @@ class TestReplanning:
         )
         plan = planner.plan(tmp_path / "next.toml")
         # bayesmeta 3.4 gives this posterior median for the 49 controls.
-        assert plan.problem.pool.bias_sds["default"] == pytest.approx(0.06554, rel=0.01)
+        assert plan.bias_sds["default"] == pytest.approx(0.06554, rel=0.01)
         assert as_plan(plan.selected) == {"cohort": 2}
 
 
@@ -161,7 +160,7 @@ class TestTargets:
         [
             ({"power": 0.8}, "needs the effect"),
             ({"power": 80, "effect": 0.1}, "as 0.8 is"),
-            ({"power": 0.8, "effect": 1.3}, "--ratio 1.3"),
+            ({"power": 0.8, "effect": 1.3}, "ratio=1.3"),
             ({"power": 0.8, "ratio": 1}, "not 1"),
             ({"target_se": 0.1, "budget": 5}, "not both"),
             ({"target_se": 0.1, "solver": "plug-in"}, "budget only"),
@@ -186,12 +185,13 @@ class TestReasons:
                 planner.plan(scenario)
             return
         plan = planner.plan(scenario, objective="variance", gap=0, why=list(judge.studies))
-        chosen, parts = as_plan(plan.selected), tradeoffs.contributions(plan)
+        chosen = as_plan(plan.selected)
+        parts = {item.name: item for item in breakdown(plan.problem, plan).items}
         if all(family.bias_mean_se is None for family in scenario.families.values()):
-            assert parts.share.sum() == pytest.approx(1)
+            assert sum(item.share for item in parts.values()) == pytest.approx(1)
         for name in chosen:
             rest = {n: k for n, k in chosen.items() if name not in (n, judge.studies[n].pairs_with)}
-            loss = parts.loss[plan.problem.layout.column[name]]
+            loss = parts[name].loss
             assert loss == pytest.approx(1 - judge.precision(rest) / plan.precision, abs=1e-9)
         for answer in plan.answers:
             best = max(
@@ -203,7 +203,9 @@ class TestReasons:
     def test_only_a_limit_that_costs_precision_binds(self):
         studies = [trial(max_count=9, uses={"staff": 1, "rooms": 1, "vans": 2})]
         scenario = Scenario(budget=50, studies=studies, limits={"staff": 3, "rooms": 4})
-        uses = {use.name: use for use in reasons.limit_uses(planner.plan(scenario))}
+        uses = {
+            use.name: use for use in planner.plan(scenario).explain(details=True).reasons.limits
+        }
         assert uses["staff"].lifted.precision == 4
         assert uses["rooms"].lifted is None
         assert (uses["vans"].used, uses["vans"].most) == (6, math.inf)
@@ -213,7 +215,7 @@ class TestReasons:
         studies = [trial(se=0.1), cohort(family="bare")]
         studies += [cohort("other", family="dear", cost=9), control(family="dear")]
         plan = planner.plan(Scenario(budget=10, families=families, studies=studies))
-        bare, dear = reasons.unused_families(plan)
+        bare, dear = plan.explain(details=True).reasons.unused_families
         assert "no control" in bare.obstacle
         assert dear.other.se == pytest.approx(0.2)
 

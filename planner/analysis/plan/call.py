@@ -2,21 +2,109 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike, fspath
+from typing import Any, Self
 
 from estimators.arrays import LARGEST
 from estimators.errors import InputError
-from planner.analysis.plan.optimum import best_plan
-from planner.analysis.plan.result import Plan
-from planner.analysis.plan.settings import DEFAULT_GAP, DEFAULT_TIME_LIMIT, Settings
+from planner.analysis.plan import view
+from planner.analysis.plan.data import PlanData
+from planner.analysis.plan.explain import gather, tradeoffs
+from planner.analysis.plan.explain import why as whys
+from planner.analysis.plan.explain.variations import Variations
+from planner.analysis.planning.optimum import Optimum, find_optimum
+from planner.analysis.planning.own_plan import own_plan
+from planner.analysis.planning.portfolio import Claim, Portfolio, fields_of, score
+from planner.analysis.planning.settings import (
+    DEFAULT_GAP,
+    DEFAULT_TIME_LIMIT,
+    Settings,
+    stated_effect,
+)
+from planner.analysis.planning.targets import Target, find_cheapest
+from planner.analysis.result import CommandResult
+from planner.report.document import Report
 from planner.solvers.clock import Clock
+from planner.solvers.incumbent import Solution
 from planner.solvers.model.build import build_problem
+from planner.solvers.model.problem import Problem
 from scenarios.loader import ScenarioSource, load
-from scenarios.model import Scenario
 from scenarios.tables import TableSource
 
-# From this size on, an effect is more likely a ratio typed as it is than the log of one.
-_LARGEST_LIKELY_LOG = 0.7
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Plan(PlanData, CommandResult):
+    """A plan, with the problem and the search from which `explain` can go on."""
+
+    view = view
+
+    problem: Problem
+    optimum: Optimum
+
+    @classmethod
+    def of(
+        cls, problem: Problem, settings: Settings, optimum: Optimum, target: Target | None = None
+    ) -> Self:
+        """Return the plan that a search found. For a target, its budget is its cost."""
+        if target:
+            problem = problem.with_budget_of(optimum.counts)
+        portfolio = score(problem, optimum.counts, optimum.width)
+        given_up = optimum.most_precise
+        return cls(
+            **fields_of(portfolio),
+            settings=settings,
+            target=target,
+            bound=optimum.bound,
+            gap=Solution(optimum.counts, portfolio.precision, optimum.bound, settings.gap).gap,
+            cost_bound=optimum.cost_bound,
+            seconds=optimum.seconds,
+            stopped=optimum.stopped,
+            most_precise=None if given_up is None else score(problem, given_up),
+            claimed_se=optimum.claimed_se,
+            inputs=problem.scenario.files,
+            problem=problem,
+            optimum=optimum,
+        )
+
+    def explain(self, *, details: bool = False, clock: Clock | None = None) -> Self:
+        """Return the plan with its `checks`, and with `details` its `reasons` too.
+
+        Each takes further solves, which share what is left of the time limit.
+        """
+        variations = self._variations(clock)
+        checks = self.checks or gather.checks(variations)
+        reasons = self.reasons
+        if details and reasons is None:
+            reasons = gather.reasons(variations, checks)
+        return replace(self, checks=checks, reasons=reasons)
+
+    @cached_property
+    def experiments_only(self) -> Portfolio | None:
+        """The best plan of experiments, beside what is completed or forced, if there is one."""
+        if self.checks:
+            return self.checks.experiments_only
+        return tradeoffs.experiments_only(self._variations()).portfolio
+
+    @cached_property
+    def published(self) -> Claim | None:
+        """The plan of the published procedure; None if it finds none within the rules."""
+        return tradeoffs.published(self._variations())
+
+    def report(self) -> Report:
+        return view.report(self.explain(details=True))
+
+    def to_dict(self) -> dict[str, Any]:
+        return CommandResult.to_dict(self.explain())
+
+    def _saved_rows(self) -> list[dict[str, Any]]:
+        return view.saved_rows(self)
+
+    def _variations(self, clock: Clock | None = None) -> Variations:
+        if clock is None:
+            clock = Clock(0.0 if self.stopped else self.settings.time_limit - self.seconds)
+        return Variations(self.problem, self.optimum, self, clock)
 
 
 def plan(
@@ -71,48 +159,27 @@ def plan(
     settings = Settings(objective, solver, gap, time_limit)
     scenario = load(scenario)
     effect = stated_effect(scenario, effect, ratio)
-    has_target = (target_se, power, effect) != (None, None, None)
-    if budget is not None and has_target:
-        raise InputError("A target sets its own budget. Give a budget or a target, not both.")
-    if budget is not None and not 0 <= budget <= LARGEST:
+    target = None
+    if (target_se, power, effect) != (None, None, None):
+        if budget is not None:
+            raise InputError("A target sets its own budget. Give a budget or a target, not both.")
+        target = Target(target_se, power, effect)
+    elif budget is not None and not 0 <= budget <= LARGEST:
         raise InputError(f"The budget is {budget:g}. Give an amount from 0 to {LARGEST:g}.")
     clock = Clock(time_limit)
-    problem = build_problem(scenario, math.inf if has_target else budget)
+    problem = build_problem(scenario, math.inf if target else budget)
     names = [why] if isinstance(why, str) else list(why)
-    if names:
-        from planner.analysis.plan.explain import reasons
-
-        reasons.check_names(problem, names)
-    if against is not None:
-        from planner.analysis.plan.own_plan import own_plan
-
-        own = own_plan(problem, against)
+    whys.check_names(problem, names)
+    # Beside a target there is no budget to break.
+    own = None if against is None else own_plan(problem, against)
     with clock.interruptible():
-        if has_target:
-            from planner.analysis.plan.targets import cheapest_plan
-
-            result = cheapest_plan(problem, settings, clock, target_se, power, effect)
+        if target:
+            optimum = find_cheapest(problem, settings, target, clock)
         else:
-            result = best_plan(problem, settings, clock)
-    if against is not None:
-        # Beside a target there is no budget to break.
-        result = replace(result, own=own)
-    if names:
-        result = replace(result, answers=tuple(reasons.why(result, name) for name in names))
-    return result
-
-
-def stated_effect(scenario: Scenario, effect: float | None, ratio: float | None) -> float | None:
-    """The effect on the analysis scale."""
-    if ratio is None:
-        if scenario.scale == "ratio" and effect is not None and _LARGEST_LIKELY_LOG <= effect < 50:
-            raise InputError(
-                f"For ratios --effect is a log, so {effect:g} would be a ratio of "
-                f"{math.exp(effect):.3g}. Say --ratio {effect:g} or --ratio {math.exp(effect):.6g}."
-            )
-        return effect
-    if effect is not None or scenario.scale != "ratio":
-        raise InputError('Give --ratio only in place of --effect, and with scale = "ratio".')
-    if not 0 < ratio <= LARGEST or ratio == 1:
-        raise InputError(f"The ratio is {ratio:g}. Give one above 0 that is not 1, such as 1.3.")
-    return math.log(ratio)
+            optimum = find_optimum(problem, settings, clock)
+        found = Plan.of(problem, settings, optimum, target)
+        answers = tuple(whys.why(found._variations(clock), name) for name in names)
+    inputs = list(found.inputs)
+    if isinstance(against, str | PathLike):
+        inputs.append(fspath(against))
+    return replace(found, own=own, answers=answers, inputs=inputs)

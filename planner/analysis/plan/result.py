@@ -20,7 +20,7 @@ from planner.solvers.published import published_plan
 from planner.solvers.solve import solve
 
 if TYPE_CHECKING:
-    from planner.analysis.plan.explain.reasons import Why
+    from planner.analysis.plan.data import Why
 
 # The most seconds that any one comparison beside the plan may take.
 ASIDE_SECONDS = 10.0

@@ -114,6 +114,11 @@ class Portfolio:
         return [_funded(self.scenario, study, purchase) for study, purchase in pairs]
 
     @property
+    def setup_costs(self) -> dict[str, float]:
+        costs = {setup.name: setup.cost for setup in self.scenario.setups}
+        return {name: costs[name] for name in self.setups}
+
+    @property
     def buys_observational(self) -> bool:
         """Whether it funds anything but experiments."""
         return any(study.kind != "experiment" for study in self.studies)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-from planner.analysis.plan.settings import DEFAULT_GAP, DEFAULT_TIME_LIMIT, OBJECTIVES, SOLVERS
+from planner.analysis.planning.settings import DEFAULT_GAP, DEFAULT_TIME_LIMIT, OBJECTIVES, SOLVERS
 from planner.cli.shared.options import NOT_NEGATIVE, Number
 
 Command = TypeVar("Command", bound=Callable[..., Any])

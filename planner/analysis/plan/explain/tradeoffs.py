@@ -1,75 +1,60 @@
-"""How a plan's precision divides among its studies, and how it stands beside experiments alone."""
+"""How a plan stands beside experiments alone, and beside the published procedure."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from estimators import kernel
-from estimators.arrays import Floats, totals
-from planner.analysis.plan.portfolio import Portfolio
-from planner.analysis.plan.result import Plan, only_experiments
+from estimators.arrays import Floats
+from planner.analysis.plan.data import MatchByExperiments
+from planner.analysis.plan.explain.variations import Alternative, Variations
+from planner.analysis.planning.optimum import only_experiments
+from planner.analysis.planning.portfolio import Claim, Portfolio, fields_of, score, standard_error
 from planner.solvers.cheapest import cheapest
 from planner.solvers.heuristics.interval import NOMINAL_SES
+from planner.solvers.model.problem import Problem
+from planner.solvers.published import published_plan
 
 
-@dataclass(frozen=True)
-class Contributions:
-    """For each study and set-up, in the order of the problem's columns.
-
-    Attributes
-    ----------
-    share
-        Of the precision. What is short of 1 comes from completed studies and priors.
-    loss
-        The share of the precision lost without the study, with nothing bought in its place.
-    """
-
-    spend: Floats
-    share: Floats
-    loss: Floats
+def experiments_only(variations: Variations) -> Alternative:
+    """Find the best plan of experiments, beside what is completed or forced."""
+    problem, plan = variations.problem, variations.plan
+    if (known := variations.optimum.experiments_only) is not None:
+        return Alternative(score(problem, known), not plan.stopped)
+    if not plan.buys_observational and plan.settings.solver != "plug-in":
+        return Alternative(Portfolio(**fields_of(plan)), True)
+    return variations.most_precise(only_experiments(problem))
 
 
-def contributions(portfolio: Portfolio) -> Contributions:
-    problem, counts = portfolio.problem, portfolio.counts
-    objective, owner = problem.objective, problem.layout.owner
-    sums = objective.information(counts)
-    balance, trust = kernel.multipliers(kernel.Information(*sums), objective.mismatch)
-    # At κ = 1 the tangent's terms add up to P, and mismatch scales them all by κ.
-    slopes = np.array(kernel.tangent(balance, np.ones_like(trust), 0.0)[0]) * trust
-    terms = (slopes[:, objective.group] * objective.gains).sum(axis=0) * objective.amounts(counts)
-    loss = -objective.changes(counts, np.zeros_like(counts))
-    candidates = len(problem.layout.studies)
-    partner = problem.pool.design.partner[:candidates]
-    for control in np.flatnonzero(
-        (counts[:candidates] > 0) & (partner >= 0) & (partner < candidates)
-    ):
-        # A paired control goes with its study.
-        without = counts.copy()
-        without[[control, partner[control]]] = 0.0
-        loss[partner[control]] = portfolio.precision - objective.precision(without)
-    total = portfolio.precision or 1.0
-    spend = counts * problem.prices.written
-    return Contributions(*(totals(owner, part) for part in (spend, terms / total, loss / total)))
+def published(variations: Variations) -> Claim | None:
+    """Return the plan of the published procedure; None if it finds none within the rules."""
+    found = published_plan(variations.problem, variations.turn())
+    if found is None:
+        return None
+    portfolio = score(variations.problem, found.counts)
+    return Claim(**fields_of(portfolio), claimed_se=standard_error(found.claimed))
 
 
-def same_by_experiments(plan: Plan) -> tuple[Portfolio, bool] | None:
-    """The cheapest plan of experiments that is as precise, and True; or else their best.
+def match_by_experiments(variations: Variations) -> MatchByExperiments | None:
+    """Price the plan's precision in experiments.
 
     A plan whose real interval is wide gets credit only for the precision of that interval.
     """
+    problem, plan, clock = variations.problem, variations.plan, variations.turn()
     gap = max(plan.settings.gap, 1e-3)
     precision = (NOMINAL_SES / plan.width) ** 2 if plan.is_wide else plan.precision
-    found = cheapest(only_experiments(plan.problem), precision, "exact", gap, plan.aside_clock())
-    return (Portfolio(plan.problem, found.counts), found.reached) if found else None
+    found = cheapest(only_experiments(problem), precision, "exact", gap, clock)
+    if found is None:
+        return None
+    return MatchByExperiments(score(problem, found.counts), found.reached, not clock.expired)
 
 
-def break_even_mismatch(plan: Portfolio, rival: Portfolio) -> float | None:
+def break_even_mismatch(problem: Problem, plan: Portfolio, rival: Portfolio) -> float | None:
     """The mismatch in every family at which the plan is no more precise than its rival.
 
     Infinite if it stays ahead at any mismatch, and None if it is behind even at none.
     """
-    objective = plan.problem.objective
+    objective = problem.objective
     sums = np.stack([objective.information(p.counts) for p in (plan, rival)], axis=1)
     doubted = np.arange(objective.groups) < objective.groups - 1
 

@@ -1,91 +1,77 @@
-"""A plan as a file: JSON, a page, or a CSV to fill in with results."""
+"""A plan as rows: a summary, and a table to fill in with results."""
 
-import json
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from itertools import count, islice
-from pathlib import Path
 from typing import Any
 
 from estimators.errors import InputError
-from planner.analysis.plan.result import Plan
-from planner.report.files import FilePath, check_output, csv_text, write_whole
+from planner.analysis.plan.data import PlanData
 
-MAX_CSV_ROWS = 1_000_000
+MAX_SAVED_ROWS = 1_000_000
 _PLANNED = ("name", "kind", "family", "pairs_with", "count", "units", "cost", "planned_se")
-_ESTIMATES = ("estimate", "ratio", "log_ratio")
+
+Row = dict[str, Any]
 
 
-def save_plan(plan: Plan, path: Path, *, inputs: Iterable[FilePath | None] = ()) -> None:
-    inputs = (*inputs, *plan.scenario.files)
-    check_output(path, inputs=inputs)
-    if path.suffix.lower() == ".csv":
-        _keep_results(plan, path)
-        write_whole(path, _csv(plan))
-    elif path.suffix.lower() == ".json":
-        write_whole(path, json.dumps(plan.to_dict(), allow_nan=False) + "\n")
-    else:
-        from planner.report.saving import save
+def rows(plan: PlanData) -> list[Row]:
+    """Return a row for each funded candidate and each set-up."""
+    studies = [
+        {
+            "name": study.name,
+            "kind": study.kind,
+            "family": study.family,
+            "count": study.copies,
+            "units": study.units,
+            "cost": study.cost,
+            "se": study.se,
+        }
+        for study in plan.funded
+    ]
+    keys = studies[0] if studies else ()
+    return studies + [dict.fromkeys(keys) | row for row in _setups(plan)]
 
-        save(plan.report(), path)
 
-
-def _keep_results(plan: Plan, path: Path) -> None:
-    """An earlier plan at this path may have been filled in since."""
-    if not path.exists():
-        return
-    from scenarios.tables import read_table
-
-    known, typed = {result.name for result in plan.scenario.results}, []
-    with suppress(InputError):
-        table = read_table(path, dict.fromkeys((*_PLANNED, *_ESTIMATES), ()))
-        for column in _ESTIMATES:
-            if column in table:
-                cells = zip(table.text("name"), table.text(column), strict=True)
-                typed += [name for name, cell in cells if cell and name not in known]
-    if typed:
+def saved_rows(plan: PlanData) -> list[Row]:
+    """Return a row for each copy to be run, each set-up, and each result that is in already."""
+    if sum(purchase.copies for purchase in plan.selected) > MAX_SAVED_ROWS:
         raise InputError(
-            f"Cannot write {path}: it holds a result for '{typed[0]}', which would be lost. "
-            "Choose another name."
-        )
-
-
-def _csv(plan: Plan) -> str:
-    if sum(purchase.copies for purchase in plan.selected) > MAX_CSV_ROWS:
-        raise InputError(
-            f"The plan has over {MAX_CSV_ROWS:,} copies, a row each. Save it as .json."
+            f"The plan has over {MAX_SAVED_ROWS:,} copies, a row each. Save it as .json."
         )
     # Beside ratios, a column called "estimate" would invite a ratio where its log belongs.
     of_ratios = plan.scenario.scale == "ratio"
     results = ("ratio", "lower", "upper", "log_ratio") if of_ratios else ("estimate",)
     header = (*_PLANNED, *results, "se")
-    return csv_text(header, ([row.get(key) for key in header] for row in _rows(plan)))
+    completed = [
+        result.model_dump() | {"count": 0, "cost": 0, "log_ratio": result.estimate}
+        for result in plan.scenario.progress.results
+    ]
+    every_row = [*_copies(plan), *_setups(plan), *completed]
+    return [{key: row.get(key) for key in header} for row in every_row]
 
 
-def _rows(plan: Plan) -> Iterator[dict[str, Any]]:
-    """A row for each copy to be run, for each set-up, and for each result that is in already."""
-    scenario, layout = plan.scenario, plan.problem.layout
-    progress, se = scenario.progress, plan.problem.design(plan.counts).se
-    for name, copies, units in plan.selected:
-        study = layout.studies[layout.column[name]]
-        numbered = (f"{name}#{number}" for number in count(1 + progress.returned[name]))
-        unused = (copy for copy in numbered if copy not in progress.done)
-        for copy in [name] if study.most_copies == 1 else islice(unused, copies):
+def _copies(plan: PlanData) -> Iterator[Row]:
+    progress = plan.scenario.progress
+    for study, funded in zip(plan.studies, plan.funded, strict=True):
+        numbered = (f"{study.name}#{n}" for n in count(1 + progress.returned[study.name]))
+        unused = (name for name in numbered if name not in progress.done)
+        for name in [study.name] if study.most_copies == 1 else islice(unused, funded.copies):
             yield {
-                "name": copy,
+                "name": name,
                 "kind": study.kind,
-                "family": scenario.family_of(study),
+                "family": funded.family,
                 "pairs_with": study.pairs_with and progress.result_name(study.pairs_with),
                 "count": 1,
-                "units": units,
-                "cost": _tidy(study.cost + (units or 0) * (study.unit_cost or 0)),
-                "planned_se": float(se[layout.column[name]]),
+                "units": funded.units,
+                "cost": _tidy(funded.cost / funded.copies),
+                "planned_se": funded.se,
             }
-    for name in plan.setups:
-        cost = plan.problem.prices.written[layout.column[name]]
-        yield {"name": name, "kind": "setup", "count": 1, "cost": _tidy(cost)}
-    for result in progress.results:
-        yield result.model_dump() | {"count": 0, "cost": 0, "log_ratio": result.estimate}
+
+
+def _setups(plan: PlanData) -> list[Row]:
+    return [
+        {"name": name, "kind": "setup", "count": 1, "cost": _tidy(cost)}
+        for name, cost in plan.setup_costs.items()
+    ]
 
 
 def _tidy(cost: float) -> float:

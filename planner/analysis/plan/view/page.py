@@ -1,33 +1,28 @@
 """A plan as a report and as JSON."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from planner.analysis.plan.portfolio import Portfolio
+from planner.analysis.plan.data import PlanData
+from planner.analysis.plan.view import reasons, summary, tables
+from planner.analysis.planning.assumptions import assumptions
+from planner.analysis.planning.portfolio import Portfolio
+from planner.report.document import Report
 from scenarios.readers.plans import PLAN_FORMAT
 
-if TYPE_CHECKING:
-    from planner.analysis.plan.result import Plan
-    from planner.report.document import Report
 
-
-def report(plan: "Plan") -> "Report":
-    from planner.analysis.plan.view import reasons as plan_reasons
-    from planner.analysis.plan.view import summary as plan_summary
-    from planner.analysis.plan.view import tables as plan_tables
-    from planner.analysis.plan.view.assumptions import assumptions
-    from planner.report.document import Report
-
+def report(plan: PlanData) -> Report:
+    assert plan.checks and plan.reasons
     blocks = [
-        *plan_summary.verdict(plan),
-        *plan_reasons.answers(plan),
-        *plan_tables.funding(plan),
-        plan_summary.outlook(plan),
-        *plan_summary.trade_off(plan),
-        *plan_reasons.reasons(plan),
-        *plan_tables.schedule(plan),
-        *plan_summary.notes(plan),
+        *summary.verdict(plan),
+        *reasons.answers(plan),
+        *tables.funding(plan, plan.reasons.breakdown),
+        summary.outlook(plan),
+        *summary.trade_off(plan, plan.checks, plan.reasons),
+        *reasons.reasons(plan, plan.reasons),
+        *tables.schedule(plan, plan.checks.schedule),
+        *summary.notes(plan, plan.reasons),
     ]
-    return Report(plan.scenario.name, blocks, assumptions(plan.problem))
+    return Report(plan.scenario.name, blocks, assumptions(plan))
 
 
 def selected(portfolio: Portfolio) -> list[dict[str, Any]]:
@@ -43,8 +38,8 @@ def _scored(portfolio: Portfolio) -> dict[str, Any]:
     return figures | {"width": portfolio.width} | names
 
 
-def payload(plan: "Plan") -> dict[str, Any]:
-    rival = plan.experiments_only
+def payload(plan: PlanData) -> dict[str, Any]:
+    rival = plan.checks.experiments_only if plan.checks else None
     fields = {
         "format": PLAN_FORMAT,
         "name": plan.scenario.name,
@@ -57,14 +52,14 @@ def payload(plan: "Plan") -> dict[str, Any]:
         "seconds": plan.seconds,
         "stopped": plan.stopped,
         "experiments_only": {"se": rival and rival.se, "cost": rival and rival.cost},
-        "bias_sd": plan.problem.pool.bias_sds,
+        "bias_sd": plan.bias_sds,
     }
     if plan.claimed_se is not None:
         fields["claimed_se"] = plan.claimed_se
     if plan.most_precise:
         fields["most_precise"] = _scored(plan.most_precise)
     if target := plan.target:
-        fields["target"] = vars(target)
+        fields["target"] = vars(target) | {"cost_bound": plan.cost_bound}
         if target.effect is not None:
             fields["power"] = plan.power(target.effect)
     if plan.own:

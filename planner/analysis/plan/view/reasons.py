@@ -3,23 +3,19 @@
 import math
 from collections.abc import Iterator
 
-from planner.analysis.plan.explain import obstacles
-from planner.analysis.plan.explain.reasons import (
-    MORE_BUDGET,
+from planner.analysis.plan.data import (
+    LimitUse,
+    PlanData,
+    Reasons,
     Why,
-    limit_uses,
-    more_budget,
-    unused_families,
 )
-from planner.analysis.plan.portfolio import Portfolio
-from planner.analysis.plan.result import Plan
-from planner.analysis.plan.view.words import amount, change, differences, outcome
+from planner.analysis.planning.words import amount, change, differences, outcome
 from planner.report.document import Block, Column, Facts, Table, Text
 from planner.report.numbers import money, number, percent
 from planner.solvers.model.scenario_rules import plain
 
 
-def answers(plan: Plan) -> Iterator[Block]:
+def answers(plan: PlanData) -> Iterator[Block]:
     for answer in plan.answers:
         question = f"Why '{answer.name}'?" if answer.funded else f"Why not '{answer.name}'?"
         if answer.other is None:
@@ -41,23 +37,21 @@ def answers(plan: Plan) -> Iterator[Block]:
             )
 
 
-def reasons(plan: Plan) -> Iterator[Block]:
-    if plan.claimed_se is not None:
-        return
+def reasons(plan: PlanData, found: Reasons) -> Iterator[Block]:
     scenario, items = plan.scenario, []
-    if plan.money_left > 0:
-        items.append(("Money left", obstacles.why_money_is_left(plan)))
-    if plan.budget > 0 and not plan.target:
-        richer = more_budget(plan)
+    if found.money_left:
+        items.append(("Money left", found.money_left))
+    if richer := found.more_budget:
         extra = amount(scenario, richer.budget - plan.budget)
         gain = "nothing better"
         if richer.se < plan.se or richer.width < plan.width:
             gain = f"{outcome(plan, richer)}. It {differences(plan, richer)}"
-        items.append((f"{percent(MORE_BUDGET)} more budget", f"Another {extra} buys {gain}."))
-    items += [(f"Not '{why.name}'", _unused(plan, why)) for why in unused_families(plan)]
+        more = percent(richer.budget / plan.budget - 1)
+        items.append((f"{more} more budget", f"Another {extra} buys {gain}."))
+    items += [(f"Not '{why.name}'", _unused(plan, why)) for why in found.unused_families]
     if items:
         yield Facts("Reasons", items)
-    if uses := limit_uses(plan):
+    if uses := found.limits:
         columns = [
             Column("Limit", False),
             *map(Column, ("Used", "Min", "Max")),
@@ -69,14 +63,16 @@ def reasons(plan: Plan) -> Iterator[Block]:
                 plain(use.used),
                 plain(use.least) if use.least else "",
                 plain(use.most) if use.most < math.inf else "",
-                _binding(plan, use.lifted),
+                _binding(plan, use),
             ]
             for use in uses
         ]
         yield Table("Limits", columns, rows)
 
 
-def _unused(plan: Plan, why: Why) -> str:
+def _unused(plan: PlanData, why: Why) -> str:
+    if why.other is None and not why.finished:
+        return "Not checked: the time ran out."
     if why.other is None:
         return why.obstacle[0].upper() + why.obstacle[1:]
     best = "For the same money, the best" if plan.target else "The best"
@@ -87,8 +83,8 @@ def _clashes(why: Why) -> str:
     return f"It cannot simply be added, as {' and '.join(why.clashes[:2])}. " * bool(why.clashes)
 
 
-def _binding(plan: Plan, lifted: Portfolio | None) -> str:
-    if lifted is None:
-        return "no"
+def _binding(plan: PlanData, use: LimitUse) -> str:
+    if (lifted := use.lifted) is None:
+        return "not checked" if use.binds is None else "no"
     gain = f"cost {money(lifted.cost)}" if plan.target else f"SE {number(lifted.se)}"
     return f"yes: {gain} without it"

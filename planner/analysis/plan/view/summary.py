@@ -3,17 +3,20 @@
 import math
 from collections.abc import Iterator
 
-from planner.analysis.plan.explain import tradeoffs
-from planner.analysis.plan.portfolio import Portfolio, standard_error
-from planner.analysis.plan.refusals import listed
-from planner.analysis.plan.result import Plan
-from planner.analysis.plan.view.words import amount, change, differences, effect_size, mix, outcome
+from planner.analysis.plan.data import (
+    Checks,
+    PlanData,
+    Reasons,
+)
+from planner.analysis.planning.portfolio import Portfolio, standard_error
+from planner.analysis.planning.refusals import listed
+from planner.analysis.planning.words import amount, change, differences, effect_size, mix, outcome
 from planner.report.document import Block, Column, Facts, Table, Text
 from planner.report.numbers import money, number, percent
 from planner.solvers.heuristics.interval import NOMINAL_SES, nominal_width
 
 
-def verdict(plan: Plan) -> Iterator[Block]:
+def verdict(plan: PlanData) -> Iterator[Block]:
     scenario = plan.scenario
     if plan.selected:
         advice = f"Fund {mix(plan)} for {amount(scenario, plan.cost)}."
@@ -59,7 +62,7 @@ def verdict(plan: Plan) -> Iterator[Block]:
             yield Text(f"Your plan breaks these rules: {'; '.join(own.broken[:20])}.", "warning")
 
 
-def outlook(plan: Plan) -> Facts:
+def outlook(plan: PlanData) -> Facts:
     scenario = plan.scenario
     width, excess = number(plan.width), plan.width / nominal_width(plan.precision) - 1
     if math.isinf(plan.width):
@@ -78,12 +81,12 @@ def outlook(plan: Plan) -> Facts:
     return Facts("What it delivers", [*items, ("Proof", _proof(plan))])
 
 
-def _proof(plan: Plan) -> str:
-    if target := plan.target:
+def _proof(plan: PlanData) -> str:
+    if plan.target:
         if plan.status == "optimal":
-            within = f", to within {percent(plan.settings.gap)}" * (target.cost_bound < plan.cost)
+            within = f", to within {percent(plan.settings.gap)}" * (plan.cost_bound != plan.cost)
             return f"optimal: no cheaper plan reaches the target{within}"
-        least = amount(plan.scenario, target.cost_bound)
+        least = amount(plan.scenario, plan.cost_bound or 0.0)
         return f"no plan below {least} reaches the target, even at known spreads"
     if plan.gap == 0:
         return "optimal: no plan that fits is more precise (gap 0%)"
@@ -91,8 +94,8 @@ def _proof(plan: Plan) -> str:
     return f"{'optimal: ' * (plan.status == 'optimal')}{best} (gap {percent(plan.gap)})"
 
 
-def trade_off(plan: Plan) -> Iterator[Block]:
-    rival, published = plan.experiments_only, plan.published
+def trade_off(plan: PlanData, checks: Checks, reasons: Reasons) -> Iterator[Block]:
+    rival, published = checks.experiments_only, reasons.published
     others: list[tuple[str, Portfolio | None]] = [("This plan", plan), ("Your plan", plan.own)]
     if plan.buys_observational:
         forced = rival is not None and rival.buys_observational
@@ -111,14 +114,19 @@ def trade_off(plan: Plan) -> Iterator[Block]:
         rows = [[label, money(p.cost), number(p.se), number(p.width)] for label, p in shown]
         yield Table("Beside the alternatives", columns, rows, note=" ".join(remarks))
     if plan.buys_observational:
-        yield Text(" ".join(_against_experiments(plan, rival)))
+        yield Text(" ".join(_against_experiments(plan, rival, reasons)))
 
 
-def _against_experiments(plan: Plan, rival: Portfolio | None) -> Iterator[str]:
+def _against_experiments(
+    plan: PlanData, rival: Portfolio | None, reasons: Reasons
+) -> Iterator[str]:
     if rival is None:
         budget = amount(plan.scenario, plan.budget)
         yield f"No plan of experiments alone meets the rules for {budget}."
-    match tradeoffs.same_by_experiments(plan):
+    match reasons.by_experiments and (
+        reasons.by_experiments.portfolio,
+        reasons.by_experiments.reached,
+    ):
         case (same, True):
             extra = change(plan.cost, same.cost, "more", "less")
             cost = f"{amount(plan.scenario, same.cost)} ({extra})"
@@ -132,29 +140,27 @@ def _against_experiments(plan: Plan, rival: Portfolio | None) -> Iterator[str]:
             yield "No experiment is on offer to check the observational studies against."
     if rival is None or rival.precision <= 0:
         return
-    mismatch = tradeoffs.break_even_mismatch(plan, rival)
+    mismatch = reasons.break_even_mismatch
     if mismatch == math.inf:
         yield "This plan is no worse than experiments only, whatever bias the controls miss."
     elif mismatch is not None:
-        assumed = (
-            plan.problem.objective.mismatch[plan.design.family[plan.design.family >= 0]] ** 0.5
-        )
-        ends = dict.fromkeys(f"{value:g}" for value in (assumed.min(), assumed.max()))
+        used = set(plan.design.family.tolist()) - {-1}
+        assumed = [plan.design.families[family].mismatch_sd for family in used]
+        ends = dict.fromkeys(f"{value:g}" for value in (min(assumed), max(assumed)))
         yield (
             "This plan stops beating experiments only if the bias that controls miss (mismatch_sd) "
             f"is above {number(mismatch)}. The scenario assumes {' to '.join(ends)}."
         )
 
 
-def notes(plan: Plan) -> Iterator[Block]:
+def notes(plan: PlanData, reasons: Reasons) -> Iterator[Block]:
     scenario = plan.scenario
-    for name, spread in plan.problem.pool.bias_sds.items():
+    for name, spread in plan.bias_sds.items():
         if scenario.all_families[name].bias_sd is None and spread:
             yield Text(
                 f"Family '{name}': bias_sd {number(spread)} is learnt from the results.", "note"
             )
-    required = {name for needs in plan.problem.prerequisites.needs.values() for name in needs}
-    if idle := [f"'{setup.name}'" for setup in scenario.setups if setup.name not in required]:
+    if idle := [f"'{name}'" for name in reasons.unused_setups]:
         yield Text(
             f"Nothing requires these set-ups, so no plan pays for them: {listed(idle)}.", "note"
         )

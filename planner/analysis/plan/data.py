@@ -1,0 +1,209 @@
+"""A plan and its explanations, as plain data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from planner.analysis.planning.optimum import Stop
+from planner.analysis.planning.own_plan import OwnPlan
+from planner.analysis.planning.portfolio import Claim, Portfolio
+from planner.analysis.planning.settings import Settings
+from planner.analysis.planning.targets import Target
+
+
+@dataclass(frozen=True)
+class Why:
+    """The best plan that goes the other way on one candidate or family, or what bars that.
+
+    Attributes
+    ----------
+    funded
+        Whether the plan itself funds it. If so, `other` is the best plan without it. For a
+        target, the best is the cheapest that reaches it.
+    clashes
+        The rules that simply adding it to the plan would break, the budget aside.
+    idle_family
+        If the candidate adds nothing to `other`, the answer for its family.
+    finished
+        False if time ran out: a better `other` may exist, and no obstacle is known.
+    """
+
+    name: str
+    funded: bool
+    other: Portfolio | None = None
+    obstacle: str = ""
+    clashes: tuple[str, ...] = ()
+    idle_family: "Why | None" = None
+    finished: bool = True
+
+
+@dataclass(frozen=True)
+class LimitUse:
+    """How much of a limit a plan uses.
+
+    Attributes
+    ----------
+    binds
+        Whether the plan would be better without the limit; None if that was not settled.
+    lifted
+        If it binds, the best plan found without it.
+    """
+
+    name: str
+    used: float
+    least: float
+    most: float
+    binds: bool | None = None
+    lifted: Portfolio | None = None
+
+
+class Contribution(NamedTuple):
+    """What a study, a set-up or a group of them costs and gives.
+
+    Attributes
+    ----------
+    share
+        Of the precision. What is short of 1 comes from completed studies and priors.
+    loss
+        The share of the precision lost without a study, with nothing bought in its place.
+    """
+
+    name: str
+    cost: float
+    share: float = 0.0
+    loss: float = 0.0
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """A plan's cost and precision by study or set-up, by kind and, given several, by family."""
+
+    items: list[Contribution]
+    kinds: list[Contribution]
+    families: list[Contribution]
+
+
+class Task(NamedTuple):
+    """When a study or set-up runs, in months from now."""
+
+    name: str
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Everything starts as early as its prerequisites allow. The critical path ends last."""
+
+    tasks: list[Task]
+    critical_path: list[str]
+
+    @property
+    def months(self) -> float:
+        return max(task.end for task in self.tasks)
+
+
+@dataclass(frozen=True)
+class MatchByExperiments:
+    """The cheapest plan of experiments that is as precise as the plan; or else their best."""
+
+    portfolio: Portfolio
+    reached: bool
+    finished: bool
+
+
+@dataclass(frozen=True)
+class Checks:
+    """What a plan's first screen says beside the plan itself.
+
+    Attributes
+    ----------
+    experiments_only
+        The best plan of experiments, beside what is completed or forced, if there is one.
+    unfinished
+        The names of the attributes whose search the clock cut short.
+    """
+
+    experiments_only: Portfolio | None
+    schedule: Schedule | None
+    unfinished: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Reasons:
+    """Why a plan is as it is, and what would change it.
+
+    Attributes
+    ----------
+    money_left
+        Why the plan does not spend it all; empty if it does.
+    more_budget
+        The best plan of a budget a tenth larger.
+    unused_families
+        For each family that adds nothing to the plan, the best plan in which it does.
+    unused_setups
+        The set-ups that no study requires.
+    unfinished
+        The names of the attributes whose search the clock cut short.
+    """
+
+    breakdown: Breakdown
+    published: Claim | None
+    by_experiments: MatchByExperiments | None
+    break_even_mismatch: float | None
+    money_left: str
+    more_budget: Portfolio | None
+    unused_families: list[Why]
+    unused_setups: list[str]
+    limits: list[LimitUse]
+    unfinished: frozenset[str]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PlanData(Portfolio):
+    """What to fund. It has passed an exact check of the budget and of every rule.
+
+    Attributes
+    ----------
+    bound
+        No plan within the budget and the rules has a greater precision.
+    gap
+        By what share the best plan's precision could exceed this one's.
+    cost_bound
+        For a target, a cost below which no plan has the SE that it takes.
+    seconds
+        Spent on solving.
+    stopped
+        Why the search ended before its proof, if it did.
+    most_precise
+        The plan that was given up for a narrower real interval, if one was.
+    claimed_se
+        For the solver `plug-in`, the SE that the published procedure claims.
+    answers, own
+        What `why` and `against` asked for.
+    checks, reasons
+        What `explain` has added.
+    """
+
+    settings: Settings
+    target: Target | None
+    bound: float
+    gap: float
+    cost_bound: float | None
+    seconds: float
+    stopped: Stop | None
+    most_precise: Portfolio | None
+    claimed_se: float | None
+    inputs: Sequence[str]
+    own: OwnPlan | None = None
+    answers: tuple[Why, ...] = ()
+    checks: Checks | None = None
+    reasons: Reasons | None = None
+
+    @property
+    def status(self) -> Literal["optimal", "feasible"]:
+        """`optimal` once the precision, and a target's cost, is proven within the gap."""
+        tolerance = self.settings.gap
+        if self.cost_bound is not None and self.cost_bound < self.cost * (1 - tolerance - 1e-9):
+            return "feasible"
+        return "optimal" if self.gap <= tolerance else "feasible"

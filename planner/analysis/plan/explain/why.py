@@ -1,0 +1,130 @@
+"""Why a candidate or a family is funded or not: the best plan that goes the other way."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from estimators.arrays import Floats
+from estimators.design import Kind
+from estimators.errors import InputError, suggestion
+from planner.analysis.plan.data import Why
+from planner.analysis.plan.explain.variations import Variations
+from planner.analysis.planning import obstacles, refusals
+from planner.solvers.conflicts import feasible, find_conflict
+from planner.solvers.model.problem import Problem
+from planner.solvers.model.rules import Rule
+
+# Each explanation is a solve of its own, so only this many of a sort are given unasked.
+MOST_EXPLAINED = 8
+
+
+def check_names(problem: Problem, names: Sequence[str]) -> None:
+    if not names:
+        return
+    known = {*problem.layout.names, *problem.prerequisites.met}
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(
+            *(f"'{n}' is no candidate. {suggestion(n, sorted(known))}" for n in unknown)
+        )
+
+
+def why(variations: Variations, name: str) -> Why:
+    """Find the best plan with a candidate that is not funded, or without one that is."""
+    problem, plan = variations.problem, variations.plan
+    layout = problem.layout
+    column = layout.column.get(name)
+    if column is None or not problem.upper[column]:
+        return Why(name, False, obstacle="it is done already, and counts at no cost.")
+    funded = bool(plan.counts[column])
+    columns = [column]
+    if column >= len(layout.studies) and not funded:
+        # A set-up is paid only for a study that requires it.
+        users = problem.prerequisites.dependants(name) & set(layout.names[: len(layout.studies)])
+        if not (columns := sorted(layout.column[user] for user in users)):
+            return Why(name, False, obstacle="no study requires it.")
+    if funded:
+        variation = _asking(problem, dict.fromkeys(columns, -1.0), 0.0)
+    else:
+        variation = _asking(problem, dict.fromkeys(columns, 1.0), 1.0)
+    other, finished = variations.best(variation)
+    if other is None:
+        if plan.target:
+            variation = variation.with_budget(math.inf)
+        return _barred(variations, variation, name, funded, finished)
+    bought = [column for column in columns if other.counts[column] and not funded]
+    families = set(problem.pool.design.family[bought].tolist())
+    idle = families & set(_idle_families(problem, other.counts))
+    return Why(
+        name,
+        funded,
+        other,
+        clashes=obstacles.clashes(problem, plan.counts, bought),
+        idle_family=_why_family(variations, min(idle)) if idle else None,
+        finished=finished,
+    )
+
+
+def unused_families(variations: Variations) -> list[Why]:
+    """For each family that adds nothing to the plan, find the best plan in which it does."""
+    idle = _idle_families(variations.problem, variations.plan.counts)
+    return [_why_family(variations, family) for family in idle[:MOST_EXPLAINED]]
+
+
+def _asking(problem: Problem, terms: Mapping[int, float], least: float) -> Problem:
+    rule = Rule(f"what was asked, {len(problem.rules.labels)}", "asked")
+    return problem.with_floor(rule, terms, least)
+
+
+def _barred(
+    variations: Variations, variation: Problem, name: str, funded: bool, finished: bool
+) -> Why:
+    """Say why a variation has no plan, unless time ran out before that was known."""
+    if not finished:
+        return Why(name, funded, finished=False)
+    clock = variations.turn()
+    if not feasible(variation, clock):
+        obstacle = refusals.barred(variation, find_conflict(variation, clock))
+    elif clock.expired:
+        return Why(name, funded, finished=False)
+    elif math.isinf(variation.budget):
+        obstacle = "no such plan was found that reaches the target."
+    else:
+        obstacle = "no such plan within the budget would give an interval for the effect."
+    return Why(name, funded, obstacle=obstacle)
+
+
+def _idle_families(problem: Problem, counts: Floats) -> list[int]:
+    objective = problem.objective
+    precisions = objective.group_precisions(objective.information(counts))
+    return np.flatnonzero(precisions[:-1] == 0).tolist()
+
+
+def _why_family(variations: Variations, family: int) -> Why:
+    """A family counts only with an observational study and something that measures its bias."""
+    problem, counts = variations.problem, variations.plan.counts
+    name, design = problem.pool.families[family], problem.pool.design
+    candidates = len(problem.layout.studies)
+    members = design.family[:candidates] == family
+    sides = (
+        (Kind.OBSERVATIONAL, "it has no observational study."),
+        (
+            Kind.CALIBRATION,
+            "it has no control and no bias_mean_se, so its bias cannot be measured.",
+        ),
+    )
+    variation, needed = problem, []
+    for side, (kind, lack) in enumerate(sides):
+        if problem.objective.base[side, family] > 0:
+            continue
+        offered = np.flatnonzero(members & (design.kind[:candidates] == kind))
+        if not offered.size:
+            return Why(name, False, obstacle=lack)
+        variation = _asking(variation, dict.fromkeys(offered.tolist(), 1.0), 1.0)
+        needed.append(offered)
+    other, finished = variations.most_precise(variation)
+    if other is None:
+        return _barred(variations, variation, name, False, finished)
+    lacking = [side[other.counts[side] > 0] for side in needed if not counts[side].any()]
+    rules = [rule for side in lacking for rule in obstacles.clashes(problem, counts, side.tolist())]
+    return Why(name, False, other, clashes=tuple(dict.fromkeys(rules)), finished=finished)
