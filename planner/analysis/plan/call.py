@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike, fspath
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from estimators.arrays import LARGEST
 from estimators.errors import InputError
@@ -24,7 +24,7 @@ from planner.analysis.planning.settings import (
     stated_effect,
 )
 from planner.analysis.planning.targets import Target, find_cheapest
-from planner.analysis.result import CommandResult
+from planner.analysis.result import CommandResult, View
 from planner.report.document import Report
 from planner.solvers.clock import Clock
 from planner.solvers.incumbent import Solution
@@ -38,7 +38,7 @@ from scenarios.tables import TableSource
 class Plan(PlanData, CommandResult):
     """A plan, with the problem and the search from which `explain` can go on."""
 
-    view = view
+    view: ClassVar[View] = view
 
     problem: Problem
     optimum: Optimum
@@ -50,7 +50,7 @@ class Plan(PlanData, CommandResult):
         """Return the plan that a search found. For a target, its budget is its cost."""
         if target:
             problem = problem.with_budget_of(optimum.counts)
-        portfolio = score(problem, optimum.counts, optimum.width)
+        portfolio = score(problem, optimum.counts, optimum.width, optimum.detectable_effect)
         given_up = optimum.most_precise
         return cls(
             **fields_of(portfolio),

@@ -33,8 +33,8 @@ class Optimum:
         No plan within the budget and the rules has a greater precision.
     stopped
         Why the search ended before its proof, if it did.
-    width, experiments_only
-        The plan's real interval, and the best plan of experiments, if the search needed them.
+    width, detectable_effect, experiments_only
+        The plan's forecasts, and the best plan of experiments, if they are known already.
     most_precise
         The plan that was given up for a narrower real interval, if one was.
     claimed_se
@@ -48,6 +48,7 @@ class Optimum:
     seconds: float = 0.0
     stopped: Stop | None = None
     width: float | None = None
+    detectable_effect: float | None = None
     experiments_only: Floats | None = None
     most_precise: Floats | None = None
     claimed_se: float | None = None

@@ -42,6 +42,7 @@ class Outlook:
 
     design: Design
     known_width: float | None = None
+    known_detectable_effect: float | None = None
 
     @cached_property
     def precision(self) -> float:
@@ -71,6 +72,8 @@ class Outlook:
     @cached_property
     def detectable_effect(self) -> float:
         """The effect at which `estimate` has 80% power."""
+        if self.known_detectable_effect is not None:
+            return self.known_detectable_effect
         return self.power_curve.detectable_effect(0.8)
 
 
@@ -166,8 +169,13 @@ class Claim(Portfolio):
     claimed_se: float
 
 
-def score(problem: Problem, counts: Floats, width: float | None = None) -> Portfolio:
-    """Return the portfolio of these counts. Give `width` if it has been forecast already."""
+def score(
+    problem: Problem,
+    counts: Floats,
+    width: float | None = None,
+    detectable_effect: float | None = None,
+) -> Portfolio:
+    """Return the portfolio of these counts. Give the forecasts that are known already."""
     layout = problem.layout
     selected = problem.purchases(counts)
     paid = counts[len(layout.studies) : len(layout.names)]
@@ -186,7 +194,7 @@ def score(problem: Problem, counts: Floats, width: float | None = None) -> Portf
         cost=float(total),
         money_left=money_left,
         families=problem.pool.families,
-        outlook=Outlook(design.take(np.flatnonzero(design.count)), width),
+        outlook=Outlook(design.take(np.flatnonzero(design.count)), width, detectable_effect),
     )
 
 

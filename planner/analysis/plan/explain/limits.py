@@ -48,10 +48,10 @@ def _lifted(variations: Variations, use: LimitUse) -> LimitUse:
     if plan.target:
         other, finished = variations.best(freer)
         # Two searches for a target can end a little apart, so the saving must come from the limit.
-        better = other and other.cost < plan.cost and problem.rules.broken(other.counts)
+        better = bool(other and other.cost < plan.cost and problem.rules.broken(other.counts))
     else:
         other, finished = variations.most_precise(freer)
-        better = other and other.precision > plan.bound * (1 + 1e-9)
+        better = bool(other and other.precision > plan.bound * (1 + 1e-9))
     if better:
         return replace(use, binds=True, lifted=other)
     return replace(use, binds=False if finished and not plan.stopped else None)
