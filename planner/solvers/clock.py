@@ -4,7 +4,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 # What a step that no plan can do without may still take, once the time is up.
@@ -12,12 +12,29 @@ GRACE_SECONDS = 5.0
 
 
 class Clock:
-    """Counts from its creation. Searches look at it between steps, so none is left half done."""
+    """Counts from its creation. Searches look at it between steps, so none is left half done.
 
-    def __init__(self, limit: float = math.inf, within: "Clock | None" = None) -> None:
+    Attributes
+    ----------
+    progress
+        Called with the gap so far whenever a search on this very clock narrows it.
+    """
+
+    def __init__(
+        self,
+        limit: float = math.inf,
+        within: "Clock | None" = None,
+        progress: Callable[[float], None] | None = None,
+    ) -> None:
         self._start = time.perf_counter()
         self._limit, self._within = limit, within
-        self.interrupted = False
+        self._interrupted = False
+        self.progress = progress
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether Ctrl-C has ended this clock, or one that it runs within."""
+        return self._interrupted or (self._within is not None and self._within.interrupted)
 
     @property
     def elapsed(self) -> float:
@@ -25,7 +42,7 @@ class Clock:
 
     @property
     def remaining(self) -> float:
-        own = 0.0 if self.interrupted else max(0.0, self._limit - self.elapsed)
+        own = 0.0 if self._interrupted else max(0.0, self._limit - self.elapsed)
         return min(own, self._within.remaining) if self._within else own
 
     @property
@@ -41,7 +58,7 @@ class Clock:
             return
 
         def stop(*_: object) -> None:
-            self.interrupted = True
+            self._interrupted = True
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
         signal.signal(signal.SIGINT, stop)

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from estimators.arrays import Floats
-from planner.solvers.cheapest import cheapest
 from planner.solvers.clock import Clock
+from planner.solvers.goal import Goal
 from planner.solvers.model.problem import Problem
 from planner.solvers.model.rules import Rule
+from planner.solvers.solve import optimise
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,9 @@ class Conflict:
 def find_conflict(problem: Problem, clock: Clock) -> Conflict:
     """Explain a problem that has no plan."""
     unbudgeted = problem.with_budget(math.inf)
-    least = cheapest(problem, 0.0, gap=0.0, clock=clock) if feasible(unbudgeted, clock) else None
+    least = (
+        optimise(problem, Goal(target=-math.inf), clock) if feasible(unbudgeted, clock) else None
+    )
     suspects = list(dict.fromkeys(r for r in problem.rules.labels if r.topic != "definition"))
     culprits = _smallest(problem if least else unbudgeted, [], suspects, clock)
     return Conflict(culprits, least.counts if least else None)
@@ -61,9 +64,6 @@ def feasible(problem: Problem, clock: Clock) -> bool:
         return True
     if not len(subproblem):
         return False
-    from planner.solvers.milp.integer import maximise
-    from planner.solvers.milp.linear import LinearModel
+    from planner.solvers.milp.integer import is_feasible
 
-    return (
-        maximise(LinearModel.of(subproblem), np.zeros(0), -math.inf, 0.0, clock).bound > -math.inf
-    )
+    return is_feasible(subproblem, clock)

@@ -5,19 +5,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 from estimators.arrays import Floats
-from planner.solvers.bounds.relaxation import pruned
+from planner.solvers import goal as goals
 from planner.solvers.clock import Clock
+from planner.solvers.goal import RESOLUTION, TIE, Goal, relative_gap
+from planner.solvers.heuristics.rounding import pruned
 from planner.solvers.model.problem import Problem
-
-# Gaps below this are rounding, and count as 0.
-RESOLUTION = 1e-9
-# Plans whose precisions are this close are equally good.
-TIE = 1e-12
 
 
 @dataclass(frozen=True)
 class Solution:
-    """A plan that has passed the exact check, and a bound on the precision of every plan."""
+    """Superseded by `goal.Solution`."""
 
     counts: Floats
     precision: float
@@ -26,10 +23,7 @@ class Solution:
 
     @property
     def gap(self) -> float:
-        """By what share the best plan could be more precise than this one."""
-        if self.bound <= self.precision * (1 + RESOLUTION):
-            return 0.0
-        return self.bound / self.precision - 1 if self.precision else math.inf
+        return relative_gap(self.precision, self.bound)
 
     @property
     def status(self) -> Literal["optimal", "feasible"]:
@@ -37,23 +31,58 @@ class Solution:
 
 
 class Incumbent:
-    """Seeks the most precise plan, and among equals the cheapest."""
+    """Holds the plan of the highest score, and a bound on the score of every plan.
 
-    def __init__(self, problem: Problem, gap: float, clock: Clock) -> None:
-        self.problem, self.gap, self.clock = problem, gap, clock
+    The score is the objective's value, with ties going to the cheaper plan. For a target it is
+    minus the cost, in the search's unit of money, and only plans that reach the target count.
+
+    Attributes
+    ----------
+    gap
+        The goal's, unless a step asks for a closer proof for a while.
+    hints
+        See `Solution.hints`.
+    """
+
+    def __init__(self, problem: Problem, goal: Goal, clock: Clock) -> None:
+        if not isinstance(goal, Goal):
+            goal = Goal(gap=goal)
+        self.problem = problem
+        self.goal = goal
+        self.clock = clock
+        self.gap = goal.gap
         self.best: Floats | None = None
-        self.precision = -math.inf
-        self.bound = math.inf
+        self.value = -math.inf
+        self.score = -math.inf
+        self.bound = math.inf if goal.target is None else 0.0
+        self.hints: list[Floats] = []
+        self._to_beat = -math.inf
+        if goal.to_beat is not None:
+            money = goal.target is not None
+            self._to_beat = (
+                -goal.to_beat / float(problem.prices.unit or 1) if money else goal.to_beat
+            )
 
     @property
     def floor(self) -> float:
-        """The precision below which a plan is of no more interest."""
-        return self.precision * (1 + 0.999 * self.gap if self.gap else 1 - TIE)
+        """The score below which a plan is of no more interest."""
+        if self.best is None:
+            return self._to_beat
+        if self.goal.target is None:
+            margin = 0.999 * self.gap if self.gap else -TIE
+        else:
+            margin = max(0.999 * self.gap, TIE)
+        floor = max(self.score + margin * self._size, self._to_beat)
+        return math.ceil(floor) if self._has_whole_scores else floor
 
     @property
     def ceiling(self) -> float:
-        """The highest bound that proves the best plan good enough."""
-        return self.precision * (1 + max(self.gap, RESOLUTION))
+        """The highest bound that ends the search."""
+        if self.best is None:
+            return self._to_beat
+        ceiling = max(self.score + max(self.gap, RESOLUTION) * self._size, self._to_beat)
+        # Between two whole costs there is no plan.
+        return math.floor(ceiling) + 0.99 if self._has_whole_scores else ceiling
 
     @property
     def proven(self) -> bool:
@@ -61,31 +90,93 @@ class Incumbent:
 
     @property
     def finished(self) -> bool:
-        return self.proven or self.clock.expired
+        beaten = self.goal.to_beat is not None and self.score > self._to_beat
+        return self.proven or beaten or self.clock.expired
 
     def offer(self, counts: Floats) -> bool:
         """Keep a plan of the whole problem, less its useless parts, if it is the best so far."""
-        problem, subproblem = self.problem, self.problem.subproblem
-        precision = problem.objective.precision(counts)
-        if subproblem is None or precision < self.precision * (1 - TIE) or not problem.fits(counts):
+        problem = self.problem
+        value = problem.objective.value(counts)
+        if not self._may_win(counts, value) or not problem.fits(counts):
             return False
-        lean = subproblem.expand(pruned(subproblem, subproblem.restrict(counts)))
-        if (lean != counts).any() and problem.fits(lean):
-            counts, precision = lean, problem.objective.precision(lean)
-        dearer = self.best is not None and problem.prices.scaled @ (counts - self.best) >= 0
-        if dearer and precision <= self.precision * (1 + TIE):
-            return False
-        self.best, self.precision = counts, precision
+        counts, value = self._lean(counts, value)
+        score = self._score(counts, value)
+        if self.best is not None:
+            is_cheaper = problem.prices.scaled @ (counts - self.best) < 0
+            if not is_cheaper and score <= self.score + TIE * self._size:
+                return False
+        self.best, self.value, self.score = counts, value, score
+        self._report()
         return True
 
     def limit(self, bound: float) -> None:
-        """Record that no plan better than the best so far is above this bound."""
-        self.bound = min(self.bound, max(bound, self.precision))
+        """Record that no plan better than the best so far has a score above this bound."""
+        if self._has_whole_scores and math.isfinite(bound):
+            bound = math.floor(bound + 1e-3)
+        if (bound := max(bound, self.score)) < self.bound:
+            self.bound = bound
+            self._report()
 
-    def solution(self) -> Solution | None:
+    def rule_out_the_rest(self) -> None:
+        """Record that no plan's score reaches the floor."""
+        self.limit(self.floor - 1.0 if self._has_whole_scores else self.floor)
+
+    @property
+    def precision(self) -> float:
+        """Superseded by `score`."""
+        return self.score
+
+    @precision.setter
+    def precision(self, value: float) -> None:
+        self.score = self.value = value
+
+    def solution(self) -> goals.Solution | None:
+        """Return the best plan with its proof, or None if none was found."""
         if self.best is None:
             return None
-        close = self.bound <= self.precision * (1 + RESOLUTION)
-        return Solution(
-            self.best, self.precision, self.precision if close else self.bound, self.gap
+        gap = relative_gap(self.score, self.bound, self._size)
+        bound = self.bound if gap else self.score
+        return goals.Solution(
+            counts=self.best,
+            value=self.value,
+            bound=bound if self.goal.target is None else self.problem.prices.money(abs(bound)),
+            gap=gap,
+            status="optimal" if gap <= self.goal.gap else "feasible",
+            hints=tuple(self.hints),
         )
+
+    @property
+    def _size(self) -> float:
+        """What the gap is a share of."""
+        return max(abs(self.score), self.goal.scale if self.goal.target is None else 0.0)
+
+    @property
+    def _has_whole_scores(self) -> bool:
+        return self.goal.target is not None and self.problem.prices.unit is not None
+
+    def _score(self, counts: Floats, value: float) -> float:
+        if self.goal.target is None:
+            return value
+        if value < self.goal.target:
+            return -math.inf
+        return -float(self.problem.prices.scaled @ counts)
+
+    def _may_win(self, counts: Floats, value: float) -> bool:
+        score = self._score(counts, value)
+        return score > -math.inf and score >= self.score - TIE * self._size
+
+    def _lean(self, counts: Floats, value: float) -> tuple[Floats, float]:
+        """Return the plan without what adds nothing to it, and its value."""
+        problem = self.problem
+        if (subproblem := problem.subproblem) is None:
+            return counts, value
+        lean = subproblem.expand(pruned(subproblem, subproblem.restrict(counts)))
+        if (lean == counts).all() or not problem.fits(lean):
+            return counts, value
+        lean_value = problem.objective.value(lean)
+        least = value - TIE * abs(value) if self.goal.target is None else self.goal.target
+        return (lean, lean_value) if lean_value >= least else (counts, value)
+
+    def _report(self) -> None:
+        if self.clock.progress is not None:
+            self.clock.progress(relative_gap(self.score, self.bound, self._size))

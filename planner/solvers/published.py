@@ -10,9 +10,10 @@ import numpy as np
 
 from estimators.arrays import Floats, Ints
 from estimators.design import Kind
-from planner.solvers.bounds.relaxation import Relaxed, filled, pruned
+from planner.solvers.bounds.relaxation import Relaxed
 from planner.solvers.clock import Clock
 from planner.solvers.heuristics.local_search import swapped
+from planner.solvers.heuristics.rounding import filled, pruned
 from planner.solvers.model.build import build_objective
 from planner.solvers.model.problem import Problem
 from planner.solvers.model.subproblem import Subproblem
@@ -96,7 +97,7 @@ def _steps_one_to_four(
     if rest is None:
         return None
     # A family without its controls claims nothing, and is funded only where a rule needs it.
-    objective = rest.objective
+    objective = rest.precision
     base, claiming = objective.base.copy(), ~np.isin(objective.group, closed)
     base[0, closed] = 0.0
     gains, saturation = objective.gains * claiming, objective.saturation * claiming
@@ -109,4 +110,4 @@ def _steps_one_to_four(
     if (counts := relaxed.rounded()) is None:
         return None
     whole = swapped(rest, filled(rest, pruned(rest, counts), clock), relaxed.root.price, clock)
-    return (rest.objective.precision(rest.restrict(whole)), whole) if claims.fits(whole) else None
+    return (rest.objective.value(rest.restrict(whole)), whole) if claims.fits(whole) else None

@@ -1,18 +1,64 @@
-"""The solvers: one problem in, the most precise plan found and its proof out."""
+"""The solvers: a problem and a goal in, the best plan found and its proof out."""
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
 
 from estimators.arrays import Floats
-from planner.solvers import steps
+from planner.solvers import incumbent, steps, target
 from planner.solvers.bounds.relaxation import Relaxed
 from planner.solvers.clock import Clock
-from planner.solvers.incumbent import Incumbent, Solution
+from planner.solvers.goal import TIE, Goal, Solution
+from planner.solvers.incumbent import Incumbent
 from planner.solvers.model.problem import Problem
 from planner.solvers.model.subproblem import Subproblem
 
 # Listing a subproblem of so few columns to its very optimum takes no longer than to within a gap.
 _SMALL = 40
+# Unlimited copies are bought until four times the money adds less than this share of value.
+_LEVELLED = 1e-5
+
+
+def optimise(
+    problem: Problem,
+    goal: Goal,
+    clock: Clock | None = None,
+    start: Solution | Floats | None = None,
+) -> Solution | None:
+    """Return the best plan that the solver finds; None if there is none, or time ran out first.
+
+    `start` is a plan to beat, or the solution of a like problem with the same columns.
+    """
+    clock = clock or Clock()
+    counts = start.counts if isinstance(start, Solution) else start
+    if goal.target is not None:
+        return _cheapest(problem, goal, goal.target, clock, counts)
+    search = Incumbent(problem, goal, clock)
+    if (subproblem := problem.subproblem) is None:
+        return None
+    if counts is not None:
+        search.offer(counts)
+    SOLVERS[goal.solver](search, subproblem)
+    if search.score <= 0 < search.bound:
+        # Rounding found no plan that says anything, but that does not show that none exists.
+        search.offer(subproblem.fixed)
+        if clock.expired:
+            steps.relax_and_round(search, subproblem)
+        elif goal.solver in ("greedy", "local"):
+            steps.integer_program(search, subproblem)
+    return search.solution()
+
+
+def cheapest_of_equals(problem: Problem, counts: Floats, clock: Clock) -> Floats:
+    """Return the cheapest of the plans whose value is as great as this one's."""
+    least = _less_a_tie(problem.objective.value(counts))
+    search = Incumbent(problem, Goal(target=least), clock)
+    search.offer(counts)
+    if not search.proven:
+        target.prove(search, least, enumerate_first=True)
+    return counts if search.best is None else search.best
 
 
 def _greedy(search: Incumbent, subproblem: Subproblem) -> Relaxed:
@@ -28,7 +74,6 @@ def _local(search: Incumbent, subproblem: Subproblem) -> None:
 
 
 def _exact(search: Incumbent, subproblem: Subproblem) -> None:
-    gap = search.gap
     if len(subproblem) <= _SMALL:
         search.gap = 0.0
     relaxed = _greedy(search, subproblem)
@@ -36,7 +81,7 @@ def _exact(search: Incumbent, subproblem: Subproblem) -> None:
         steps.swap(search, subproblem, relaxed.root.price)
     if not search.finished:
         steps.list_leaves(search, relaxed)
-    search.gap = gap
+    search.gap = search.goal.gap
     if relaxed.root and not search.finished:
         steps.fix_and_solve(search, relaxed.root)
 
@@ -49,28 +94,57 @@ SOLVERS: dict[str, Callable[[Incumbent, Subproblem], object]] = {
 }
 
 
+def _less_a_tie(value: float) -> float:
+    return value - TIE * abs(value)
+
+
+def _cheapest(
+    problem: Problem, goal: Goal, value: float, clock: Clock, start: Floats | None
+) -> Solution | None:
+    least = _less_a_tie(value)
+    search = Incumbent(problem.with_budget(math.inf), replace(goal, target=least), clock)
+    if start is None or not search.offer(start):
+        found = _reaching(problem, least, Goal(goal.solver, goal.gap), clock)
+        if found is None:
+            return None
+        if not search.offer(found.counts):
+            return replace(found, bound=math.inf, reached=False)
+    if goal.solver != "milp" and math.isfinite(least):
+        target.round_up_from_relaxation(search, least)
+    if goal.solver in ("exact", "milp") and not search.proven:
+        target.prove(search, least, enumerate_first=goal.solver == "exact")
+    return search.solution()
+
+
+def _reaching(problem: Problem, least: float, goal: Goal, clock: Clock) -> Solution | None:
+    """Return any plan that reaches a value, or else the best that unlimited money buys."""
+    if (subproblem := problem.with_budget(math.inf).subproblem) is None:
+        return None
+    unlimited = np.isinf(problem.upper[subproblem.columns]) & (subproblem.cost > 0)
+    once = np.where(unlimited, np.minimum(subproblem.upper, 1.0), subproblem.upper)
+    budget = 2 * problem.cost(subproblem.expand(once))
+    ample = 2 * problem.cost(subproblem.expand(subproblem.upper))
+    before = -math.inf
+    while True:
+        attempt = problem.with_budget(budget)
+        solution = optimise(attempt, replace(goal, solver="greedy"), clock)
+        if solution and solution.value >= least:
+            return solution
+        levelled = solution is not None and solution.bound <= before * (1 + _LEVELLED)
+        if levelled or budget >= ample or clock.expired:
+            return optimise(attempt, goal, clock, solution)
+        before = solution.bound if solution else before
+        short = least / solution.value if solution and solution.value else 1.0
+        budget = min(budget * min(max(4.0, 1.5 * short), 100.0), ample)
+
+
 def solve(
     problem: Problem,
     solver: str = "exact",
     gap: float = 0.0,
     clock: Clock | None = None,
     start: Floats | None = None,
-) -> Solution | None:
-    """The most precise plan that the solver finds; None if there is none, or time ran out first.
-
-    `start` is a plan to beat. It is ignored unless it meets the problem's rules.
-    """
-    search = Incumbent(problem, gap, clock or Clock())
-    if (subproblem := problem.subproblem) is None:
-        return None
-    if start is not None:
-        search.offer(start)
-    SOLVERS[solver](search, subproblem)
-    if search.precision <= 0 < search.bound:
-        # Rounding found no plan that says anything, but that does not show that none exists.
-        search.offer(subproblem.fixed)
-        if search.clock.expired:
-            steps.relax_and_round(search, subproblem)
-        elif solver in ("greedy", "local"):
-            steps.integer_program(search, subproblem)
-    return search.solution()
+) -> "incumbent.Solution | None":
+    """Superseded by `optimise`."""
+    found = optimise(problem, Goal(solver, gap), clock, start)
+    return found and incumbent.Solution(found.counts, found.value, found.bound, gap)

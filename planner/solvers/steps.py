@@ -3,15 +3,15 @@
 import math
 from contextlib import suppress
 
-import numpy as np
-
 from estimators.arrays import Floats
-from planner.solvers.bounds.lagrangian import Relaxation
-from planner.solvers.bounds.relaxation import Relaxed, filled, floored, pruned
+from planner.solvers.bounds.lagrangian import DualBound, Relaxation
+from planner.solvers.bounds.relaxation import Relaxed
 from planner.solvers.enumeration.branch_and_bound import Tree
 from planner.solvers.enumeration.dynamic_program import TooManyStatesError, listings
+from planner.solvers.goal import TIE
 from planner.solvers.heuristics import local_search
-from planner.solvers.incumbent import TIE, Incumbent
+from planner.solvers.heuristics.rounding import filled, floored, pruned
+from planner.solvers.incumbent import Incumbent
 from planner.solvers.model.subproblem import Subproblem
 
 
@@ -83,7 +83,7 @@ def _leaf_bound(search: Incumbent, leaf: Relaxation, *, is_root: bool) -> float:
         and (subproblem.rows.slack(counts := floored(subproblem, leaf.counts)) >= 0).all()
     ):
         _offer_filled(search, subproblem, counts, leaf.price)
-    if bound < search.floor:
+    if bound < search.floor or not isinstance(leaf.proof, DualBound):
         return bound
     with suppress(TooManyStatesError):
         for listing, depth in listings(leaf.proof, lambda: max(search.floor, 0.0), search.clock):
@@ -96,35 +96,9 @@ def _leaf_bound(search: Incumbent, leaf: Relaxation, *, is_root: bool) -> float:
     return bound
 
 
-def integer_program(
-    search: Incumbent, subproblem: Subproblem, relaxed: Floats | None = None
-) -> None:
+def integer_program(search: Incumbent, subproblem: Subproblem, near: Floats | None = None) -> None:
     """Solve a subproblem outside of which no plan is above the search's floor."""
-    from planner.solvers.milp.integer import cutting_rounds
-    from planner.solvers.milp.linear import LinearModel
-    from planner.solvers.milp.outer_approximation import NARROW_FAN, OuterApproximation, crude_bound
+    # Imported here, since it loads HiGHS.
+    from planner.solvers.milp.integer import solve_integer
 
-    outside = search.floor
-    scale = min(search.bound, crude_bound(subproblem))
-    search.limit(max(scale, outside))
-    if not len(subproblem):
-        search.offer(subproblem.fixed)
-        search.limit(outside)
-        return
-    model = LinearModel.of(subproblem)
-    cuts = OuterApproximation(model, subproblem, scale or 1.0)
-    if relaxed is not None:
-        cuts.touch(subproblem.restrict(relaxed))
-    if search.best is not None:
-        cuts.touch(subproblem.restrict(search.best), NARROW_FAN)
-    goal = (np.arange(len(model.upper)) == cuts.total) * 1.0
-    parts = [(search.problem, subproblem, cuts)]
-    rounds = cutting_rounds(
-        model, goal, parts, lambda: search.floor / cuts.unit, search.gap / 2, search.clock
-    )
-    for counts, bound in rounds:
-        if counts is not None:
-            search.offer(subproblem.expand(counts))
-        search.limit(max(bound * cuts.unit, outside))
-        if search.finished:
-            break
+    solve_integer(search, subproblem, near)

@@ -35,11 +35,44 @@ class Multipliers:
         price: float,
         rules: Floats = _NO_RULES,
     ) -> "Multipliers":
-        slopes, constants = kernel.tangent(balance, trust, subproblem.objective.mismatch)
+        slopes, constants = kernel.tangent(balance, trust, subproblem.precision.mismatch)
         return cls(np.array(slopes), constants, price, rules)
 
 
-class DualBound:
+class ReducedCosts:
+    """A bound on a subproblem's value, and what a step away from each column's best end loses.
+
+    Attributes
+    ----------
+    price
+        What the bound gains for each unit of money.
+    reduced
+        Positive where a column is best at its cap, and negative where it is best at 0.
+    """
+
+    def __init__(self, subproblem: Subproblem, bound: float, price: float, reduced: Floats) -> None:
+        self.subproblem = subproblem
+        self.bound = bound
+        self.price = price
+        self.reduced = reduced
+
+    def within(self, floor: float) -> Subproblem | None:
+        """Return the part outside of which no plan reaches this value: reduced-cost fixing."""
+        allowance = self.bound - floor + 1e-12 * abs(self.bound)
+        if allowance < 0:
+            return None
+        return self.subproblem.narrowed(*self._ranges(allowance))
+
+    def _ranges(self, allowance: float) -> tuple[Floats, Floats]:
+        upper = self.subproblem.upper
+        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+            reach = np.floor(allowance / np.abs(self.reduced))
+        return np.where(self.reduced > 0, upper - reach, 0.0), np.where(
+            self.reduced < 0, reach, upper
+        )
+
+
+class DualBound(ReducedCosts):
     """A bound on a subproblem's precision, and how far below it each choice puts a plan.
 
     A plan's precision is the bound less these, none of which is negative: the `loss` of each
@@ -49,7 +82,7 @@ class DualBound:
 
     def __init__(self, subproblem: Subproblem, multipliers: Multipliers) -> None:
         self.subproblem, self.multipliers, self.price = subproblem, multipliers, multipliers.price
-        objective, slopes, rows = subproblem.objective, multipliers.slopes, subproblem.rows
+        objective, slopes, rows = subproblem.precision, multipliers.slopes, subproblem.rows
         self._value = (slopes[:, objective.group] * objective.gains).sum(axis=0)
         self._charge = self.price * subproblem.cost
         bound = (slopes * np.where(slopes > 0, objective.base, 0.0)).sum()
@@ -80,29 +113,22 @@ class DualBound:
             loss += self._peak[column] * funded - self._term(column, units)
         return loss
 
-    def within(self, floor: float) -> Subproblem | None:
-        """The part of the subproblem outside of which no plan reaches this precision."""
-        subproblem, allowance = self.subproblem, self.bound - floor + 1e-12 * abs(self.bound)
-        if allowance < 0:
-            return None
-        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-            reach = np.floor(allowance / np.abs(self.reduced))
-        lower = np.where(self.reduced > 0, subproblem.upper - reach, 0.0)
-        upper = np.where(self.reduced < 0, reach, subproblem.upper)
+    def _ranges(self, allowance: float) -> tuple[Floats, Floats]:
+        lower, upper = super()._ranges(allowance)
         if (curved := np.flatnonzero(self.is_curved)).size:
             least, upper[curved] = self._window(curved, allowance)
-            switch = subproblem.switch[curved]
+            switch = self.subproblem.switch[curved]
             lower[curved] = least * ((switch < 0) | (lower[switch] > 0))
-        return subproblem.narrowed(lower, upper)
+        return lower, upper
 
     def _term(self, columns: Ints, units: Floats) -> Floats:
-        amount = units / (1.0 + self.subproblem.objective.saturation[columns] * units)
+        amount = units / (1.0 + self.subproblem.precision.saturation[columns] * units)
         return self._value[columns] * amount - self._charge[columns] * units
 
     def _best_size(self, columns: Ints) -> Floats:
         value, charge = self._value[columns], self._charge[columns]
         with np.errstate(divide="ignore", invalid="ignore"):
-            size = (np.sqrt(value / charge) - 1.0) / self.subproblem.objective.saturation[columns]
+            size = (np.sqrt(value / charge) - 1.0) / self.subproblem.precision.saturation[columns]
         size = np.where(charge > 0, np.nan_to_num(size), np.inf)
         return np.clip(size, 0.0, self.subproblem.upper[columns])
 
@@ -111,7 +137,7 @@ class DualBound:
 
     def _window(self, columns: Ints, allowance: float) -> tuple[Floats, Floats]:
         """The sizes whose term is within the allowance of its peak, between a quadratic's roots."""
-        rate, charge = self.subproblem.objective.saturation[columns], self._charge[columns]
+        rate, charge = self.subproblem.precision.saturation[columns], self._charge[columns]
         level = self._peak[columns] - allowance
         square, linear = charge * rate, self._value[columns] - charge - level * rate
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
@@ -128,7 +154,7 @@ class Relaxation:
     """The best plan of a subproblem if fractions could be bought, and the proof of its bound."""
 
     counts: Floats
-    proof: DualBound
+    proof: ReducedCosts
 
     @property
     def bound(self) -> float:

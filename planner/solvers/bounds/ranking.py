@@ -60,7 +60,7 @@ class _Family:
 
 def rank(subproblem: Subproblem) -> Relaxation:
     """Solve the relaxation of a subproblem that `is_knapsack`."""
-    objective = subproblem.objective
+    objective = subproblem.precision
     weight = objective.gains.sum(axis=0)
     counts = np.where(subproblem.cost == 0, subproblem.upper, 0.0)
     start = objective.information(counts)
@@ -91,7 +91,7 @@ def rank(subproblem: Subproblem) -> Relaxation:
 
 def _side_columns(subproblem: Subproblem, columns: Ints) -> list[Ints]:
     """Split columns, keeping their order, into two sides for each group: controls are second."""
-    objective = subproblem.objective
+    objective = subproblem.precision
     side = 2 * objective.group[columns] + (objective.gains[1, columns] > 0)
     ordered = columns[np.argsort(side.astype(np.int16), kind="stable")]
     ends = np.cumsum(np.bincount(side, minlength=2 * objective.groups)).tolist()
@@ -99,7 +99,7 @@ def _side_columns(subproblem: Subproblem, columns: Ints) -> list[Ints]:
 
 
 def _families(subproblem: Subproblem, weight: Floats, start: Floats) -> list[_Family]:
-    objective = subproblem.objective
+    objective = subproblem.precision
     priced = np.flatnonzero((weight > 0) & (subproblem.cost > 0))
     order = priced[np.argsort(subproblem.cost[priced] / weight[priced], kind="stable")]
     columns = _side_columns(subproblem, order)

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from estimators.arrays import Floats
-from planner.solvers.bounds.lagrangian import DualBound, Relaxation
+from planner.solvers.bounds.lagrangian import Relaxation
 from planner.solvers.bounds.ranking import rank
-from planner.solvers.clock import GRACE_SECONDS, Clock
-from planner.solvers.model.subproblem import Subproblem, affordable
+from planner.solvers.clock import Clock
+from planner.solvers.heuristics.rounding import floored, pruned, unsettled  # noqa: F401
+from planner.solvers.model.subproblem import Subproblem
 
 if TYPE_CHECKING:
     from planner.solvers.bounds.linear_program import LinearRelaxation
 
 _DIVE_STEPS = 200
-_WHOLE = 1e-9
 
 
 class Relaxed:
@@ -46,8 +46,7 @@ class Relaxed:
         )
         if self._linear is None:
             return rank(subproblem)
-        found = self._linear.solve(np.zeros(len(subproblem)), subproblem.upper, budget)
-        return found and Relaxation(found[0], DualBound(subproblem, found[1]))
+        return self._linear.solve(subproblem, budget)
 
     def within(self, lower: Floats, upper: Floats) -> Relaxation | None:
         """The relaxation of the part of the subproblem within these bounds."""
@@ -56,13 +55,7 @@ class Relaxed:
             return None
         if self._linear is None:
             return rank(part)
-        lower, upper = (
-            subproblem.restrict(part.expand(ends)) for ends in (0 * part.upper, part.upper)
-        )
-        found = self._linear.solve(lower, upper, subproblem.budget)
-        return found and Relaxation(
-            part.restrict(subproblem.expand(found[0])), DualBound(part, found[1])
-        )
+        return self._linear.solve(part, subproblem.budget)
 
     def counts(self, part: Relaxation) -> Floats:
         """A part's relaxed plan, as counts of this subproblem."""
@@ -93,72 +86,3 @@ class Relaxed:
             ]
             node, bounds = max(children, key=lambda child: child[0].bound if child[0] else -np.inf)
         return None
-
-
-def floored(subproblem: Subproblem, fractional: Floats) -> Floats:
-    """Round down, taking what is a hair short of whole as whole if the money allows."""
-    counts = np.floor(fractional + _WHOLE)
-    if subproblem.spare(counts) >= 0:
-        return counts
-    fewer = np.maximum(counts - (subproblem.cost > 0), 0.0)
-    short = np.flatnonzero(counts > fewer)
-    short = short[np.argsort(subproblem.cost[short], kind="stable")]
-    fewer[short[np.cumsum(subproblem.cost[short]) <= subproblem.spare(fewer)]] += 1
-    return fewer
-
-
-def unsettled(subproblem: Subproblem, fractional: Floats, counts: Floats) -> int | None:
-    """The dearest column whose rounding down breaks a rule; None if no rule breaks."""
-    rows = subproblem.rows
-    if not len(rows):
-        return None
-    culprits = rows.column[(rows.slack(counts) < 0)[rows.row] & (rows.value < 0)]
-    culprits = culprits[fractional[culprits] > counts[culprits]]
-    if not culprits.size:
-        return None
-    part = (fractional - counts)[culprits]
-    return int(
-        culprits[np.argmax((subproblem.cost[culprits] + 1e-9) * np.minimum(part, 1.0 - part))]
-    )
-
-
-def filled(subproblem: Subproblem, counts: Floats, clock: Clock) -> Floats:
-    """Spend what is left, on the best value per cost first."""
-    counts, grace = counts.copy(), Clock(GRACE_SECONDS)
-    while not (grace.expired and clock.expired):
-        room = np.minimum(
-            subproblem.upper - counts, affordable(subproblem.spare(counts), subproblem.cost)
-        )
-        if len(subproblem.rows):
-            room = np.minimum(room, subproblem.rows.room(counts, 1))
-        if not (room > 0).any():
-            return counts
-        # Half at a time, since the other side of a family may then be the better buy.
-        step = np.ceil(np.maximum(room, 0.0) / 2)
-        gain = subproblem.objective.changes(counts, counts + step)
-        free = (gain > 0) & (subproblem.cost == 0)
-        if free.any() and not len(subproblem.rows):
-            counts[free] = subproblem.upper[free]
-            continue
-        best = np.argmax(gain / np.maximum(step * subproblem.cost, 1e-100))
-        if gain[best] <= 0:
-            return counts
-        counts[best] += step[best]
-    return counts
-
-
-def pruned(subproblem: Subproblem, counts: Floats) -> Floats:
-    """Drop whatever adds no precision, unless a rule needs it."""
-    counts, objective = counts.copy(), subproblem.objective
-    negligible = 1e-13 * objective.precision(counts)
-    while True:
-        spare = counts * (objective.changes(counts, np.zeros_like(counts)) >= -negligible)
-        if len(subproblem.rows):
-            spare = np.clip(subproblem.rows.room(counts, -1), 0.0, spare)
-        if not spare.any():
-            return counts
-        if len(subproblem.rows) and (subproblem.rows.slack(counts - spare) < 0).any():
-            # Each could go, but not all together: the dearest goes first.
-            dearest = np.argmax(np.where(spare > 0, subproblem.cost, -1.0))
-            spare[subproblem.helps_a_rule & (np.arange(len(subproblem)) != dearest)] = 0.0
-        counts -= spare

@@ -79,7 +79,7 @@ class Listing:
         self._sections_with = Counter(column for part in parts for column in part.borrowed)
         self._sections_with.update(list(self._sections_with))
         listed = [self._section(part) for part in parts]
-        families = subproblem.objective.groups - 1
+        families = subproblem.precision.groups - 1
         pieces = [self._family(f, listed[2 * f], listed[2 * f + 1]) for f in range(families)]
         pieces += listed[2 * families :]
         pieces = [piece for piece in pieces if piece[0] is not NOTHING]
@@ -89,7 +89,7 @@ class Listing:
             states, covered = self._joined(pieces[0], pieces[1])
             pieces[:2] = [(self._best(states), covered)]
         self._halves = (NOTHING, NOTHING, *(states for states, _ in pieces))[-2:]
-        self._constant = subproblem.objective.base[2, -1]
+        self._constant = subproblem.precision.base[2, -1]
 
     def most_precise(self) -> float:
         """The best precision listed within the budget, or minus infinity."""
@@ -155,8 +155,8 @@ class Listing:
         if section.borrowed:
             own = [place for place, column in enumerate(members) if column not in section.borrowed]
             columns, counts = columns[own], counts[:, own]
-        gains = subproblem.objective.gains[:, columns]
-        sums = gains @ (counts / (1.0 + subproblem.objective.saturation[columns] * counts)).T
+        gains = subproblem.precision.gains[:, columns]
+        sums = gains @ (counts / (1.0 + subproblem.precision.saturation[columns] * counts)).T
         # A paired control adds to all three sums. Those that are not the section's become tags.
         others = (
             part
@@ -169,7 +169,7 @@ class Listing:
 
     def _family(self, family: int, studies: _Piece, controls: _Piece) -> _Piece:
         """Turn a family's sums into precision, which loses what its tangent overstated."""
-        objective, multipliers = self._subproblem.objective, self._proof.multipliers
+        objective, multipliers = self._subproblem.precision, self._proof.multipliers
         pairs, covered = self._joined(studies, controls)
         sums = [
             base + pairs.tags.pop(-1 - part, 0.0)

@@ -36,7 +36,7 @@ class Section:
 def sections(proof: DualBound) -> list[Section]:
     """Two for each family, one for each large experiment, and one for the other experiments."""
     subproblem = proof.subproblem
-    objective, last = subproblem.objective, subproblem.objective.groups - 1
+    objective, last = subproblem.precision, subproblem.precision.groups - 1
     is_control = (objective.gains[1] > 0) & (objective.gains[0] == 0)
     number = 2 * objective.group + is_control
     large = np.flatnonzero((objective.group == last) & (subproblem.upper >= BLOCK))

@@ -6,6 +6,7 @@ import numpy as np
 
 from estimators.arrays import Floats, Ints
 from planner.solvers.clock import Clock
+from planner.solvers.model.precision import Precision
 from planner.solvers.model.subproblem import Subproblem, affordable
 
 SHORTLIST = 28
@@ -16,8 +17,8 @@ _MAX_FLIPS = 12
 Merit = Callable[[Subproblem, Floats], Floats]
 
 
-def precision_merit(subproblem: Subproblem, plans: Floats) -> Floats:
-    return subproblem.objective.precisions(plans)
+def value_merit(subproblem: Subproblem, plans: Floats) -> Floats:
+    return subproblem.objective.values(plans)
 
 
 def swapped(subproblem: Subproblem, counts: Floats, price: float, clock: Clock) -> Floats:
@@ -27,7 +28,7 @@ def swapped(subproblem: Subproblem, counts: Floats, price: float, clock: Clock) 
         if (part := around(subproblem, counts, closest_calls(subproblem, counts, price))) is None:
             return whole
         subproblem, counts = part, part.restrict(whole)
-    return subproblem.expand(descend(subproblem, counts, precision_merit, clock))
+    return subproblem.expand(descend(subproblem, counts, value_merit, clock))
 
 
 def around(subproblem: Subproblem, counts: Floats, columns: Ints) -> Subproblem | None:
@@ -150,10 +151,21 @@ def flips(subproblem: Subproblem, counts: Floats) -> Iterator[Subproblem | None]
     A family needs two kinds at once, and a set-up pays only with its studies, so no single
     move opens either.
     """
-    objective = subproblem.objective
-    per_cost = objective.gains / np.maximum(subproblem.cost, 1e-100)
-    for family in range(objective.groups - 1):
-        members = objective.group == family
+    if isinstance(subproblem.objective, Precision):
+        yield from _family_flips(subproblem, counts)
+    for column in best_of(subproblem.cost, subproblem.helps_a_rule, _MAX_FLIPS):
+        chosen = np.arange(len(subproblem)) == column
+        if counts[column]:
+            yield subproblem.narrowed(upper=np.where(chosen, 0.0, subproblem.upper))
+        else:
+            yield subproblem.narrowed(lower=chosen * 1.0)
+
+
+def _family_flips(subproblem: Subproblem, counts: Floats) -> Iterator[Subproblem | None]:
+    precision = subproblem.precision
+    per_cost = precision.gains / np.maximum(subproblem.cost, 1e-100)
+    for family in range(precision.groups - 1):
+        members = precision.group == family
         if counts[members].any():
             yield subproblem.narrowed(upper=np.where(members, 0.0, subproblem.upper))
         elif members.any():
@@ -161,9 +173,3 @@ def flips(subproblem: Subproblem, counts: Floats) -> Iterator[Subproblem | None]
             for side in per_cost[:2]:
                 lower[best_of(side, members & (side > 0), 1)] = 1.0
             yield subproblem.narrowed(lower)
-    for column in best_of(subproblem.cost, subproblem.helps_a_rule, _MAX_FLIPS):
-        chosen = np.arange(len(subproblem)) == column
-        if counts[column]:
-            yield subproblem.narrowed(upper=np.where(chosen, 0.0, subproblem.upper))
-        else:
-            yield subproblem.narrowed(lower=chosen * 1.0)

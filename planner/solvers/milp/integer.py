@@ -1,126 +1,111 @@
-"""The integer program: a linear model through PuLP and HiGHS, cut again until it is exact."""
+"""The integer program: a linear model in HiGHS, cut again until it is exact."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
 
-import highspy
 import numpy as np
-import pulp
 
 from estimators.arrays import Floats
 from planner.solvers.clock import Clock
-from planner.solvers.milp.linear import SHARED_OPTIONS, LinearModel
-from planner.solvers.milp.outer_approximation import OuterApproximation
+from planner.solvers.incumbent import Incumbent
+from planner.solvers.milp.curves import NARROW_FAN
+from planner.solvers.milp.cuts import Cuts, cuts_for, rounds_of_cuts
+from planner.solvers.milp.highs import HighsModel
+from planner.solvers.milp.linear import SPAN, LinearModel
 from planner.solvers.model.money import decimal, exact_sum
 from planner.solvers.model.problem import Problem
 from planner.solvers.model.subproblem import Subproblem
 
-_OPTIONS = SHARED_OPTIONS | {
-    "mip_abs_gap": 0.0,
-    "mip_feasibility_tolerance": 1e-9,
-    # These look for good plans, which the search usually has already, at a high fixed cost.
-    "mip_heuristic_run_feasibility_jump": False,
-    "mip_heuristic_run_rins": False,
-    "mip_heuristic_run_rens": False,
-    "mip_heuristic_run_root_reduced_cost": False,
-    "mip_detect_symmetry": False,
-    "mip_allow_restart": False,
-}
 _DIGIT = 10_000
 _MAX_ROUNDS = 200
 
 
-class Round(NamedTuple):
-    """One solve: the best values found, if any, and a bound on the goal of all others."""
+def solve_integer(search: Incumbent, subproblem: Subproblem, near: Floats | None = None) -> None:
+    """Solve a subproblem outside of which no plan's score is above the search's floor.
 
-    values: Floats | None
-    bound: float
-
-
-class _Highs(pulp.HiGHS):
-    """Refuses unknown options, and stops at Ctrl-C without printing."""
-
-    def __init__(self, clock: Clock, options: dict[str, Any]) -> None:
-        super().__init__(msg=False)
-        self._clock, self._options = clock, options
-
-    def callSolver(self, lp: Any) -> None:
-        highs = lp.solverModel
-        for option, value in (self._options | {"time_limit": self._clock.remaining}).items():
-            if highs.setOptionValue(option, value) != highspy.HighsStatus.kOk:
-                raise RuntimeError(f"HiGHS does not accept {option} = {value!r}")
-        # Python handles signals only while it runs, and this callback lets it.
-        highs.cbMipInterrupt += lambda event: event.interrupt(self._clock.expired)
-        highs.run()
-
-    def findSolutionValues(self, lp: Any) -> tuple[int, int]:
-        # PuLP calls a time limit "optimal", so the caller reads HiGHS's own verdict instead.
-        return pulp.LpStatusNotSolved, pulp.LpSolutionNoSolutionFound
-
-
-def maximise(model: LinearModel, goal: Floats, floor: float, gap: float, clock: Clock) -> Round:
-    """Maximise goal·values, looking only above `floor`."""
-    if clock.expired:
-        return Round(None, math.inf)
-    program = pulp.LpProblem("portfolio", pulp.LpMinimize)
-    bounds = zip(model.lower.tolist(), model.upper.tolist(), model.whole.tolist(), strict=True)
-    variables = [
-        program.add_variable(f"x{index:08}", lower, upper, "Integer" if whole else "Continuous")
-        for index, (lower, upper, whole) in enumerate(bounds)
-    ]
-    # Columns added since the goal was set count for nothing.
-    negated = np.pad(-goal, (0, len(variables) - len(goal)))
-    program += pulp.LpAffineExpression(zip(variables, negated.tolist(), strict=True))
-    rows = model.rows()
-    terms = list(
-        zip([variables[c] for c in rows.column.tolist()], rows.value.tolist(), strict=True)
+    `near` is where the best plan is likely to be, as fractional counts of the whole problem.
+    """
+    outside, target = search.floor, search.goal.target
+    if not len(subproblem):
+        search.offer(subproblem.fixed)
+        search.limit(outside)
+        return
+    model = LinearModel.of(subproblem)
+    known = target is None and 0 < search.bound < math.inf
+    cuts = cuts_for(
+        model, subproblem, search.bound if known else target if target and target > 0 else None
     )
-    ends = np.searchsorted(rows.row, np.arange(len(rows) + 1)).tolist()
-    for start, end, limit in zip(ends, ends[1:], rows.limit.tolist(), strict=False):
-        program += pulp.LpAffineExpression(terms[start:end]) <= limit
-    program.solve(_Highs(clock, _OPTIONS | {"mip_rel_gap": gap, "objective_bound": -floor}))
+    if near is not None:
+        cuts.touch(subproblem.restrict(near))
+    if search.best is not None:
+        cuts.touch(subproblem.restrict(search.best), NARROW_FAN)
+    # The search's score is offset + unit × the model's goal.
+    if target is None:
+        offset, unit = 0.0, cuts.unit
+        model.goal[cuts.total] = 1.0
+        search.limit(max(cuts.most, outside))
+    elif target > cuts.most:
+        search.rule_out_the_rest()
+        return
+    else:
+        offset = -float(search.problem.prices.scaled @ subproblem.fixed)
+        # Whole costs let HiGHS round its bounds.
+        whole = search.problem.prices.unit and subproblem.budget < 1e7
+        unit = 1.0 if whole else (subproblem.budget or 1.0) / SPAN
+        model.goal[: len(subproblem)] = -subproblem.cost / unit
+        model.lower[cuts.total] = max(model.lower[cuts.total], target / cuts.unit)
+    slack = 0.0 if target is None else 1e-2 if unit == 1.0 else 1e-7
 
-    highs, statuses = program.solverModel, highspy.HighsModelStatus
-    status, info = highs.getModelStatus(), highs.getInfo()
-    if status in (statuses.kInfeasible, statuses.kObjectiveBound):
-        return Round(None, floor)
-    values = None
-    if info.primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible:
-        values = np.array(highs.getSolution().col_value)[[variable.index for variable in variables]]
-    trusted = status in (statuses.kOptimal, statuses.kTimeLimit, statuses.kInterrupt)
-    return Round(values, max(-info.mip_dual_bound, floor) if trusted else math.inf)
+    def floor() -> float:
+        return (search.floor - offset) / unit - slack
+
+    parts = [(search.problem, subproblem, cuts)]
+    for counts, bound in cutting_rounds(
+        model, model.goal, parts, floor, search.gap / 2, search.clock
+    ):
+        if counts is not None:
+            search.offer(subproblem.expand(counts))
+        search.limit(max(offset + unit * bound, outside - slack * unit))
+        if search.finished:
+            break
+
+
+def is_feasible(subproblem: Subproblem, clock: Clock) -> bool:
+    """Return whether any counts meet the budget and the rules; True if time ran out first."""
+    highs = HighsModel(LinearModel.of(subproblem), clock, integer=True)
+    return highs.maximise(-math.inf, 0.0).bound > -math.inf
 
 
 def cutting_rounds(
     model: LinearModel,
     goal: Floats,
-    parts: Sequence[tuple[Problem, Subproblem, OuterApproximation]],
+    parts: Sequence[tuple[Problem, Subproblem, Cuts]],
     floor: Callable[[], float],
     gap: float,
     clock: Clock,
 ) -> Iterator[tuple[Floats | None, float]]:
-    """Solve, tighten the model where its solution is wrong, and solve again.
-
-    Yields the counts of each solution, which may fail the exact check, with a bound on the goal.
-    Each part is a problem whose subproblem has the model's first columns.
-    """
+    """Yield the counts of each solution, which may fail the exact check, with a bound."""
+    if clock.expired:
+        return
+    model.goal[: len(goal)] = goal
     counted, exact_rows = len(parts[0][1]), set()
-    for _ in range(_MAX_ROUNDS):
-        values, bound = maximise(model, goal, floor(), gap, clock)
-        counts = None if values is None else np.rint(values[:counted]) + 0.0
-        yield counts, bound
-        if values is None or counts is None:
-            return
+    highs = HighsModel(model, clock, integer=True)
+
+    def separate(values: Floats) -> bool:
         blocks = len(model.blocks)
         for index, (problem, subproblem, cuts) in enumerate(parts):
             cuts.separate(values, 1e-11)
-            for row, amounts, limit in _overruns(problem, subproblem.expand(counts)):
+            counts = subproblem.expand(np.rint(values[:counted]))
+            for row, amounts, limit in _overruns(problem, counts):
                 if (index, row) not in exact_rows:
                     exact_rows.add((index, row))
                     _add_exact_row(model, subproblem, amounts, limit)
-        if len(model.blocks) == blocks:
-            return
+        return len(model.blocks) > blocks
+
+    for values, bound, *_ in rounds_of_cuts(
+        lambda: highs.maximise(floor(), gap), separate, _MAX_ROUNDS
+    ):
+        yield None if values is None else np.rint(values[:counted]) + 0.0, bound
 
 
 def _overruns(problem: Problem, counts: Floats) -> Iterator[tuple[int, Floats, float]]:

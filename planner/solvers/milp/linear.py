@@ -14,11 +14,15 @@ SHARED_OPTIONS = {"output_flag": False, "small_matrix_value": 1e-12}
 
 
 class LinearModel:
-    """Columns from `lower` to `upper`, and blocks of rows. The first columns are whole counts."""
+    """Maximise goal·x over columns from `lower` to `upper`, within blocks of rows.
+
+    The first columns are a subproblem's counts. Every bound on a column is finite.
+    """
 
     def __init__(self, upper: Floats) -> None:
         self.lower, self.upper = np.zeros(len(upper)), upper.copy()
         self.whole = np.ones(len(upper), dtype=bool)
+        self.goal = np.zeros(len(upper))
         self.blocks: list[Rows] = []
 
     @classmethod
@@ -35,6 +39,7 @@ class LinearModel:
         self.upper = np.append(self.upper, upper)
         added = len(self.upper) - first
         self.lower = np.append(self.lower, np.zeros(added))
+        self.goal = np.append(self.goal, np.zeros(added))
         self.whole = np.append(self.whole, np.full(added, whole))
         return first + np.arange(added).reshape(np.shape(upper))
 
@@ -56,14 +61,7 @@ class LinearModel:
         self.blocks.append(Rows(row, column[row, place], value[row, place], limits))
 
     def rows(self, first_block: int = 0) -> Rows:
-        blocks = self.blocks[first_block:]
-        offsets = np.cumsum([0, *map(len, blocks)])
-        return Rows(
-            np.concatenate([block.row + offsets[i] for i, block in enumerate(blocks)]),
-            np.concatenate([block.column for block in blocks]),
-            np.concatenate([block.value for block in blocks]),
-            np.concatenate([block.limit for block in blocks]),
-        )
+        return Rows.stacked(self.blocks[first_block:])
 
 
 def budget_row(cost: Floats, budget: float) -> Rows:

@@ -9,67 +9,17 @@ import numpy as np
 
 from estimators import kernel
 from estimators.arrays import Floats, Ints
+from planner.solvers.milp.curves import (
+    COARSE_FAN,
+    LOOSE,
+    NARROW_FAN,
+    WIDE_FAN,
+    Amounts,
+    Saturations,
+)
 from planner.solvers.milp.linear import SPAN, LinearModel
 from planner.solvers.model.rules import Rows
 from planner.solvers.model.subproblem import Subproblem
-
-
-def _fan(*steps: float) -> Floats:
-    return np.exp([0.0, *steps, *(-step for step in steps)])
-
-
-# Factors on the point of contact. Tangents a log-distance h apart are within h²/16 of the curve.
-WIDE_FAN = _fan(0.04, 0.1, 0.2, 0.35, 0.6, 1.0, 1.7, 3.0)
-NARROW_FAN = _fan(0.03, 0.15)
-_COARSE_FAN = _fan(0.7, 1.5, 3.0)
-# A cap on a helper column that never binds, so that the rows' duals tell the whole story.
-_LOOSE = 4 * SPAN
-
-
-class _Saturations:
-    """Columns `output` ≤ input/(1 + rate·input), and 0 while their `switch` column is 0.
-
-    Each column is in its own unit. A tangent's constant is multiplied by the switch, which
-    keeps a fraction of the switch from buying the steep start of the curve.
-    """
-
-    def __init__(
-        self,
-        model: LinearModel,
-        source: Ints,
-        unit: Floats,
-        most: Floats,
-        rate: Floats,
-        switch: Ints,
-    ) -> None:
-        self._model, self._source, self._source_unit = model, source, unit
-        self._rate, self._switch = rate, switch
-        self._most = most
-        self.unit = self._most / (1.0 + rate * self._most) / SPAN
-        self.output = model.add_columns(np.full(len(source), _LOOSE))
-        self.touch(np.minimum(self._most, 1.0 / rate), _COARSE_FAN)
-        self.touch(self._most * (rate * self._most > 3.0), np.ones(1))
-
-    def touch(self, inputs: Floats, fan: Floats, chosen: Ints | slice = slice(None)) -> None:
-        rate, switch, unit = (part[chosen, None] for part in (self._rate, self._switch, self.unit))
-        if not rate.size:
-            return
-        points = inputs[chosen, None] * fan
-        slopes, constant = kernel.tangent(np.zeros(1), 1.0 / (1.0 + rate * points), rate)
-        slope, constant = slopes.direct * self._source_unit[chosen, None] / unit, constant / unit
-        columns = np.stack([self.output[chosen], self._source[chosen], self._switch[chosen]], -1)
-        values = np.stack([np.ones_like(slope), -slope, -constant * (switch >= 0)], -1)
-        wanted = ((points > 0) & (points <= self._most[chosen, None] * 1.2)) | (fan == 1)
-        columns = np.broadcast_to(columns[:, None], values.shape)
-        self._model.add_dense(columns[wanted], values[wanted], (constant * (switch < 0))[wanted])
-
-    def excess(self, values: Floats) -> tuple[Floats, Floats]:
-        """How far each output is above its curve, as a share of it, and the point to touch."""
-        share = np.where(self._switch >= 0, np.maximum(values[self._switch], 1e-12), 1.0)
-        inputs = np.maximum(values[self._source], 0.0) * self._source_unit
-        point = np.minimum(inputs / share, self._most)
-        true = inputs / (1.0 + self._rate * point) / self.unit
-        return (values[self.output] - true - 1e-9) / np.maximum(true, 1e-9), point
 
 
 class OuterApproximation:
@@ -78,38 +28,34 @@ class OuterApproximation:
     The subproblem's columns must be the model's first, and `scale` about the precision sought.
     """
 
-    def __init__(self, model: LinearModel, subproblem: Subproblem, scale: float) -> None:
+    def __init__(self, model: LinearModel, subproblem: Subproblem, scale: float | None) -> None:
         self._model, self._subproblem = model, subproblem
-        objective = subproblem.objective
+        objective = subproblem.precision
         self._known = np.isinf(objective.base[1])
         base = np.where(np.isinf(objective.base), 0.0, objective.base)
         reach = _reach(subproblem)
         self._unit = np.where(np.isfinite(reach) & (reach > 0), reach / SPAN, 1.0)
         self._live = np.isfinite(reach) & (reach > 0)
-        self._sums = model.add_columns(_LOOSE * self._live)
+        self._sums = model.add_columns(LOOSE * self._live)
 
-        self._sized = np.flatnonzero(objective.saturation)
-        rate, switch = objective.saturation[self._sized], subproblem.switch[self._sized]
-        self._sizes = _Saturations(
-            model, self._sized, np.ones(len(rate)), subproblem.upper[self._sized], rate, switch
-        )
+        self._amounts = Amounts(model, subproblem, objective.saturation)
         self._define_sums(base)
 
         most = kernel.family_precision(kernel.Information(*reach))
         self._unmatched_unit = np.where(most > 0, most / SPAN, 1.0)
-        self._unmatched = model.add_columns(_LOOSE * (most > 0))
+        self._unmatched = model.add_columns(LOOSE * (most > 0))
         self._two_sided = np.flatnonzero((reach[0] > 0) & (reach[1] > 0) & ~self._known)
         # With λ at 0 and 1: a family is worth no more than either of its sides.
         everyone = np.flatnonzero(most > 0)
         self._balance(everyone, np.zeros((len(everyone), 1)))
         unknown = everyone[~self._known[everyone]]
         self._balance(unknown, np.ones((len(unknown), 1)))
-        self._touch_series(self._two_sided, reach, _COARSE_FAN)
+        self._touch_series(self._two_sided, reach, COARSE_FAN)
 
         self._doubted = np.flatnonzero((objective.mismatch > 0) & (most > 0))
         doubted, unit = self._doubted, self._unmatched_unit
         switch = np.full(len(doubted), -1)
-        self._mismatches = _Saturations(
+        self._mismatches = Saturations(
             model,
             self._unmatched[doubted],
             unit[doubted],
@@ -119,17 +65,15 @@ class OuterApproximation:
         )
         parts, units = self._unmatched.copy(), unit * (most > 0)
         parts[doubted], units[doubted] = self._mismatches.output, self._mismatches.unit
-        self.unit = scale / SPAN
-        self.total = int(model.add_columns([units.sum() * _LOOSE / self.unit])[0])
+        self.most = float(objective.group_precisions(reach).sum())
+        self.unit = (scale or self.most or 1.0) / SPAN
+        self.total = int(model.add_columns([units.sum() * LOOSE / self.unit])[0])
         model.add_dense([[self.total, *parts]], [[1.0, *(-units / self.unit)]], 0.0)
 
     def touch(self, counts: Floats, fan: Floats = WIDE_FAN) -> None:
         """Add tangents at and around a plan, which may be fractional."""
-        subproblem = self._subproblem
-        share = np.where(subproblem.switch >= 0, np.maximum(counts[subproblem.switch], 1e-12), 1.0)
-        units = np.minimum(counts / share, subproblem.upper)[self._sized]
-        self._sizes.touch(units, fan, np.flatnonzero(units))
-        sums = subproblem.objective.information(counts)
+        self._amounts.touch(counts, fan)
+        sums = self._subproblem.precision.information(counts)
         self._touch_series(self._two_sided, sums, fan)
         unmatched = kernel.family_precision(kernel.Information(*sums))[self._doubted]
         self._mismatches.touch(unmatched, fan, np.flatnonzero(unmatched))
@@ -137,10 +81,8 @@ class OuterApproximation:
     def separate(self, values: Floats, tolerance: float) -> bool:
         """Add tangents where a solution of the model overstates. False if it does nowhere."""
         blocks = len(self._model.blocks)
-        for curves in (self._sizes, self._mismatches):
-            if len(curves.output):
-                excess, point = curves.excess(values)
-                curves.touch(point, NARROW_FAN, np.flatnonzero(excess > tolerance))
+        self._amounts.curves.separate(values, tolerance)
+        self._mismatches.separate(values, tolerance)
         sums = np.maximum(values[self._sums], 0.0) * self._unit
         true = kernel.family_precision(kernel.Information(*sums)) / self._unmatched_unit
         over = (values[self._unmatched] > true * (1.0 + tolerance) + 1e-9)[self._two_sided]
@@ -155,13 +97,12 @@ class OuterApproximation:
         balance = np.where(in_series, control / np.where(both > 0, both, 1.0), live[0])
         trust = np.minimum(np.where(in_series, both, 1.0), np.where(live[2], direct, 1.0))
         return balance, np.where(
-            self._subproblem.objective.mismatch > 0, np.minimum(trust, 1.0), 1.0
+            self._subproblem.precision.mismatch > 0, np.minimum(trust, 1.0), 1.0
         )
 
     def _define_sums(self, base: Floats) -> None:
-        objective = self._subproblem.objective
-        source, unit = np.arange(len(self._subproblem)), np.ones(len(self._subproblem))
-        source[self._sized], unit[self._sized] = self._sizes.output, self._sizes.unit
+        objective = self._subproblem.precision
+        source, unit = self._amounts.column, self._amounts.unit
         part, column = np.nonzero(objective.gains)
         cell = part * objective.groups + objective.group[column]
         value = -objective.gains[part, column] * unit[column] / self._unit.ravel()[cell]
@@ -195,7 +136,7 @@ class OuterApproximation:
 
 def _reach(subproblem: Subproblem) -> Floats:
     """The most that each sum could be, with the whole budget spent on it alone."""
-    objective = subproblem.objective
+    objective = subproblem.precision
     gains = np.maximum(objective.gains, 0.0)
     most = gains * objective.amounts(subproblem.upper)
     priced = subproblem.cost > 0
@@ -206,8 +147,3 @@ def _reach(subproblem: Subproblem) -> Floats:
         )
     within_budget = rate * subproblem.budget + objective.by_group(most * ~priced)
     return np.maximum(objective.base, 0.0) + np.minimum(objective.by_group(most), within_budget)
-
-
-def crude_bound(subproblem: Subproblem) -> float:
-    """A bound on the precision that needs no solving."""
-    return float(subproblem.objective.group_precisions(_reach(subproblem)).sum())

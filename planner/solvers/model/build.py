@@ -8,7 +8,7 @@ from estimators import kernel
 from estimators.arrays import Floats
 from estimators.errors import InputError
 from planner.solvers.model.money import Prices
-from planner.solvers.model.objective import Objective
+from planner.solvers.model.precision import Precision
 from planner.solvers.model.problem import Layout, Problem
 from planner.solvers.model.scenario_rules import state_rules
 from scenarios.evidence.pool import Pool, study_pool
@@ -77,7 +77,7 @@ def _layout(scenario: Scenario, prerequisites: Prerequisites) -> Layout:
     )
 
 
-def build_objective(pool: Pool, layout: Layout) -> Objective:
+def build_objective(pool: Pool, layout: Layout) -> Precision:
     """The precision of the pool's completed studies together with the layout's columns."""
     design = pool.design
     candidates, groups = len(layout.studies), len(design.families) + 1
@@ -99,4 +99,4 @@ def build_objective(pool: Pool, layout: Layout) -> Objective:
     base = np.array(kernel.family_information(design))
     # Where the mean bias is known, an unpaired control adds nothing.
     gains[1, np.isinf(base[1])[group]] = 0.0
-    return Objective(group, gains, saturation, base, kernel.mismatch_variances(design))
+    return Precision(group, gains, saturation, base, kernel.mismatch_variances(design))

@@ -1,90 +1,40 @@
-"""Precision as a function of how much of each column is bought."""
+"""What the solvers need to know of the quantity that a plan maximises."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import Protocol, Self, runtime_checkable
 
-import numpy as np
-
-from estimators.arrays import Floats, Ints, totals
-from estimators.kernel import Information, family_precision
+from estimators.arrays import Floats, Ints
 
 
-@dataclass(frozen=True)
-class Objective:
-    """The kernel's three sums for each group: the families, and last the experiments.
+class Objective(Protocol):
+    """A function of the count of each column, of which more is better.
 
-    Attributes
-    ----------
-    gains
-        Of shape (3, columns): what a column adds to its group's sums, for each unit of amount.
-    saturation
-        x of a column amount to x/(1 + saturation·x). Only the units of a sized study saturate,
-        since its bias does not shrink with its size.
-    base
-        Of shape (3, groups): priors, completed studies and fixed columns.
-    mismatch
-        τ² of each group.
+    That is enough for the heuristics. For a bound it must also be `Concave`, or else state its
+    own cuts (see `milp.cuts`).
     """
 
-    group: Ints
-    gains: Floats
-    saturation: Floats
-    base: Floats
-    mismatch: Floats
+    def value(self, counts: Floats) -> float:
+        """Return the value of one plan, whose counts may be fractions."""
 
-    @property
-    def groups(self) -> int:
-        return len(self.mismatch)
-
-    @cached_property
-    def saturates(self) -> bool:
-        return bool(self.saturation.any())
-
-    @cached_property
-    def _cells(self) -> Ints:
-        return (np.arange(3)[:, None] * self.groups + self.group).ravel()
-
-    @cached_property
-    def _dense_gains(self) -> Floats:
-        columns = len(self.group)
-        dense = np.zeros((columns, 3 * self.groups))
-        dense[np.tile(np.arange(columns), 3), self._cells] = self.gains.ravel()
-        return dense
-
-    def amounts(self, counts: Floats) -> Floats:
-        return counts / (1.0 + self.saturation * counts) if self.saturates else counts
-
-    def by_group(self, values: Floats) -> Floats:
-        """Sum an array shaped like `gains` over each group's columns."""
-        return totals(self._cells, values.ravel(), 3 * self.groups).reshape(3, -1)
-
-    def information(self, counts: Floats) -> Floats:
-        return self.base + self.by_group(self.gains * self.amounts(counts))
-
-    def group_precisions(self, information: Floats) -> Floats:
-        return family_precision(Information(*information), self.mismatch)
-
-    def precision(self, counts: Floats) -> float:
-        return float(self.group_precisions(self.information(counts)).sum())
-
-    def precisions(self, plans: Floats) -> Floats:
-        """The precision of each row of a matrix of counts. For few columns only."""
-        sums = (self.amounts(plans) @ self._dense_gains).reshape(len(plans), 3, -1) + self.base
-        return self.group_precisions(sums.swapaxes(0, 1)).sum(axis=-1)
+    def values(self, plans: Floats) -> Floats:
+        """Return the value of each row of a (plans, columns) matrix. For few columns only."""
 
     def changes(self, counts: Floats, new_counts: Floats) -> Floats:
-        """For each column, the change in precision if it alone took its new count."""
-        information = self.information(counts)
-        step = self.amounts(new_counts) - self.amounts(counts)
-        moved = Information(*(information[:, self.group] + self.gains * step))
-        after = family_precision(moved, self.mismatch[self.group])
-        return after - self.group_precisions(information)[self.group]
+        """Return, for each column, the change in value if it alone took its new count."""
 
-    def beyond(self, lower: Floats, kept: Ints) -> "Objective":
-        """The objective of what the kept columns add to `lower`."""
-        gains, saturation = self.gains[:, kept], self.saturation[kept]
-        if self.saturates:
-            filled = 1.0 + saturation * lower[kept]
-            gains, saturation = gains / filled**2, saturation / filled
-        base = self.information(lower) if lower.any() else self.base
-        return replace(self, group=self.group[kept], gains=gains, saturation=saturation, base=base)
+    def beyond(self, lower: Floats, kept: Ints) -> Self:
+        """Return the objective of counts of the `kept` columns, bought on top of `lower`."""
+
+
+@runtime_checkable
+class Concave(Protocol):
+    """A value that is concave in the amounts, count/(1 + saturation·count), of the columns."""
+
+    @property
+    def saturation(self) -> Floats:
+        """Of shape (columns,): 0 but for the size of a sized study, which has a positive slope."""
+
+    def value(self, counts: Floats) -> float:
+        """Return the value of one plan, whose counts may be fractions."""
+
+    def tangent(self, counts: Floats) -> tuple[float, Floats]:
+        """Return c and slopes with value ≤ c + slopes·amounts everywhere, and equal at `counts`."""

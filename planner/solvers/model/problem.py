@@ -11,6 +11,7 @@ from estimators.arrays import Floats, Ints
 from estimators.design import Design
 from planner.solvers.model.money import Prices, at_least
 from planner.solvers.model.objective import Objective
+from planner.solvers.model.precision import Precision
 from planner.solvers.model.rules import Rule, RuleBook, Rules
 from planner.solvers.model.subproblem import Subproblem, affordable
 from scenarios.evidence.pool import Pool
@@ -87,6 +88,12 @@ class Problem:
     budget: float
     rules: Rules
     objective: Objective
+
+    @property
+    def precision(self) -> Precision:
+        """The objective of a problem that asks for the precision of one question."""
+        assert isinstance(self.objective, Precision)
+        return self.objective
 
     def with_budget(self, budget: float) -> "Problem":
         return replace(self, budget=budget)

@@ -1,8 +1,9 @@
 """Every rule but the budget, as labelled linear rows that all solvers and checks share."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Literal
 
 import numpy as np
@@ -40,6 +41,19 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.limit)
+
+    @classmethod
+    def stacked(cls, blocks: Sequence["Rows"]) -> "Rows":
+        """Return the rows of all these blocks, one block after another."""
+        offsets = accumulate(map(len, blocks), initial=0)
+        rows = [block.row + offset for block, offset in zip(blocks, offsets, strict=False)]
+        none = np.zeros(0, dtype=np.int64)
+        return cls(
+            np.concatenate([none, *rows]),
+            np.concatenate([none, *(block.column for block in blocks)]),
+            np.concatenate([np.zeros(0), *(block.value for block in blocks)]),
+            np.concatenate([np.zeros(0), *(block.limit for block in blocks)]),
+        )
 
     def total(self, terms: Floats | Bools) -> Floats:
         return totals(self.row, terms, len(self.limit))

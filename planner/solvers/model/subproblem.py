@@ -7,6 +7,7 @@ import numpy as np
 
 from estimators.arrays import Bools, Floats, Ints
 from planner.solvers.model.objective import Objective
+from planner.solvers.model.precision import Precision
 from planner.solvers.model.rules import Rows
 
 _PROPAGATION_PASSES = 30
@@ -44,6 +45,12 @@ class Subproblem:
     def __len__(self) -> int:
         return len(self.columns)
 
+    @property
+    def precision(self) -> Precision:
+        """The objective of a subproblem that asks for the precision of one question."""
+        assert isinstance(self.objective, Precision)
+        return self.objective
+
     def expand(self, counts: Floats) -> Floats:
         """Counts of the whole problem's columns."""
         whole = self.fixed.copy()
@@ -62,7 +69,7 @@ class Subproblem:
     def is_knapsack(self) -> bool:
         """Whether only the budget binds, and each column adds a fixed weight to one sum."""
         objective = self.objective
-        if len(self.rows) or objective.saturates:
+        if len(self.rows) or not isinstance(objective, Precision) or objective.saturates:
             return False
         return not objective.gains[2, objective.group < objective.groups - 1].any()
 

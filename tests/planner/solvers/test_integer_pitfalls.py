@@ -14,7 +14,7 @@ import pytest
 
 import planner
 from planner.solvers.clock import Clock
-from planner.solvers.milp import integer
+from planner.solvers.milp import highs, integer
 from planner.solvers.milp.linear import LinearModel
 from planner.solvers.model.build import build_problem
 from planner.solvers.solve import solve
@@ -122,7 +122,7 @@ def test_ctrl_c_inside_highs_gives_the_best_plan_so_far(monkeypatch, capfd):
 
 
 def test_a_node_limit_is_no_proof(monkeypatch):
-    monkeypatch.setitem(integer._OPTIONS, "mip_max_nodes", 1)
+    monkeypatch.setitem(highs.INTEGER_OPTIONS, "mip_max_nodes", 1)
     monkeypatch.setattr(integer, "_MAX_ROUNDS", 2)
     assert planner.plan(hard_scenario(), solver="milp", gap=0).status == "feasible"
 
@@ -134,7 +134,7 @@ def test_the_bound_counts_what_is_completed():
 
 
 def test_a_misspelt_option_is_never_ignored(monkeypatch):
-    monkeypatch.setitem(integer._OPTIONS, "mip_rel_gapp", 0.0)
+    monkeypatch.setitem(highs.INTEGER_OPTIONS, "mip_rel_gapp", 0.0)
     with pytest.raises(RuntimeError, match="mip_rel_gapp"):
         planner.plan(knapsack([3, 4, 5], [1, 1, 0.5], 8), solver="milp")
 

@@ -1,0 +1,186 @@
+"""The one route to HiGHS: load a linear model, keep it up to date, and solve it again warm.
+
+PuLP states an integer program. A relaxation is loaded as arrays, as are all later cuts.
+"""
+
+import math
+import os
+from typing import Any, NamedTuple
+
+import highspy
+import numpy as np
+
+from estimators.arrays import Floats
+from planner.solvers.clock import Clock
+from planner.solvers.milp.linear import LinearModel
+from planner.solvers.model.rules import Rows
+
+# HiGHS drops small entries as it loads them, so these are set before any row is added.
+_OPTIONS = {"output_flag": False, "small_matrix_value": 1e-12}
+_RELAXATION_OPTIONS = {"presolve": "off"}
+INTEGER_OPTIONS = {
+    "mip_abs_gap": 0.0,
+    "mip_feasibility_tolerance": 1e-9,
+    # These look for good plans, which the search usually has already, at a high fixed cost.
+    "mip_heuristic_run_feasibility_jump": False,
+    "mip_heuristic_run_rins": False,
+    "mip_heuristic_run_rens": False,
+    "mip_heuristic_run_root_reduced_cost": False,
+    "mip_detect_symmetry": False,
+    "mip_allow_restart": False,
+}
+_STATUS = highspy.HighsModelStatus
+_NONE = np.zeros(0)
+
+if hasattr(os, "register_at_fork"):
+    # A forked worker would wait for ever on HiGHS's threads, which it does not inherit.
+    os.register_at_fork(before=lambda: highspy.Highs.resetGlobalScheduler(True))
+
+
+class Outcome(NamedTuple):
+    """One solve of a model.
+
+    Attributes
+    ----------
+    values
+        Of the columns; None if the model is infeasible, or HiGHS stopped without a solution.
+    bound
+        On the goal: minus infinity for an infeasible model, and infinity if nothing is known.
+    duals, reduced
+        For a relaxation, the price of each row and the reduced cost of each column.
+    """
+
+    values: Floats | None
+    bound: float
+    duals: Floats = _NONE
+    reduced: Floats = _NONE
+
+
+class HighsModel:
+    """A linear model in HiGHS. Each solve first takes in what has changed in the model."""
+
+    def __init__(self, model: LinearModel, clock: Clock, *, integer: bool = False) -> None:
+        self.model = model
+        self._clock = clock
+        self._integer = integer
+        self._lower = self._upper = self._goal = _NONE
+        self._blocks = 0
+        self._rows = model.rows(len(model.blocks))
+        if integer:
+            self._highs = _stated_by_pulp(model)
+            self._note_loaded(model.rows())
+            self._set(INTEGER_OPTIONS)
+            # Python handles signals only while it runs, and this callback lets it.
+            self._highs.cbMipInterrupt += lambda event: event.interrupt(clock.expired)
+        else:
+            self._highs = highspy.Highs()
+            self._set(_OPTIONS | _RELAXATION_OPTIONS)
+
+    def set_limit(self, row: int, limit: float) -> None:
+        """Change the right-hand side of a row, for this copy of the model only."""
+        self._update()
+        if self._rows.limit[row] != limit:
+            self._rows.limit[row] = limit
+            self._highs.changeRowBounds(row, -np.inf, limit)
+
+    def relax(self, least_seconds: float = 0.0) -> Outcome:
+        """Solve the relaxation. It may take `least_seconds` in all, even once the time is up."""
+        self._update()
+        highs = self._highs
+        # HiGHS's limit is on all its runs together.
+        seconds = max(highs.getRunTime() + self._clock.remaining, least_seconds)
+        highs.setOptionValue("time_limit", seconds)
+        highs.run()
+        status = highs.getModelStatus()
+        if status == _STATUS.kInfeasible:
+            return Outcome(None, -math.inf)
+        if status != _STATUS.kOptimal:
+            return Outcome(None, math.inf)
+        solution, rows = highs.getSolution(), self._rows
+        # The bound follows from the duals alone, so it does not rest on HiGHS's tolerances.
+        duals = np.maximum(-np.array(solution.row_dual), 0.0)
+        charges = np.bincount(rows.column, rows.value * duals[rows.row], len(self._goal))
+        reduced = self._goal - charges
+        bound = duals @ rows.limit + reduced @ np.where(reduced > 0, self._upper, self._lower)
+        return Outcome(np.array(solution.col_value), float(bound), duals, reduced)
+
+    def maximise(self, floor: float, gap: float) -> Outcome:
+        """Solve the integer program to a relative gap, looking only above `floor`."""
+        if self._clock.expired:
+            return Outcome(None, math.inf)
+        self._update()
+        highs = self._highs
+        highs.clearSolver()
+        self._set(
+            {"mip_rel_gap": gap, "objective_bound": -floor, "time_limit": self._clock.remaining}
+        )
+        highs.run()
+        status, info = highs.getModelStatus(), highs.getInfo()
+        if status in (_STATUS.kInfeasible, _STATUS.kObjectiveBound):
+            return Outcome(None, floor)
+        values = None
+        if info.primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible:
+            values = np.array(highs.getSolution().col_value)
+        trusted = status in (_STATUS.kOptimal, _STATUS.kTimeLimit, _STATUS.kInterrupt)
+        return Outcome(values, max(-info.mip_dual_bound, floor) if trusted else math.inf)
+
+    def _set(self, options: dict[str, Any]) -> None:
+        for option, value in options.items():
+            if self._highs.setOptionValue(option, value) != highspy.HighsStatus.kOk:
+                raise RuntimeError(f"HiGHS does not accept {option} = {value!r}")
+
+    def _update(self) -> None:
+        model, highs, known = self.model, self._highs, len(self._goal)
+        if added := len(model.goal) - known:
+            highs.addVars(added, model.lower[known:], model.upper[known:])
+            if self._integer and (whole := known + np.flatnonzero(model.whole[known:])).size:
+                kinds = np.full(len(whole), highspy.HighsVarType.kInteger)
+                highs.changeColsIntegrality(len(whole), whole, kinds)
+        moved = (model.lower[:known] != self._lower) | (model.upper[:known] != self._upper)
+        if (columns := np.flatnonzero(moved)).size:
+            highs.changeColsBounds(
+                len(columns), columns, model.lower[columns], model.upper[columns]
+            )
+        if added or (model.goal != self._goal).any():
+            highs.changeColsCost(len(model.goal), np.arange(len(model.goal)), -model.goal)
+        rows = self._rows
+        if self._blocks < len(model.blocks):
+            new = model.rows(self._blocks)
+            starts = np.searchsorted(new.row, np.arange(len(new)))
+            free = np.full(len(new), -np.inf)
+            highs.addRows(len(new), free, new.limit, len(new.value), starts, new.column, new.value)
+            rows = Rows.stacked([rows, new])
+        self._note_loaded(rows)
+
+    def _note_loaded(self, rows: Rows) -> None:
+        model = self.model
+        self._lower, self._upper = model.lower.copy(), model.upper.copy()
+        self._goal = model.goal.copy()
+        self._rows, self._blocks = rows, len(model.blocks)
+
+
+def _stated_by_pulp(model: LinearModel) -> Any:
+    """Return a HiGHS that holds the model, with its columns and rows in their order."""
+    import pulp
+
+    program = pulp.LpProblem("portfolio", pulp.LpMinimize)
+    bounds = zip(model.lower.tolist(), model.upper.tolist(), model.whole.tolist(), strict=True)
+    # PuLP 3 orders columns by name, and keeps only those that an expression names.
+    variables = [
+        program.add_variable(f"x{index:08}", lower, upper, "Integer" if whole else "Continuous")
+        for index, (lower, upper, whole) in enumerate(bounds)
+    ]
+    expression = getattr(pulp.LpAffineExpression, "from_list", pulp.LpAffineExpression)
+    program += expression(list(zip(variables, (-model.goal).tolist(), strict=True)))
+    rows = model.rows()
+    named = [variables[column] for column in rows.column.tolist()]
+    terms = list(zip(named, rows.value.tolist(), strict=True))
+    ends = np.searchsorted(rows.row, np.arange(len(rows) + 1)).tolist()
+    for start, end, limit in zip(ends, ends[1:], rows.limit.tolist(), strict=False):
+        program += expression(terms[start:end] or [(variables[0], 0.0)]) <= limit
+    solver = pulp.HiGHS(msg=False, **_OPTIONS)
+    if hasattr(solver, "createAndConfigureSolver"):
+        # A step of its own until PuLP 4.
+        solver.createAndConfigureSolver(program)
+    solver.buildSolverModel(program)
+    return program.solverModel

@@ -1,0 +1,97 @@
+"""The reverse question: the cheapest plan whose value reaches a target.
+
+Costs here are in the search's unit of money, and a search's score is minus the cost.
+"""
+
+import math
+from contextlib import suppress
+
+from planner.solvers import steps
+from planner.solvers.bounds.lagrangian import DualBound, ReducedCosts
+from planner.solvers.bounds.relaxation import Relaxed
+from planner.solvers.enumeration.branch_and_bound import Tree
+from planner.solvers.enumeration.dynamic_program import TooManyStatesError, listings
+from planner.solvers.goal import RESOLUTION, Goal
+from planner.solvers.incumbent import Incumbent
+from planner.solvers.model.problem import Problem
+
+_NEWTON_STEPS = 12
+
+
+def _with_money(search: Incumbent, cost: float) -> Problem:
+    return search.problem.with_budget(search.problem.prices.money(max(cost, 0.0)))
+
+
+def round_up_from_relaxation(search: Incumbent, target: float) -> None:
+    """Find the least cost with fractions, by Newton's method, and try budgets just above it."""
+    clock, cost_in_hand = search.clock, -search.score
+    if (subproblem := _with_money(search, cost_in_hand).subproblem) is None:
+        return
+    fixed_cost = float(search.problem.prices.scaled @ subproblem.fixed)
+    low, high = 0.0, subproblem.budget
+    budget, grain, relaxed = high, 0.0, Relaxed(subproblem, clock)
+    for _ in range(_NEWTON_STEPS):
+        root = relaxed.root if budget == subproblem.budget else relaxed.at(budget)
+        if root is None or root.bound < target:
+            low = max(low, budget)
+        else:
+            high = budget
+        step = (low + high) / 2
+        if root and root.price > 0:
+            low = step = min(max(low, budget - (root.bound - target) / root.price), high)
+            # What a typical copy costs is the scale on which rounding matters.
+            funded = root.counts > 0
+            grain = float(subproblem.cost[funded].mean()) if funded.any() else 0.0
+        if abs(step - budget) <= 0.03 * grain or clock.expired:
+            break
+        budget = step
+    least = fixed_cost + low
+    search.limit(-least * (1 - RESOLUTION / 2))
+    margin = max(search.gap / 2 * least, 0.1 * grain, 1e-9 * cost_in_hand)
+    while least + margin < cost_in_hand and not clock.expired:
+        trial = Incumbent(_with_money(search, least + margin), Goal(), clock)
+        if (open_part := trial.problem.subproblem) is not None:
+            steps.relax_and_round(trial, open_part, swap=True)
+        if trial.best is not None and trial.value >= target:
+            search.offer(trial.best)
+            return
+        margin *= 4
+
+
+def prove(search: Incumbent, target: float, *, enumerate_first: bool) -> None:
+    """Search the plans that are cheaper than the one in hand."""
+    budget = -search.floor
+    subproblem, near = _with_money(search, budget).subproblem, search.best
+    if enumerate_first and subproblem is not None:
+        relaxed = Relaxed(subproblem, search.clock)
+        tree = Tree(relaxed, lambda: target)
+        listed = all(_enumerate_leaf(search, target, leaf.proof, budget) for leaf in tree.leaves())
+        if relaxed.root is None or (listed and tree.complete):
+            subproblem = None
+        else:
+            near = subproblem.expand(relaxed.root.counts)
+            subproblem = relaxed.root.proof.within(target)
+    if subproblem is not None and len(subproblem):
+        steps.integer_program(search, subproblem, near)
+        return
+    if subproblem is not None:
+        search.offer(subproblem.fixed)
+    search.rule_out_the_rest()
+
+
+def _enumerate_leaf(search: Incumbent, target: float, proof: ReducedCosts, budget: float) -> bool:
+    """Enumerate one leaf by dynamic programming. Return True if it was exhausted."""
+
+    def floor() -> float:
+        # Money left unspent is a loss too, so a cheaper plan in hand leaves less to list.
+        return target + proof.price * max(budget + search.floor, 0.0)
+
+    if not isinstance(proof, DualBound) or not math.isfinite(target):
+        return False
+    with suppress(TooManyStatesError):
+        for listing, depth in listings(proof, floor, search.clock):
+            if (counts := listing.cheapest(target)) is not None:
+                search.offer(counts)
+            if depth <= floor():
+                return True
+    return False
