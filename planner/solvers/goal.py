@@ -65,11 +65,6 @@ class Solution:
     reached: bool = True
     hints: tuple[Floats, ...] = field(default=(), repr=False)
 
-    @property
-    def precision(self) -> float:
-        """Superseded by `value`."""
-        return self.value
-
 
 def relative_gap(value: float, bound: float, scale: float = 0.0) -> float:
     """Return how far a bound is above a value, as a share of the value or of a larger scale."""

@@ -45,7 +45,8 @@ class Incumbent:
     """
 
     def __init__(self, problem: Problem, goal: Goal, clock: Clock) -> None:
-        if not isinstance(goal, Goal):
+        self._superseded = not isinstance(goal, Goal)
+        if self._superseded:
             goal = Goal(gap=goal)
         self.problem = problem
         self.goal = goal
@@ -53,7 +54,7 @@ class Incumbent:
         self.gap = goal.gap
         self.best: Floats | None = None
         self.value = -math.inf
-        self.score = -math.inf
+        self.best_score = -math.inf
         self.bound = math.inf if goal.target is None else 0.0
         self.hints: list[Floats] = []
         self._to_beat = -math.inf
@@ -72,7 +73,7 @@ class Incumbent:
             margin = 0.999 * self.gap if self.gap else -TIE
         else:
             margin = max(0.999 * self.gap, TIE)
-        floor = max(self.score + margin * self._size, self._to_beat)
+        floor = max(self.best_score + margin * self._size, self._to_beat)
         return math.ceil(floor) if self._has_whole_scores else floor
 
     @property
@@ -80,7 +81,7 @@ class Incumbent:
         """The highest bound that ends the search."""
         if self.best is None:
             return self._to_beat
-        ceiling = max(self.score + max(self.gap, RESOLUTION) * self._size, self._to_beat)
+        ceiling = max(self.best_score + max(self.gap, RESOLUTION) * self._size, self._to_beat)
         # Between two whole costs there is no plan.
         return math.floor(ceiling) + 0.99 if self._has_whole_scores else ceiling
 
@@ -90,7 +91,7 @@ class Incumbent:
 
     @property
     def finished(self) -> bool:
-        beaten = self.goal.to_beat is not None and self.score > self._to_beat
+        beaten = self.goal.to_beat is not None and self.best_score > self._to_beat
         return self.proven or beaten or self.clock.expired
 
     def offer(self, counts: Floats) -> bool:
@@ -103,9 +104,9 @@ class Incumbent:
         score = self._score(counts, value)
         if self.best is not None:
             is_cheaper = problem.prices.scaled @ (counts - self.best) < 0
-            if not is_cheaper and score <= self.score + TIE * self._size:
+            if not is_cheaper and score <= self.best_score + TIE * self._size:
                 return False
-        self.best, self.value, self.score = counts, value, score
+        self.best, self.value, self.best_score = counts, value, score
         self._report()
         return True
 
@@ -113,7 +114,7 @@ class Incumbent:
         """Record that no plan better than the best so far has a score above this bound."""
         if self._has_whole_scores and math.isfinite(bound):
             bound = math.floor(bound + 1e-3)
-        if (bound := max(bound, self.score)) < self.bound:
+        if (bound := max(bound, self.best_score)) < self.bound:
             self.bound = bound
             self._report()
 
@@ -123,19 +124,21 @@ class Incumbent:
 
     @property
     def precision(self) -> float:
-        """Superseded by `score`."""
-        return self.score
+        """Superseded by `best_score`."""
+        return self.best_score
 
     @precision.setter
     def precision(self, value: float) -> None:
-        self.score = self.value = value
+        self.best_score = self.value = value
 
     def solution(self) -> goals.Solution | None:
         """Return the best plan with its proof, or None if none was found."""
         if self.best is None:
             return None
-        gap = relative_gap(self.score, self.bound, self._size)
-        bound = self.bound if gap else self.score
+        gap = relative_gap(self.best_score, self.bound, self._size)
+        bound = self.bound if gap else self.best_score
+        if self._superseded:
+            return Solution(self.best, self.value, bound, self.gap)
         return goals.Solution(
             counts=self.best,
             value=self.value,
@@ -148,7 +151,7 @@ class Incumbent:
     @property
     def _size(self) -> float:
         """What the gap is a share of."""
-        return max(abs(self.score), self.goal.scale if self.goal.target is None else 0.0)
+        return max(abs(self.best_score), self.goal.scale if self.goal.target is None else 0.0)
 
     @property
     def _has_whole_scores(self) -> bool:
@@ -163,7 +166,7 @@ class Incumbent:
 
     def _may_win(self, counts: Floats, value: float) -> bool:
         score = self._score(counts, value)
-        return score > -math.inf and score >= self.score - TIE * self._size
+        return score > -math.inf and score >= self.best_score - TIE * self._size
 
     def _lean(self, counts: Floats, value: float) -> tuple[Floats, float]:
         """Return the plan without what adds nothing to it, and its value."""
@@ -179,4 +182,4 @@ class Incumbent:
 
     def _report(self) -> None:
         if self.clock.progress is not None:
-            self.clock.progress(relative_gap(self.score, self.bound, self._size))
+            self.clock.progress(relative_gap(self.best_score, self.bound, self._size))

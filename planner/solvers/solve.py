@@ -41,7 +41,7 @@ def optimise(
     if counts is not None:
         search.offer(counts)
     SOLVERS[goal.solver](search, subproblem)
-    if search.score <= 0 < search.bound:
+    if search.best_score <= 0 < search.bound:
         # Rounding found no plan that says anything, but that does not show that none exists.
         search.offer(subproblem.fixed)
         if clock.expired:

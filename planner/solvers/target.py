@@ -24,7 +24,7 @@ def _with_money(search: Incumbent, cost: float) -> Problem:
 
 def round_up_from_relaxation(search: Incumbent, target: float) -> None:
     """Find the least cost with fractions, by Newton's method, and try budgets just above it."""
-    clock, cost_in_hand = search.clock, -search.score
+    clock, cost_in_hand = search.clock, -search.best_score
     if (subproblem := _with_money(search, cost_in_hand).subproblem) is None:
         return
     fixed_cost = float(search.problem.prices.scaled @ subproblem.fixed)

@@ -29,6 +29,8 @@ INTEGER_OPTIONS = {
     "mip_detect_symmetry": False,
     "mip_allow_restart": False,
 }
+_WIDE = 1e4
+_FAINT = 1e-7
 _STATUS = highspy.HighsModelStatus
 _NONE = np.zeros(0)
 
@@ -66,8 +68,9 @@ class HighsModel:
         self._lower = self._upper = self._goal = _NONE
         self._blocks = 0
         self._rows = model.rows(len(model.blocks))
+        self._lots = _lot_sizes(model, integer)
         if integer:
-            self._highs = _stated_by_pulp(model)
+            self._highs = _stated_by_pulp(model, self._lots)
             self._note_loaded(model.rows())
             self._set(INTEGER_OPTIONS)
             # Python handles signals only while it runs, and this callback lets it.
@@ -102,7 +105,7 @@ class HighsModel:
         charges = np.bincount(rows.column, rows.value * duals[rows.row], len(self._goal))
         reduced = self._goal - charges
         bound = duals @ rows.limit + reduced @ np.where(reduced > 0, self._upper, self._lower)
-        return Outcome(np.array(solution.col_value), float(bound), duals, reduced)
+        return Outcome(self._lots * solution.col_value, float(bound), duals, reduced)
 
     def maximise(self, floor: float, gap: float) -> Outcome:
         """Solve the integer program to a relative gap, looking only above `floor`."""
@@ -120,7 +123,7 @@ class HighsModel:
             return Outcome(None, floor)
         values = None
         if info.primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible:
-            values = np.array(highs.getSolution().col_value)
+            values = self._lots * highs.getSolution().col_value
         trusted = status in (_STATUS.kOptimal, _STATUS.kTimeLimit, _STATUS.kInterrupt)
         return Outcome(values, max(-info.mip_dual_bound, floor) if trusted else math.inf)
 
@@ -132,23 +135,28 @@ class HighsModel:
     def _update(self) -> None:
         model, highs, known = self.model, self._highs, len(self._goal)
         if added := len(model.goal) - known:
-            highs.addVars(added, model.lower[known:], model.upper[known:])
+            self._lots = np.append(self._lots, np.ones(len(model.goal) - len(self._lots)))
+            lots = self._lots[known:]
+            highs.addVars(added, model.lower[known:] / lots, model.upper[known:] / lots)
             if self._integer and (whole := known + np.flatnonzero(model.whole[known:])).size:
                 kinds = np.full(len(whole), highspy.HighsVarType.kInteger)
                 highs.changeColsIntegrality(len(whole), whole, kinds)
         moved = (model.lower[:known] != self._lower) | (model.upper[:known] != self._upper)
         if (columns := np.flatnonzero(moved)).size:
-            highs.changeColsBounds(
-                len(columns), columns, model.lower[columns], model.upper[columns]
-            )
+            lots = self._lots[columns]
+            lower, upper = model.lower[columns] / lots, model.upper[columns] / lots
+            highs.changeColsBounds(len(columns), columns, lower, upper)
         if added or (model.goal != self._goal).any():
-            highs.changeColsCost(len(model.goal), np.arange(len(model.goal)), -model.goal)
+            highs.changeColsCost(
+                len(model.goal), np.arange(len(model.goal)), -model.goal * self._lots
+            )
         rows = self._rows
         if self._blocks < len(model.blocks):
             new = model.rows(self._blocks)
             starts = np.searchsorted(new.row, np.arange(len(new)))
             free = np.full(len(new), -np.inf)
-            highs.addRows(len(new), free, new.limit, len(new.value), starts, new.column, new.value)
+            value = new.value * self._lots[new.column]
+            highs.addRows(len(new), free, new.limit, len(value), starts, new.column, value)
             rows = Rows.stacked([rows, new])
         self._note_loaded(rows)
 
@@ -159,22 +167,35 @@ class HighsModel:
         self._rows, self._blocks = rows, len(model.blocks)
 
 
-def _stated_by_pulp(model: LinearModel) -> Any:
+def _lot_sizes(model: LinearModel, integer: bool) -> Floats:
+    """Return how many of each column make one of HiGHS's. A column in lots may be fractional.
+
+    A billion entries that are each below HiGHS's tolerances can still add up to much.
+    """
+    wide = model.whole & (model.upper > _WIDE)
+    if integer:
+        rows = model.rows()
+        wide &= np.bincount(rows.column, np.abs(rows.value) < _FAINT, len(wide)) > 0
+    return np.where(wide, 2.0 ** (np.frexp(model.upper)[1] - 10), 1.0)
+
+
+def _stated_by_pulp(model: LinearModel, lots: Floats) -> Any:
     """Return a HiGHS that holds the model, with its columns and rows in their order."""
     import pulp
 
     program = pulp.LpProblem("portfolio", pulp.LpMinimize)
-    bounds = zip(model.lower.tolist(), model.upper.tolist(), model.whole.tolist(), strict=True)
+    whole = model.whole & (lots == 1)
+    bounds = zip((model.lower / lots).tolist(), (model.upper / lots).tolist(), whole, strict=True)
     # PuLP 3 orders columns by name, and keeps only those that an expression names.
     variables = [
-        program.add_variable(f"x{index:08}", lower, upper, "Integer" if whole else "Continuous")
-        for index, (lower, upper, whole) in enumerate(bounds)
+        program.add_variable(f"x{index:08}", lower, upper, "Integer" if is_whole else "Continuous")
+        for index, (lower, upper, is_whole) in enumerate(bounds)
     ]
     expression = getattr(pulp.LpAffineExpression, "from_list", pulp.LpAffineExpression)
-    program += expression(list(zip(variables, (-model.goal).tolist(), strict=True)))
+    program += expression(list(zip(variables, (-model.goal * lots).tolist(), strict=True)))
     rows = model.rows()
     named = [variables[column] for column in rows.column.tolist()]
-    terms = list(zip(named, rows.value.tolist(), strict=True))
+    terms = list(zip(named, (rows.value * lots[rows.column]).tolist(), strict=True))
     ends = np.searchsorted(rows.row, np.arange(len(rows) + 1)).tolist()
     for start, end, limit in zip(ends, ends[1:], rows.limit.tolist(), strict=False):
         program += expression(terms[start:end] or [(variables[0], 0.0)]) <= limit

@@ -95,7 +95,7 @@ def cutting_rounds(
         blocks = len(model.blocks)
         for index, (problem, subproblem, cuts) in enumerate(parts):
             cuts.separate(values, 1e-11)
-            counts = subproblem.expand(np.rint(values[:counted]))
+            counts = subproblem.expand(np.floor(values[:counted] + 1e-6))
             for row, amounts, limit in _overruns(problem, counts):
                 if (index, row) not in exact_rows:
                     exact_rows.add((index, row))
@@ -105,7 +105,7 @@ def cutting_rounds(
     for values, bound, *_ in rounds_of_cuts(
         lambda: highs.maximise(floor(), gap), separate, _MAX_ROUNDS
     ):
-        yield None if values is None else np.rint(values[:counted]) + 0.0, bound
+        yield None if values is None else np.floor(values[:counted] + 1e-6) + 0.0, bound
 
 
 def _overruns(problem: Problem, counts: Floats) -> Iterator[tuple[int, Floats, float]]:
