@@ -1,14 +1,19 @@
-"""The few distribution functions that a plan needs, without the cost of importing SciPy."""
+"""The few distribution functions that a plan needs. SciPy is imported only for small-sample t."""
 
 import math
+from functools import cache
 from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators.arrays import Floats, Ints
+from estimators.crossing import bisect
 
 normal_quantile = NormalDist().inv_cdf
+
+# From these degrees of freedom on, the series for Student's 97.5% quantile is right to 1e-7.
+SERIES_FREEDOM = 30.0
 
 
 def normal_below(z: ArrayLike) -> Floats:
@@ -27,3 +32,42 @@ def chi_square_above(q: Floats, freedom: Ints) -> Floats:
         term = np.exp(fewer / 2 * log_half - q / 2 - math.lgamma(fewer / 2 + 1))
         tail += term * ((fewer % 2 == odd) & (fewer < freedom))
     return np.minimum(tail, 1.0)
+
+
+@cache
+def chi_square_critical(tail: float, freedom: int) -> float:
+    """The χ² that chance exceeds with probability `tail`, which must be at least 1e-9."""
+    degrees = np.array(freedom)
+
+    def is_rare(q: float) -> bool:
+        return bool(chi_square_above(np.array(q), degrees) < tail)
+
+    return bisect(is_rare, 0.0, 3.0 * freedom + 60.0).after
+
+
+def student_quantile(probability: float, freedom: ArrayLike) -> Floats:
+    """The quantile of Student's t, for any positive degrees of freedom, infinite ones too."""
+    freedom = np.asarray(freedom, dtype=float)
+    z = normal_quantile(probability)
+    if freedom.min(initial=np.inf) < SERIES_FREEDOM * max(1.0, z**2 / 4):
+        from scipy.special import stdtrit
+
+        return stdtrit(np.minimum(freedom, 1e10), probability)
+    # The Cornish-Fisher series (Abramowitz and Stegun, 26.7.5).
+    terms = (
+        1.0,
+        (z**2 + 1) / 4,
+        (5 * z**4 + 16 * z**2 + 3) / 96,
+        (3 * z**6 + 19 * z**4 + 17 * z**2 - 15) / 384,
+        (79 * z**8 + 776 * z**6 + 1482 * z**4 - 1920 * z**2 - 945) / 92160,
+    )
+    return z * np.polyval(terms[::-1], 1.0 / freedom)
+
+
+def student_below(t: ArrayLike, freedom: ArrayLike) -> Floats:
+    """The distribution function of Student's t; the normal one at infinite degrees of freedom."""
+    if np.isinf(freedom).all():
+        return normal_below(t)
+    from scipy.special import stdtr
+
+    return stdtr(np.minimum(freedom, 1e10), t)
