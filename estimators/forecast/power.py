@@ -133,11 +133,11 @@ def _reaches(design: Design, reps: int, rng: np.random.Generator) -> Floats:
     y[:, copied] -= scatter
     rows = np.concatenate([np.arange(len(design.se)), copied])
     halves = np.where(design.count > 1, design.count / 2, design.count)
-    design = replace(design.take(rows), count=halves[rows])
+    design = design.take(rows).replace(count=halves[rows])
 
     known = tuple(replace(model, bias_sd_known=True) for model in design.families)
     best = calibrated_interval(
-        replace(design, families=known), y, guard_conflict=False, guard_spread=False
+        design.replace(families=known), y, guard_conflict=False, guard_spread=False
     ).estimate
     interval = calibrated_interval(design, y)
     return np.array([best - interval.lower, interval.upper - best])
@@ -160,7 +160,7 @@ def _used(design: Design) -> Design:
     rows = np.flatnonzero(funded & ((family >= 0) | (design.kind == Kind.EXPERIMENT)))
     partner_se = np.where(design.partner >= 0, design.se[design.partner], 0.0)
     keys = np.array([partner_se, design.count, design.se, design.kind, family])
-    design = replace(design, family=family, families=tuple(design.families[i] for i in used))
+    design = design.replace(family=family, families=tuple(design.families[i] for i in used))
     return design.take(rows[np.lexsort(keys[:, rows])])
 
 
@@ -178,4 +178,4 @@ def _binned(design: Design) -> Design:
     _, first, group = np.unique(key, return_index=True, return_inverse=True)
     count = np.bincount(group, design.count).astype(float)
     se = np.sqrt(count / np.bincount(group, design.count / design.se**2))
-    return replace(design.take(first), se=se, count=count)
+    return design.take(first).replace(se=se, count=count)

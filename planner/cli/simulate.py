@@ -1,22 +1,12 @@
 """`studyfolio simulate`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 import planner
-from planner.cli.shared.options import (
-    NOT_NEGATIVE,
-    NUMBER,
-    POSITIVE,
-    jobs_option,
-    json_option,
-    plot_option,
-    report_option,
-    scheduler_option,
-)
-from planner.cli.shared.output import show
+from planner.cli.shared.delivery import Delivery, delivery_options
+from planner.cli.shared.options import NOT_NEGATIVE, NUMBER, POSITIVE, jobs_option, scheduler_option
 from planner.cli.shared.planning import against_option, budget_option, settings_options
 
 
@@ -65,17 +55,8 @@ def _spread_option(flag: str, text: str) -> Any:
 @settings_options
 @jobs_option
 @scheduler_option
-@plot_option
-@report_option
-@json_option
-def command(
-    jobs: int | None,
-    scheduler: str | None,
-    plot: Path | None,
-    page: Path | None,
-    as_json: bool,
-    **options: Any,
-) -> None:
+@delivery_options("a row for each plan and method")
+def command(delivery: Delivery, jobs: int | None, scheduler: str | None, **options: Any) -> None:
     """\b
     Examples:
       studyfolio simulate scenario.toml
@@ -87,9 +68,9 @@ def command(
     """
     from planner.cli.shared.workers import progress_bar, workers
 
+    delivery.check([options["scenario"], options["against"]])
     with workers(jobs, scheduler) as executor, progress_bar("Simulating") as progress:
         result = planner.simulate(executor=executor, progress=progress, **options)
-    inputs = (*result.plan.scenario.files, options["against"])
-    show(result.report, result.to_dict, as_json=as_json, plot=plot, page=page, inputs=inputs)
+    delivery.deliver(result)
     if result.interrupted:
         raise KeyboardInterrupt

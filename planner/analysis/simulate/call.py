@@ -3,20 +3,24 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from estimators.arrays import LARGEST
-from estimators.calibrated.posterior import BLOCK_REPLICATED
-from estimators.errors import InputError, NoAnswerError
+from estimators.errors import InputError, NoAnswerError, option
 from planner.analysis.parallel import Progress, sweep
 from planner.analysis.plan import call as planning
-from planner.analysis.plan.portfolio import Portfolio
-from planner.analysis.plan.result import Plan
-from planner.analysis.shown import Shown
-from planner.analysis.simulate.replications import DEFAULT, Performance, Tally, Trial, replicate
+from planner.analysis.plan.call import Plan
+from planner.analysis.planning.portfolio import Portfolio
+from planner.analysis.planning.settings import stated_effect
+from planner.analysis.result import CommandResult
+from planner.analysis.simulate import view
+from planner.analysis.simulate.replications import DEFAULT, Trial, replicate
+from planner.analysis.simulate.result import MAX_STUDIES, Prediction, Simulated, SimulationData
+from planner.analysis.simulate.scoring import Performance, Tally
 from planner.analysis.simulate.truth import ByFamily, Truth
 from scenarios.loader import ScenarioSource, load
 
@@ -24,55 +28,18 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 MIN_REPS, DEFAULT_REPS, MAX_REPS = 2, 10_000, 1_000_000
-MAX_STUDIES = 1_000_000
 # In results, which are replications times studies: for one plan by default, and at most.
 DEFAULT_RESULTS, MAX_RESULTS = 20_000_000, 2_000_000_000
-BLOCK_REPS = 1_000
+# The most replications, and the most results, in one job.
+BLOCK_REPS, BLOCK_RESULTS = 1_000, 2**21
 # However large the plan, it is run this often by default.
 FEWEST_DEFAULT_REPS = 100
 
 
-@dataclass(frozen=True)
-class Simulated:
-    """One portfolio's runs. `methods` leaves out those that have no answer for it."""
+class Simulation(SimulationData, CommandResult):
+    """The result of `simulate`."""
 
-    portfolio: Portfolio
-    reps: int
-    methods: dict[str, Performance]
-
-
-@dataclass(frozen=True)
-class Simulation(Shown):
-    """What a plan delivered, by method, and what the other plans did.
-
-    Attributes
-    ----------
-    effect
-        The true effect, on the analysis scale.
-    methods
-        `calibrated` (the default), `calibrated-unguarded` (with the conflict guard off), `plug-in`
-        and `experiments`, where each has an answer.
-    others
-        `experiments_only`, `published` and `against`, where each exists.
-    too_large
-        Those of the other plans that were left out for their size.
-    """
-
-    command: ClassVar[str] = "simulate"
-
-    plan: Plan
-    truth: Truth
-    effect: float
-    seed: int
-    reps: int
-    methods: dict[str, Performance]
-    others: dict[str, Simulated]
-    too_large: tuple[str, ...]
-    interrupted: bool
-
-    @property
-    def predicted_se(self) -> float:
-        return self.plan.se
+    view = view
 
 
 class _Job(NamedTuple):
@@ -85,7 +52,7 @@ def simulate(
     scenario: ScenarioSource | Plan,
     *,
     reps: int | None = None,
-    rng: int = 0,
+    rng: int | np.random.Generator = 0,
     effect: float | None = None,
     ratio: float | None = None,
     true_bias_sd: ByFamily = None,
@@ -107,7 +74,7 @@ def simulate(
     reps
         By default 10,000, and fewer for a plan of over 2,000 studies.
     rng
-        The seed. The figures do not depend on the executor.
+        A seed, or a Generator from which one is drawn. The figures do not depend on the executor.
     effect, ratio
         The true effect (a log, for ratios), or the true ratio. By default the plan's detectable
         effect, at which its power should be 80%.
@@ -125,10 +92,11 @@ def simulate(
         raise InputError(f"The plan is already made, so '{min(plan_options)}' cannot apply.")
     loaded = scenario.scenario if isinstance(scenario, Plan) else load(scenario)
     truth = Truth(true_bias_sd, true_mismatch_sd, true_experiment_sd, missed_bias, bias_shape)
-    if faults := [*_faults(reps, rng, effect), *truth.faults(list(loaded.all_families))]:
+    seed = int(rng.integers(2**53)) if isinstance(rng, np.random.Generator) else rng
+    if faults := [*_faults(reps, seed, effect), *truth.faults(list(loaded.all_families))]:
         raise InputError(*faults)
     if ratio is not None:
-        effect = planning.stated_effect(loaded, effect, ratio)
+        effect = stated_effect(loaded, effect, ratio)
     plan = scenario if isinstance(scenario, Plan) else planning.plan(loaded, **plan_options)
 
     size = _size(plan)
@@ -146,7 +114,7 @@ def simulate(
     allowed = max(reps * size, DEFAULT_RESULTS)
     runs = {name: min(reps, allowed // _size(each)) for name, each in portfolios.items()}
     too_large = [name for name, each in portfolios.items() if _size(each) > MAX_STUDIES]
-    families = plan.problem.pool.families
+    families = plan.families
     trials = {
         name: Trial(
             each.design, truth.design(each.design, families), bias_shape, missed_bias, effect
@@ -157,27 +125,31 @@ def simulate(
     jobs = [job for name in trials for job in _jobs(name, _size(portfolios[name]), runs[name])]
     # Plans take turns, so that each has some runs after Ctrl-C.
     jobs.sort(key=lambda job: job.block)
-    done = sweep(partial(_run, trials, rng), jobs, executor=executor, progress=progress)
-    for failure in done.failures.values():
-        raise failure
+    done = sweep(partial(_run, trials, seed), jobs, executor=executor, progress=progress)
 
     blocks: dict[str, list[tuple[int, dict[str, Tally]]]] = defaultdict(list)
     for index, tallies in done.results.items():
         blocks[jobs[index].plan].append((jobs[index].reps, tallies))
     if "plan" not in blocks:
         raise KeyboardInterrupt
-    others = {name: _simulated(portfolios[name], blocks[name]) for name in trials if name in blocks}
-    own = others.pop("plan")
-    if DEFAULT not in own.methods:
+    plans = {name: _simulated(portfolios[name], blocks[name], effect) for name in blocks}
+    if DEFAULT not in plans["plan"].methods:
         raise NoAnswerError("The default estimator has no answer for this plan's results.")
     return Simulation(
-        plan, truth, effect, rng, own.reps, own.methods, others, tuple(too_large), done.interrupted
+        plan=plan,
+        truth=truth,
+        effect=effect,
+        seed=seed,
+        plans=plans,
+        too_large=tuple(too_large),
+        interrupted=done.interrupted,
+        inputs=plan.inputs,
     )
 
 
 def _faults(reps: int | None, rng: int, effect: float | None) -> Iterator[str]:
     if reps is not None and not (isinstance(reps, Integral) and MIN_REPS <= reps <= MAX_REPS):
-        yield f"reps is {reps}. Give a whole number from {MIN_REPS} to {MAX_REPS:,}."
+        yield f"{option('reps')} is {reps}. Give a whole number from {MIN_REPS} to {MAX_REPS:,}."
     if not (isinstance(rng, Integral) and rng >= 0):
         yield f"The seed is {rng}. Give a whole number of at least 0."
     if effect is not None and not abs(effect) <= LARGEST:
@@ -192,7 +164,7 @@ def _check(plan: Plan, reps: int) -> None:
     if not math.isfinite(plan.width):
         raise NoAnswerError(
             "This plan has too few studies to learn the spread of the biases, so `estimate` would "
-            "give no answer. Use --objective interval, or raise the budget."
+            f"give no answer. Use {option('objective', 'interval')}, or raise the budget."
         )
     if (size := _size(plan)) > MAX_STUDIES:
         raise InputError(
@@ -207,7 +179,7 @@ def _check(plan: Plan, reps: int) -> None:
 
 
 def _jobs(plan: str, size: int, reps: int) -> Iterator[_Job]:
-    step = max(min(BLOCK_REPS, BLOCK_REPLICATED // size), 1)
+    step = max(min(BLOCK_REPS, BLOCK_RESULTS // size), 1)
     for block, start in enumerate(range(0, reps, step)):
         yield _Job(plan, block, min(step, reps - start))
 
@@ -216,7 +188,10 @@ def _run(trials: Mapping[str, Trial], seed: int, job: _Job) -> dict[str, Tally]:
     return replicate(trials[job.plan], job.reps, (seed, job.block))
 
 
-def _simulated(portfolio: Portfolio, blocks: list[tuple[int, dict[str, Tally]]]) -> Simulated:
+def _simulated(
+    portfolio: Portfolio, blocks: list[tuple[int, dict[str, Tally]]], effect: float
+) -> Simulated:
     reps, tallies = zip(*blocks, strict=True)
     methods = {name: Performance.of([block[name] for block in tallies]) for name in tallies[0]}
-    return Simulated(portfolio, sum(reps), methods)
+    predicted = Prediction(portfolio.se, portfolio.width, portfolio.power(effect))
+    return Simulated(portfolio, sum(reps), predicted, methods)

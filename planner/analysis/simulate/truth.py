@@ -22,7 +22,7 @@ class Truth:
     missed_bias
         Added to every observational study, and to no control.
     bias_shape
-        A key of `estimators.sampling.BIAS_SHAPES`.
+        A key of `BIAS_SHAPES`.
     """
 
     bias_sd: ByFamily = None
@@ -72,4 +72,4 @@ class Truth:
             for name, model in zip(families, assumed.families, strict=True)
         )
         spread = assumed.experiment_sd if self.experiment_sd is None else self.experiment_sd
-        return replace(assumed, families=models, experiment_sd=spread)
+        return assumed.replace(families=models, experiment_sd=spread)

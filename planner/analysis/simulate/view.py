@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from planner.analysis.plan.result import Claim
-from planner.analysis.plan.view.assumptions import assumptions
-from planner.analysis.plan.view.page import selected
-from planner.analysis.plan.view.words import amount, change, effect_size, joined, mix
-from planner.analysis.simulate.call import MAX_STUDIES, Simulated, Simulation
-from planner.analysis.simulate.replications import DEFAULT, UNGUARDED, Performance
+from planner.analysis.planning.assumptions import assumptions
+from planner.analysis.planning.own_plan import OwnPlan
+from planner.analysis.planning.portfolio import Claim
+from planner.analysis.planning.words import amount, change, effect_size, joined, mix, selected
+from planner.analysis.simulate.replications import DEFAULT, UNGUARDED
+from planner.analysis.simulate.result import MAX_STUDIES, Simulated, SimulationData
+from planner.analysis.simulate.scoring import Performance
 from planner.report.document import Block, Column, Facts, Figure, Report, Table, Text
 from planner.report.drawing import COLOURS, GREY
 from planner.report.numbers import count, number, percent
@@ -34,8 +35,8 @@ METHODS = {
 LEAST_COVERAGE = 0.935
 
 
-def payload(simulation: Simulation) -> dict[str, Any]:
-    plans = {name: _fields(each, simulation.effect) for name, each in _plans(simulation).items()}
+def payload(simulation: SimulationData) -> dict[str, Any]:
+    plans = {name: _fields(each) for name, each in simulation.plans.items()}
     return {
         "name": simulation.plan.scenario.name,
         "seed": simulation.seed,
@@ -48,7 +49,7 @@ def payload(simulation: Simulation) -> dict[str, Any]:
     }
 
 
-def _fields(simulated: Simulated, effect: float) -> dict[str, Any]:
+def _fields(simulated: Simulated) -> dict[str, Any]:
     portfolio = simulated.portfolio
     claim = {"claimed_se": portfolio.claimed_se} if isinstance(portfolio, Claim) else {}
     return {
@@ -57,21 +58,25 @@ def _fields(simulated: Simulated, effect: float) -> dict[str, Any]:
         "selected": selected(portfolio),
         "predicted_se": portfolio.se,
         "predicted_width": portfolio.width,
-        "predicted_power": portfolio.power(effect),
+        "predicted_power": simulated.predicted.power,
         **claim,
         "methods": {name: vars(figures) for name, figures in simulated.methods.items()},
     }
 
 
-def _plans(simulation: Simulation) -> dict[str, Simulated]:
-    own = Simulated(simulation.plan, simulation.reps, simulation.methods)
-    return {"plan": own, **simulation.others}
+def rows(simulation: SimulationData) -> list[dict[str, Any]]:
+    """Return a row for each plan and method."""
+    return [
+        {"plan": plan, "method": method, "reps": each.reps, **vars(figures)}
+        for plan, each in simulation.plans.items()
+        for method, figures in each.methods.items()
+    ]
 
 
-def report(simulation: Simulation) -> Report:
+def report(simulation: SimulationData) -> Report:
     blocks: list[Block] = [*_verdict(simulation), _world(simulation)]
     shown: dict[str, Simulated] = {}
-    for name, each in _plans(simulation).items():
+    for name, each in simulation.plans.items():
         title = PLANS[name]
         same = [at for at in shown if shown[at].portfolio.selected == each.portfolio.selected]
         if same:
@@ -81,7 +86,7 @@ def report(simulation: Simulation) -> Report:
         else:
             shown[title] = each
             blocks.append(_table(title, each, simulation))
-        if name == "against" and each.portfolio.broken:
+        if isinstance(each.portfolio, OwnPlan) and each.portfolio.broken:
             blocks.append(
                 Text(f"Your plan breaks a rule: {joined(each.portfolio.broken)}.", "warning")
             )
@@ -107,11 +112,11 @@ def report(simulation: Simulation) -> Report:
     return Report(
         f"{simulation.plan.scenario.name} (simulation)",
         blocks,
-        assumptions(simulation.plan.problem),
+        assumptions(simulation.plan),
     )
 
 
-def _verdict(simulation: Simulation) -> Iterator[Block]:
+def _verdict(simulation: SimulationData) -> Iterator[Block]:
     plan, default = simulation.plan, simulation.methods[DEFAULT]
     chance = "power" if simulation.effect else "rate of false positives"
     yield Text(
@@ -119,7 +124,7 @@ def _verdict(simulation: Simulation) -> Iterator[Block]:
         f"against a predicted SE of {number(plan.se)}. Its 95% interval held the truth "
         f"{percent(default.coverage, 1)} of the time. Its {chance} was "
         f"{percent(default.power, 1)}, against a predicted "
-        f"{percent(plan.power(simulation.effect), 1)}.",
+        f"{percent(simulation.plans['plan'].predicted.power, 1)}.",
         "lead",
     )
     if simulation.interrupted:
@@ -129,7 +134,7 @@ def _verdict(simulation: Simulation) -> Iterator[Block]:
         if not simulation.truth.as_assumed:
             remedy = "If this truth is plausible, allow for it in the scenario and plan again."
         yield Text(f"The interval misses the truth too often. {remedy}", "warning")
-    if UNGUARDED in _distinct(_plans(simulation)["plan"]):
+    if UNGUARDED in _distinct(simulation.plans["plan"]):
         unguarded = simulation.methods[UNGUARDED]
         yield Text(
             f"With the guard against conflict the error is {change(unguarded.rmse, default.rmse)} "
@@ -137,9 +142,9 @@ def _verdict(simulation: Simulation) -> Iterator[Block]:
         )
 
 
-def _world(simulation: Simulation) -> Facts:
-    truth, problem = simulation.truth, simulation.plan.problem
-    items = [("Effect", effect_size(problem.scenario, simulation.effect))]
+def _world(simulation: SimulationData) -> Facts:
+    truth = simulation.truth
+    items = [("Effect", effect_size(simulation.plan.scenario, simulation.effect))]
     for key in ("bias_sd", "mismatch_sd", "experiment_sd"):
         if isinstance(given := getattr(truth, key), Mapping):
             items += [(f"{key}, {family}", number(value)) for family, value in given.items()]
@@ -168,11 +173,11 @@ def _same(first: Performance, second: Performance) -> bool:
     return all(math.isclose(*pair, rel_tol=1e-4) for pair in pairs)
 
 
-def _table(title: str, simulated: Simulated, simulation: Simulation) -> Table:
+def _table(title: str, simulated: Simulated, simulation: SimulationData) -> Table:
     portfolio = simulated.portfolio
     rows = []
     if math.isfinite(portfolio.width):
-        power = percent(portfolio.power(simulation.effect), 1)
+        power = percent(simulated.predicted.power, 1)
         rows.append(
             ["Predicted", number(portfolio.se), "0", "95.0%", number(portfolio.width), power]
         )

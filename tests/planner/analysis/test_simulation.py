@@ -152,3 +152,10 @@ def test_a_plan_that_cannot_be_analysed_has_no_answer():
     scenario = forced(("observational", 1.0, 1), ("calibration", 1.0, 1), bias_sd=1.0)
     with pytest.raises(NoAnswerError):
         planner.simulate(scenario, objective="variance")
+
+
+def test_a_generator_gives_a_seed_that_repeats_the_run():
+    plan = planner.plan(FAMILY)
+    run = planner.simulate(plan, reps=50, rng=np.random.default_rng(5))
+    assert planner.simulate(plan, reps=50, rng=run.seed).rows() == run.rows()
+    assert run.rows()[0]["rmse"] == run.methods["calibrated"].rmse
