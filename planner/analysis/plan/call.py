@@ -27,7 +27,7 @@ from planner.analysis.planning.targets import Target, find_cheapest
 from planner.analysis.result import CommandResult, View
 from planner.report.document import Report
 from planner.solvers.clock import Clock
-from planner.solvers.incumbent import Solution
+from planner.solvers.goal import relative_gap
 from planner.solvers.model.build import build_problem
 from planner.solvers.model.problem import Problem
 from scenarios.loader import ScenarioSource, load
@@ -57,7 +57,7 @@ class Plan(PlanData, CommandResult):
             settings=settings,
             target=target,
             bound=optimum.bound,
-            gap=Solution(optimum.counts, portfolio.precision, optimum.bound, settings.gap).gap,
+            gap=relative_gap(portfolio.precision, optimum.bound),
             cost_bound=optimum.cost_bound,
             seconds=optimum.seconds,
             stopped=optimum.stopped,

@@ -43,7 +43,7 @@ def additions(problem: Problem, counts: Floats) -> list[Addition]:
     """The cheapest single steps that would add precision, and the rules that each would break."""
     layout = problem.layout
     gain = problem.objective.changes(counts, counts + 1) * (counts < problem.upper)
-    helpful = np.unique(layout.owner[gain > 1e-13 * problem.objective.precision(counts)])
+    helpful = np.unique(layout.owner[gain > 1e-13 * problem.objective.value(counts)])
     cheapest = helpful[np.argsort(problem.prices.written[helpful], kind="stable")[:_MOST_TRIED]]
     if not problem.rules.labels:
         cheapest = cheapest[:1]

@@ -12,12 +12,14 @@ from estimators.errors import InputError
 from planner.analysis.planning import refusals
 from planner.analysis.planning.portfolio import score, standard_error
 from planner.analysis.planning.settings import Settings
-from planner.solvers.cheapest import cheapest_of_equals
 from planner.solvers.clock import Clock
+from planner.solvers.goal import Goal, Solution
 from planner.solvers.heuristics import interval
+from planner.solvers.model.build import build_problem
 from planner.solvers.model.problem import Problem
 from planner.solvers.published import published_plan
-from planner.solvers.solve import solve
+from planner.solvers.solve import cheapest_of_equals, optimise
+from scenarios.model import Scenario
 from scenarios.validation.fields import MAX_COUNT
 
 Stop = Literal["time limit", "interrupted"]
@@ -41,6 +43,8 @@ class Optimum:
         For the solver `plug-in`, the SE that the published procedure claims.
     cost_bound
         For a target, a cost below which no plan has the SE that it takes.
+    solution
+        The solver's own answer, from which the search of a like problem can start.
     """
 
     counts: Floats
@@ -53,10 +57,19 @@ class Optimum:
     most_precise: Floats | None = None
     claimed_se: float | None = None
     cost_bound: float | None = None
+    solution: Solution | None = None
+
+
+def problem_for(scenario: Scenario, settings: Settings, budget: float | None = None) -> Problem:
+    """Return the scenario's problem under the settings' objective, by default at its own budget."""
+    return build_problem(scenario, budget)
 
 
 def find_optimum(
-    problem: Problem, settings: Settings, clock: Clock | None = None, start: Floats | None = None
+    problem: Problem,
+    settings: Settings,
+    clock: Clock | None = None,
+    start: Solution | Floats | None = None,
 ) -> Optimum:
     """Solve, and hold the plan to its real interval if the objective asks for that.
 
@@ -65,17 +78,17 @@ def find_optimum(
     clock = clock or Clock(settings.time_limit)
     if settings.solver == "plug-in":
         return _timed(_published(problem, settings, clock), clock, unfinished=False)
-    solution = solve(problem, settings.solver, settings.gap, clock, start)
+    solution = optimise(problem, settings.goal, clock, start)
     if solution is None:
         raise refusals.no_plan(problem, clock)
-    if solution.precision <= 0:
+    if solution.value <= 0:
         raise refusals.no_information(problem, solution.bound)
     counts = solution.counts
     _check_size(problem, counts)
     if settings.gap == 0 and settings.solver in ("exact", "milp") and not clock.expired:
         # Breaking a tie must not take much longer than the proof did.
         counts = cheapest_of_equals(problem, counts, Clock(5.0 + clock.elapsed, within=clock))
-    optimum = Optimum(counts, solution.bound)
+    optimum = Optimum(counts, solution.bound, solution=solution)
     if settings.objective == "interval":
         optimum = _held_to_interval(problem, optimum, settings.gap, clock)
     return _timed(optimum, clock, unfinished=solution.status != "optimal")
@@ -115,7 +128,7 @@ def _timed(optimum: Optimum, clock: Clock, *, unfinished: bool) -> Optimum:
 def _held_to_interval(problem: Problem, optimum: Optimum, gap: float, clock: Clock) -> Optimum:
     rival = None
     if optimum.counts[_other_than_experiments(problem)].any():
-        solution = solve(only_experiments(problem), "exact", gap, clock)
+        solution = optimise(only_experiments(problem), Goal(gap=gap), Clock(within=clock))
         rival = solution.counts if solution else None
     counts = interval.narrowest(problem, optimum.counts, rival, clock)
     width = interval.width(problem, counts)
@@ -129,13 +142,13 @@ def _held_to_interval(problem: Problem, optimum: Optimum, gap: float, clock: Clo
 
 def _published(problem: Problem, settings: Settings, clock: Clock) -> Optimum:
     # The true relaxation shows how far the published plan is from the best.
-    reference = solve(problem, "greedy", settings.gap, clock)
+    reference = optimise(problem, Goal("greedy", settings.gap), clock)
     if reference is None:
         raise refusals.no_plan(problem, clock)
-    if reference.precision <= 0:
+    if reference.value <= 0:
         raise refusals.no_information(problem, reference.bound)
     found = published_plan(problem, clock)
-    precision = problem.objective.precision(found.counts) if found else 0.0
+    precision = problem.objective.value(found.counts) if found else 0.0
     if found is None or precision <= 0:
         raise refusals.no_published_plan(problem)
     bound = max(reference.bound, precision)

@@ -37,7 +37,7 @@ class Funded(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Outlook:
+class Prospect:
     """What a design will tell about one effect. Each forecast is made once, on first use."""
 
     design: Design
@@ -104,7 +104,7 @@ class Portfolio:
     cost: float
     money_left: float
     families: tuple[str, ...]
-    outlook: Outlook
+    prospect: Prospect
 
     def __repr__(self) -> str:
         figures = f"cost={self.cost:.15g}, se={self.se:.4g}, studies={len(self.selected)}"
@@ -129,7 +129,7 @@ class Portfolio:
     @property
     def design(self) -> Design:
         """The funded and the completed studies, as the estimators take them."""
-        return self.outlook.design
+        return self.prospect.design
 
     @property
     def bias_sds(self) -> dict[str, float]:
@@ -139,27 +139,27 @@ class Portfolio:
 
     @property
     def precision(self) -> float:
-        return self.outlook.precision
+        return self.prospect.precision
 
     @property
     def se(self) -> float:
-        return self.outlook.se
+        return self.prospect.se
 
     @property
     def width(self) -> float:
-        return self.outlook.width
+        return self.prospect.width
 
     @property
     def is_wide(self) -> bool:
-        return self.outlook.is_wide
+        return self.prospect.is_wide
 
     @property
     def detectable_effect(self) -> float:
-        return self.outlook.detectable_effect
+        return self.prospect.detectable_effect
 
     def power(self, effect: float) -> float:
         """Return the chance that the 95% interval excludes 0 at this true effect."""
-        return float(self.outlook.power_curve.power(effect))
+        return float(self.prospect.power_curve.power(effect))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -194,7 +194,7 @@ def score(
         cost=float(total),
         money_left=money_left,
         families=problem.pool.families,
-        outlook=Outlook(design.take(np.flatnonzero(design.count)), width, detectable_effect),
+        prospect=Prospect(design.take(np.flatnonzero(design.count)), width, detectable_effect),
     )
 
 

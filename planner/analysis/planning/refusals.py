@@ -9,12 +9,12 @@ from estimators.arrays import Floats
 from estimators.design import Kind
 from estimators.errors import NoAnswerError
 from planner.analysis.planning.portfolio import Portfolio, score
-from planner.solvers.cheapest import cheapest
 from planner.solvers.clock import Clock
 from planner.solvers.conflicts import Conflict, find_conflict
+from planner.solvers.goal import Goal
 from planner.solvers.model.problem import Problem
 from planner.solvers.model.scenario_rules import plain
-from planner.solvers.solve import solve
+from planner.solvers.solve import optimise
 from scenarios.model import Scenario
 from scenarios.validation.faults import Origin
 
@@ -72,13 +72,13 @@ def shortfall(problem: Problem, least: Floats) -> str:
 def no_information(problem: Problem, bound: float) -> NoAnswerError:
     """The best plan has a precision of 0."""
     clock = Clock(_EXPLAINING_SECONDS)
-    if bound > 0 and (found := solve(problem, "exact", 0.5, clock)) and found.precision > 0:
+    if bound > 0 and (found := optimise(problem, Goal(gap=0.5), clock)) and found.value > 0:
         return no_answer(
             problem.scenario,
             "this search found no plan that says anything. Use the solver exact, with more time.",
         )
-    ample = cheapest(problem, _least_precision(problem), gap=0.0, clock=clock)
-    if ample and problem.objective.precision(ample.counts) > 0:
+    ample = optimise(problem, Goal(target=_least_precision(problem)), clock)
+    if ample and ample.value > 0:
         least = score(problem, ample.counts)
         names = listed([f"'{name}'" for name in [*(p.name for p in least.selected), *least.setups]])
         return no_answer(

@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 from estimators.arrays import LARGEST
 from estimators.errors import InputError, option, suggestion
+from planner.solvers.goal import Goal
 from scenarios.model import Scenario
 
 OBJECTIVES = ("interval", "variance")
@@ -37,6 +39,22 @@ class Settings:
             faults.append(f"The time limit is {self.time_limit:g}. Give 0 or more seconds.")
         if faults:
             raise InputError(*faults)
+
+    @classmethod
+    def of(
+        cls,
+        scenario: Scenario,
+        objective: str | None = None,
+        solver: str = "exact",
+        gap: float = DEFAULT_GAP,
+        time_limit: float = DEFAULT_TIME_LIMIT,
+    ) -> Self:
+        """Return the settings for a scenario, with its default objective if none is given."""
+        return cls(objective or "interval", solver, gap, time_limit)
+
+    @property
+    def goal(self) -> Goal:
+        return Goal(self.solver, self.gap)
 
 
 def stated_effect(scenario: Scenario, effect: float | None, ratio: float | None) -> float | None:

@@ -10,10 +10,10 @@ from planner.analysis.planning import obstacles, refusals
 from planner.analysis.planning.optimum import Optimum, find_optimum
 from planner.analysis.planning.portfolio import Portfolio, score
 from planner.analysis.planning.settings import Settings
-from planner.solvers.cheapest import cheapest
 from planner.solvers.clock import Clock
 from planner.solvers.heuristics.interval import NOMINAL_SES, TOLERATED
 from planner.solvers.model.problem import Problem
+from planner.solvers.solve import optimise
 
 _TIGHTENINGS = 30
 _HALVINGS = 10
@@ -59,7 +59,7 @@ class Target:
     def excess(self, portfolio: Portfolio, objective: str) -> float:
         """Return the factor by which a plan is too uncertain: at most 1 if it meets the target."""
         if self.power is not None and self.effect is not None:
-            detected = portfolio.outlook.power_curve.detectable_effect(self.power)
+            detected = portfolio.prospect.power_curve.detectable_effect(self.power)
             return detected / abs(self.effect) * (1 - 1e-7)
         factor = portfolio.se / self.nominal_se * (1 - 1e-11)
         if objective == "interval":
@@ -78,11 +78,11 @@ def find_cheapest(problem: Problem, settings: Settings, target: Target, clock: C
         raise InputError("The solver plug-in plans for a budget only. Use another for a target.")
     precision, low, cost_bound = target.nominal_se**-2, 0.0, None
     for _ in range(_TIGHTENINGS):
-        found = cheapest(problem, precision, settings.solver, settings.gap, clock)
+        found = optimise(problem, replace(settings.goal, target=precision), clock)
         if found is None:
             raise refusals.no_plan(problem, clock)
         trial = score(problem, found.counts)
-        cost_bound = found.cost_bound if cost_bound is None else cost_bound
+        cost_bound = found.bound if cost_bound is None else cost_bound
         if math.isinf(cost_bound):
             break
         reached, cost, factor = trial.precision, trial.cost, math.inf

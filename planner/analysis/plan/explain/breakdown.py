@@ -60,7 +60,7 @@ def _losses(problem: Problem, counts: Floats) -> Floats:
     for control in np.flatnonzero(paired):
         without = counts.copy()
         without[[control, partner[control]]] = 0.0
-        loss[partner[control]] = objective.precision(counts) - objective.precision(without)
+        loss[partner[control]] = objective.value(counts) - objective.value(without)
     return loss
 
 

@@ -10,10 +10,11 @@ from planner.analysis.plan.data import MatchByExperiments
 from planner.analysis.plan.explain.variations import Alternative, Variations
 from planner.analysis.planning.optimum import only_experiments
 from planner.analysis.planning.portfolio import Claim, Portfolio, fields_of, score, standard_error
-from planner.solvers.cheapest import cheapest
+from planner.solvers.goal import Goal
 from planner.solvers.heuristics.interval import NOMINAL_SES
 from planner.solvers.model.problem import Problem
 from planner.solvers.published import published_plan
+from planner.solvers.solve import optimise
 
 
 def experiments_only(variations: Variations) -> Alternative:
@@ -43,7 +44,7 @@ def match_by_experiments(variations: Variations) -> MatchByExperiments | None:
     problem, plan, clock = variations.problem, variations.plan, variations.turn()
     gap = max(plan.settings.gap, 1e-3)
     precision = (NOMINAL_SES / plan.width) ** 2 if plan.is_wide else plan.precision
-    found = cheapest(only_experiments(problem), precision, "exact", gap, clock)
+    found = optimise(only_experiments(problem), Goal(gap=gap, target=precision), clock)
     if found is None:
         return None
     return MatchByExperiments(score(problem, found.counts), found.reached, not clock.expired)

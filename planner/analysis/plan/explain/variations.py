@@ -10,8 +10,9 @@ from planner.analysis.planning.optimum import Optimum, find_optimum
 from planner.analysis.planning.portfolio import Portfolio, score
 from planner.analysis.planning.targets import find_cheapest
 from planner.solvers.clock import Clock
+from planner.solvers.goal import Goal
 from planner.solvers.model.problem import Problem
-from planner.solvers.solve import solve
+from planner.solvers.solve import optimise
 
 # One variation may take this share of the time that is left, up to so many seconds.
 _TIME_SHARE = 0.25
@@ -42,7 +43,7 @@ class Variations:
         """Find the most precise plan of a variation, starting from this plan."""
         clock = self.turn()
         start = (self.plan.most_precise or self.plan).counts
-        solution = solve(variation, "exact", self.plan.settings.gap, clock, start)
+        solution = optimise(variation, Goal(gap=self.plan.settings.gap), clock, start)
         if solution is None:
             return Alternative(None, not clock.expired)
         return Alternative(score(variation, solution.counts), solution.status == "optimal")
