@@ -135,9 +135,7 @@ class Kernel:
             slopes[CONTROL, ..., :linked] = means**2
             constant = constant + np.einsum("...i,...ij,...j", means, self.coupling, means)
         finite = np.where(np.isfinite(sums), sums, 0.0)
-        value = constant + sum(
-            slope * part for slope, part in zip(slopes, finite, strict=True)
-        ).sum(-1)
+        value = constant + np.einsum("k...g,k...g->...", slopes, finite)
         return Tangent(value=value, slopes=slopes, constant=constant)
 
     def slopes_at(self, sums: Floats, residual: Floats, shift: Floats) -> tuple[Floats, Floats]:

@@ -86,7 +86,8 @@ def study_sums(design: Design) -> Floats:
     paired = np.flatnonzero(design.partner >= 0)
     if paired.size:
         row = paired_row(variance[paired], variance[design.partner[paired]], own[paired])
-        added[np.ix_([OBSERVED, PAIRED, DIRECT], paired)] = paired_information(*row)
+        observed, control, direct = paired_information(*row)
+        added[:, paired] = observed, np.zeros(len(paired)), direct, control
     return added
 
 

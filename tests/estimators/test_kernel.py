@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from estimators import BiasModel, Design, Kind, kernel
 from estimators.kernel import shared_precision as precision
 from estimators.kernel.benchmarks import MeanInformation
+from estimators.kernel.questions import reduced_by_question
 from tests.support.oracle import dense_precision, dense_weights, random_design, single_copies
 
 generators = st.integers(0, 2**32).map(np.random.default_rng)
@@ -104,3 +105,26 @@ def test_families_that_are_only_compared_with_each_other_are_worth_exactly_nothi
 def test_a_very_lopsided_family_keeps_its_digits():
     design = Design([1, 2], [1e-9, 1e3], families=[BiasModel()])
     assert precision(design) == pytest.approx(1e-6, rel=1e-12)
+
+
+def test_each_of_several_questions_has_the_precision_of_the_dense_oracle():
+    rng = np.random.default_rng(16)
+    for _ in range(100):
+        design = random_design(rng, questions=4, repeats=rng.choice([0, 2]), size=16)
+        asked = int(rng.integers(1, 5))
+        several, _, sums = reduced_by_question(design, asked, np.full(len(design.se), -1))
+        expected = [dense_precision(design, question) for question in range(asked)]
+        assert several.precisions(sums) == pytest.approx(expected, rel=1e-8, abs=0)
+
+
+@given(generators)
+def test_the_tangents_of_several_questions_touch_and_bound(rng):
+    design = random_design(rng, questions=4, repeats=rng.choice([0, 2]), size=20)
+    several, _, sums = reduced_by_question(design, 3, np.full(len(design.se), -1))
+    constants, slopes = several.tangents(sums, np.arange(3))
+    points = sums[:, None] * np.exp(rng.normal(0, 2, (4, 20, several.cells)))
+    points[:, 0] = sums
+    bounds = constants + np.einsum("qkc,knc->nq", slopes, np.nan_to_num(points, posinf=0))
+    excess = bounds - several.precisions(points)
+    assert excess[0] == pytest.approx(0, abs=1e-7)
+    assert excess.min() >= -1e-7
