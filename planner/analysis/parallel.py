@@ -34,10 +34,6 @@ class Sweep(Generic[Value]):
     results: dict[int, Value]
     interrupted: bool
 
-    @property
-    def failures(self) -> dict:
-        return {}
-
 
 class _LostWorkError(Exception):
     """The executor failed, and not a job: a worker was killed, or a scheduler was lost."""

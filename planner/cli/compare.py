@@ -2,14 +2,14 @@
 
 import math
 import re
-from pathlib import Path
 from typing import Any
 
 import click
 
-import planner
+from planner.analysis.compare.call import compare, load_all
 from planner.cli.shared.planning import budget_option
-from planner.cli.shared.sweeps import check_outputs, deliver, sweep_options
+from planner.cli.shared.delivery import Delivery
+from planner.cli.shared.sweeps import sweep_options
 from planner.cli.shared.workers import progress_bar, workers
 
 _RANGE = re.compile(r"([^:]+):([^:]+):\s*(\d{1,9})\s*")
@@ -73,10 +73,8 @@ def command(
     scenarios: tuple[str, ...],
     jobs: int | None,
     scheduler: str | None,
-    output: Path | None,
-    plot: Path | None,
-    page: Path | None,
-    as_json: bool,
+    columns: dict[str, str],
+    delivery: Delivery,
     **options: Any,
 ) -> None:
     """\b
@@ -93,9 +91,11 @@ def command(
       family.NAME.FIELD, study.NAME.FIELD, setup.NAME.FIELD,
       cost_factor.KIND, cost_factor.FAMILY, cost_factor.NAME
     """
-    check_outputs((output, plot, page), scenarios)
+    loaded = load_all(scenarios, columns)
+    delivery.check(path for scenario in loaded for path in scenario.files)
+    as_json = delivery.as_json or any(path.suffix.lower() == ".json" for path in delivery.paths)
     with workers(jobs, scheduler) as executor, progress_bar("Planning") as progress:
-        result = planner.compare(
-            scenarios, power=as_json, executor=executor, progress=progress, **options
-        )
-    deliver(result, output, as_json=as_json, plot=plot, page=page)
+        result = compare(loaded, power=as_json, executor=executor, progress=progress, **options)
+    delivery.deliver(result)
+    if result.interrupted:
+        raise KeyboardInterrupt

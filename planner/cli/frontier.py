@@ -1,15 +1,15 @@
 """`studyfolio frontier`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 import planner
-import scenarios
 from planner.cli.shared.options import NOT_NEGATIVE
-from planner.cli.shared.sweeps import check_outputs, deliver, sweep_options
+from planner.cli.shared.delivery import Delivery
+from planner.cli.shared.sweeps import sweep_options
 from planner.cli.shared.workers import progress_bar, workers
+from scenarios.loader import load
 
 
 @click.command("frontier")
@@ -22,10 +22,8 @@ def command(
     scenario: str,
     jobs: int | None,
     scheduler: str | None,
-    output: Path | None,
-    plot: Path | None,
-    page: Path | None,
-    as_json: bool,
+    columns: dict[str, str],
+    delivery: Delivery,
     **options: Any,
 ) -> None:
     """\b
@@ -36,8 +34,11 @@ def command(
     Show the SE that each budget buys, beside that of experiments only, and the budgets at which
     the best mix of studies changes.
     """
-    loaded = scenarios.load(scenario)
-    check_outputs((output, plot, page), loaded.files)
+    loaded = load(scenario, columns=columns)
+    delivery.check(loaded.files)
     with workers(jobs, scheduler) as executor, progress_bar("Planning") as progress:
         result = planner.frontier(loaded, executor=executor, progress=progress, **options)
-    deliver(result, output, as_json=as_json, plot=plot, page=page)
+        result = result.explain()
+    delivery.deliver(result)
+    if result.interrupted:
+        raise KeyboardInterrupt

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from planner.analysis.compare.call import Comparison
-from planner.analysis.compare.outcomes import Outcome
-from planner.analysis.compare.tables import MOST_SIDE_BY_SIDE, compromises
-from planner.analysis.plan.portfolio import Portfolio
-from planner.analysis.sweeps.mixes import SPENDING, Mix, spending
+from planner.analysis.compare.result import MOST_SIDE_BY_SIDE, ComparisonData, ScenarioPlan
+from planner.analysis.compare.tables import compromises
+from planner.analysis.sweeps.mixes import SPENDING
+from planner.analysis.sweeps.summary import Summary
 from planner.analysis.sweeps.view import mix_words
 from planner.report.document import Block, Chart, Column, Figure, Span, Table
 from planner.report.drawing import COLOURS, GREY, label, tick
@@ -26,14 +25,14 @@ MOST_BARS = 30
 _MOST_TICKS = 12
 _LETTERS = {"experiments": "E", "observational": "O", "mixed": "M", "nothing": "0"}
 
-Plans = Sequence[tuple[str, Portfolio]]
+Plans = Sequence[tuple[str, Summary]]
 
 
-def figures(result: Comparison) -> Iterator[Block]:
-    plans: list[tuple[str, Portfolio]] = []
+def figures(result: ComparisonData) -> Iterator[Block]:
+    plans: list[tuple[str, Summary]] = []
     if len(result.scenarios) <= (MOST_BARS if len(result.grid.axes) < 2 else MOST_SIDE_BY_SIDE):
-        plans = [(o.cell.label, o.lean_plan) for o in result.scenarios if o.lean_plan]
-    shared = [(name.capitalize(), found.portfolio) for name, found in compromises(result).items()]
+        plans = [(o.cell.label, o.summary) for o in result.scenarios if o.summary]
+    shared = [(name.capitalize(), Summary.of(found.portfolio)) for name, found in compromises(result).items()]
     priced = "A plan for all scenarios is shown at its dearest." if shared else ""
     if shown := (plans if len(plans) <= MOST_SIDE_BY_SIDE else []) + shared:
         yield _bars(shown, priced)
@@ -63,7 +62,7 @@ def _bars(plans: Plans, note: str) -> Chart:
     """One plan's kinds follow each other along the axis, as in a stacked bar."""
     spans = []
     for name, plan in plans:
-        spend = spending(plan)
+        spend = np.array(plan.spending)
         for heading, cost, end in zip(SPENDING, spend.tolist(), spend.cumsum(), strict=True):
             if cost:
                 spans.append(Span(f"{name}: {heading}", end - cost, end, money(cost)))
@@ -71,7 +70,7 @@ def _bars(plans: Plans, note: str) -> Chart:
 
 
 def _draw_spending(plans: Plans, axes: "Axes") -> None:
-    spend = np.array([spending(plan) for _, plan in plans])
+    spend = np.array([plan.spending for _, plan in plans])
     before = np.cumsum(spend, axis=1) - spend
     for i, heading in enumerate(SPENDING):
         if spend[:, i].any():
@@ -89,11 +88,11 @@ def _draw_spending(plans: Plans, axes: "Axes") -> None:
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def _errors(outcomes: Sequence[Outcome]) -> list[float]:
-    return [outcome.lean_plan.se if outcome.lean_plan else np.nan for outcome in outcomes]
+def _errors(outcomes: Sequence[ScenarioPlan]) -> list[float]:
+    return [outcome.summary.se if outcome.summary else np.nan for outcome in outcomes]
 
 
-def _draw_curves(result: Comparison, axis: int, axes: "Axes") -> None:
+def _draw_curves(result: ComparisonData, axis: int, axes: "Axes") -> None:
     grid, everyone = result.grid, result.scenarios
     for index, base in enumerate(grid.bases[: len(COLOURS)]):
         own = [i for i, outcome in enumerate(everyone) if outcome.cell.base == index]
@@ -115,7 +114,7 @@ def _draw_curves(result: Comparison, axis: int, axes: "Axes") -> None:
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def _draw_histogram(result: Comparison, axes: "Axes") -> None:
+def _draw_histogram(result: ComparisonData, axes: "Axes") -> None:
     errors = np.array(_errors(result.scenarios))
     errors = errors[errors > 0]
     axes.hist(errors, 30, range=(0.95 * errors.min(), 1.05 * errors.max()), rwidth=0.9)
@@ -124,8 +123,8 @@ def _draw_histogram(result: Comparison, axes: "Axes") -> None:
 
 
 def _layout(
-    outcomes: Sequence[Outcome], axes: Sequence[int]
-) -> tuple[list[str], list[list[float]], dict[tuple[int, int], Outcome]]:
+    outcomes: Sequence[ScenarioPlan], axes: Sequence[int]
+) -> tuple[list[str], list[list[float]], dict[tuple[int, int], ScenarioPlan]]:
     """The two keys, their values in order, and the outcome at each pair of positions."""
     keys = [list(outcomes[0].grid.axes)[axis] for axis in axes]
     values = [sorted(outcomes[0].grid.axes[key]) for key in keys]
@@ -134,14 +133,14 @@ def _layout(
     return keys, values, cells
 
 
-def _letter_map(title: str, outcomes: Sequence[Outcome], axes: Sequence[int]) -> Iterator[Table]:
+def _letter_map(title: str, outcomes: Sequence[ScenarioPlan], axes: Sequence[int]) -> Iterator[Table]:
     keys, (down, across), cells = _layout(outcomes, axes)
     if len(down) > MOST_BARS or len(across) > _MOST_TICKS:
         return
     rows = [[_heading(value), *[""] * len(across)] for value in down]
     for (i, j), outcome in cells.items():
-        plan = outcome.lean_plan
-        rows[i][j + 1] = f"{_LETTERS[Mix.of(plan).kind]} {number(plan.se)}" if plan else "no plan"
+        plan = outcome.summary
+        rows[i][j + 1] = f"{_LETTERS[plan.mix.kind]} {number(plan.se)}" if plan else "no plan"
     note = (
         f"Columns: {keys[1]}. Each cell has the SE, after E for experiments only, O for "
         "observational studies and controls only, M for a mix, or 0 for nothing more."
@@ -150,7 +149,7 @@ def _letter_map(title: str, outcomes: Sequence[Outcome], axes: Sequence[int]) ->
 
 
 def _draw_map(
-    result: Comparison, outcomes: Sequence[Outcome], varied: Sequence[int], axes: "Axes"
+    result: ComparisonData, outcomes: Sequence[ScenarioPlan], varied: Sequence[int], axes: "Axes"
 ) -> None:
     from matplotlib.colors import to_rgba
     from matplotlib.patches import Patch
@@ -165,7 +164,7 @@ def _draw_map(
     image, seen = np.zeros((len(values[1]), len(values[0]), 4)), set()
     errors, roomy = np.full(image.shape[:2], np.nan), len(values[0]) <= 8 and len(values[1]) <= 16
     for (i, j), outcome in cells.items():
-        plan = outcome.lean_plan
+        plan = outcome.summary
         seen.add(kind := mix_words(outcome.mix, named=named))
         image[j, i], errors[j, i] = colours[kind], plan.se if plan else np.nan
         if plan and roomy:

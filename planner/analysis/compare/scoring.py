@@ -1,50 +1,25 @@
-"""One plan under the prices, rules and assumptions of many scenarios."""
+"""Score one plan under the prices, rules and assumptions of many scenarios."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from estimators.arrays import Floats
-from planner.analysis.plan.portfolio import Portfolio, standard_error
+from planner.analysis.compare.result import Score
+from planner.analysis.planning.portfolio import broken_rules
 from planner.solvers.model.money import decimal
 from planner.solvers.model.problem import Problem, Purchase
 from planner.solvers.robust.scenario_set import missing
-
-
-@dataclass(frozen=True, slots=True)
-class Score:
-    """A plan in one scenario. Its figures are NaN where the scenario cannot run it at all.
-
-    Attributes
-    ----------
-    broken
-        The rules that it breaks there, apart from the budget.
-    """
-
-    precision: float = math.nan
-    cost: float = math.nan
-    within_budget: bool = False
-    broken: tuple[str, ...] = ()
-
-    @property
-    def se(self) -> float:
-        return math.nan if math.isnan(self.precision) else standard_error(self.precision)
-
-    @property
-    def feasible(self) -> bool:
-        return self.within_budget and not self.broken
 
 
 def scores(purchases: Sequence[Purchase], problems: Sequence[Problem | None]) -> list[Score]:
     """Score a plan in each problem, matching studies by name. Shared parts are scored once."""
     known: dict[tuple, Any] = {}
 
-    def once(
-        figure: Callable[[Problem, Any], Any], problem: Problem, plan: Any, *parts: Any
-    ) -> Any:
+    def once(figure: Callable[..., Any], problem: Problem, plan: Any, *parts: object) -> Any:
         key = (figure, id(problem.layout), *map(id, parts))
         if key not in known:
             known[key] = figure(problem, plan)
@@ -56,16 +31,25 @@ def scores(purchases: Sequence[Purchase], problems: Sequence[Problem | None]) ->
         counts = once(Problem.counts, problem, purchases)
         cost = once(_total, problem, counts, problem.prices)
         return Score(
-            once(_precision, problem, counts, problem.objective),
-            float(cost),
-            cost <= decimal(problem.budget),
-            once(_broken, problem, counts, problem.rules, problem.upper),
+            precision=once(_precision, problem, counts, problem.objective),
+            cost=float(cost),
+            within_budget=cost <= decimal(problem.budget),
+            broken=once(_broken, problem, counts, problem.rules, problem.upper),
         )
 
     return [Score() if problem is None else score(problem) for problem in problems]
 
 
-def _total(problem: Problem, counts: Floats) -> Any:
+def cross_table(
+    plans: Sequence[Sequence[Purchase] | None], problems: Sequence[Problem | None]
+) -> list[list[Score]]:
+    """Return a row of scores for each plan. Equal plans share theirs."""
+    keys = [None if plan is None else tuple(plan) for plan in plans]
+    rows = {key: scores(key, problems) for key in set(keys) if key is not None}
+    return [[Score()] * len(problems) if key is None else rows[key] for key in keys]
+
+
+def _total(problem: Problem, counts: Floats) -> Fraction:
     return problem.prices.total(counts)
 
 
@@ -75,8 +59,8 @@ def _precision(problem: Problem, counts: Floats) -> float:
     # A control cannot be run without the study that it pairs with.
     if (counts[paired] > counts[partner[paired]]).any():
         return math.nan
-    return problem.objective.precision(counts)
+    return problem.objective.value(counts)
 
 
 def _broken(problem: Problem, counts: Floats) -> tuple[str, ...]:
-    return tuple(Portfolio(problem.with_budget(problem.cost(counts) * 2), counts).broken)
+    return tuple(broken_rules(problem.with_budget_of(counts), counts))

@@ -5,22 +5,19 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from planner.analysis.compare.call import Comparison
-from planner.analysis.compare.compromises import Compromise
-from planner.analysis.compare.scoring import Score
-from planner.analysis.plan.portfolio import Portfolio
-from planner.analysis.plan.refusals import listed
+from planner.analysis.compare.result import MOST_SIDE_BY_SIDE, ComparisonData, Compromise, Score
+from planner.analysis.planning.refusals import listed
+from planner.analysis.sweeps.summary import Summary
 from planner.analysis.sweeps.view import mix_words, size
 from planner.report.document import Block, Column, Table, Text
-from planner.report.numbers import UNDEFINED, count, money, number, percent
+from planner.report.numbers import count, money, number, percent
 
-MOST_SIDE_BY_SIDE = 12
 MOST_ROWS = 50
 # Longer names would make the columns too wide, so those scenarios go by number.
 _LONGEST_HEADING_WORD = 14
 
 
-def compromises(result: Comparison) -> dict[str, Compromise]:
+def compromises(result: ComparisonData) -> dict[str, Compromise]:
     """The plans for all scenarios, each once."""
     found = {"robust": result.robust}
     if not _same(result):
@@ -28,19 +25,19 @@ def compromises(result: Comparison) -> dict[str, Compromise]:
     return {name: plan for name, plan in found.items() if plan and len(result.scenarios) > 1}
 
 
-def _same(result: Comparison) -> bool:
+def _same(result: ComparisonData) -> bool:
     robust, expected = result.robust, result.expected
     return robust is not None and expected is not None and robust.selected == expected.selected
 
 
-def portfolios(result: Comparison) -> list[tuple[str, Portfolio]]:
+def portfolios(result: ComparisonData) -> list[tuple[str, Summary]]:
     """Each scenario's plan and then the compromises, under their headings."""
     own = zip(_headings(result), result.scenarios, strict=True)
-    plans: list[tuple[str, Portfolio]] = [(name, o.lean_plan) for name, o in own if o.lean_plan]
-    return plans + [(name.capitalize(), c.portfolio) for name, c in compromises(result).items()]
+    plans: list[tuple[str, Summary]] = [(name, o.summary) for name, o in own if o.summary]
+    return plans + [(name.capitalize(), Summary.of(c.portfolio)) for name, c in compromises(result).items()]
 
 
-def tables(result: Comparison) -> Iterator[Block]:
+def tables(result: ComparisonData) -> Iterator[Block]:
     if len(result.scenarios) > MOST_SIDE_BY_SIDE:
         yield from _sweep(result)
     else:
@@ -59,24 +56,24 @@ def tables(result: Comparison) -> Iterator[Block]:
         yield _efficiencies(result, name, found)
 
 
-def _numbered(result: Comparison) -> bool:
+def _numbered(result: ComparisonData) -> bool:
     words = (word for outcome in result.scenarios for word in outcome.cell.label.split())
     return len(result.scenarios) > 1 and max(map(len, words)) > _LONGEST_HEADING_WORD
 
 
-def _headings(result: Comparison) -> list[str]:
+def _headings(result: ComparisonData) -> list[str]:
     names = [outcome.cell.label for outcome in result.scenarios]
     return [f"#{i + 1}" for i in range(len(names))] if _numbered(result) else names
 
 
-def _scenarios(result: Comparison) -> Table:
+def _scenarios(result: ComparisonData) -> Table:
     grid, named = result.grid, any(len(base.all_families) > 1 for base in result.grid.bases)
     weighted = result.scenarios[0].cell.weight is not None
     numbered = _numbered(result) and len(result.scenarios) <= MOST_SIDE_BY_SIDE
     rows = []
     for i, outcome in enumerate(result.scenarios):
         figures = [""] * 3 + ["no plan"]
-        if plan := outcome.lean_plan:
+        if plan := outcome.summary:
             figures = [money(plan.cost), number(plan.se), number(plan.width)]
             figures.append(mix_words(outcome.mix, named=named))
         name = f"#{i + 1} {outcome.cell.label}" if numbered else outcome.cell.label
@@ -89,7 +86,7 @@ def _scenarios(result: Comparison) -> Table:
 
 
 def _allocations(
-    plans: Sequence[tuple[str, Portfolio]], title: str = "What each plan funds"
+    plans: Sequence[tuple[str, Summary]], title: str = "What each plan funds"
 ) -> Table:
     sizes = [
         {p.name + " (units)" * bool(p.units): size(p) for p in plan.selected}
@@ -113,10 +110,10 @@ def _allocations(
     return Table(title, columns, rows, note=" ".join(notes), marked=marked)
 
 
-def _cross(result: Comparison) -> Iterator[Block]:
+def _cross(result: ComparisonData) -> Iterator[Block]:
     headings = _headings(result)
-    own = zip(headings, result.cross or (), result.scenarios, strict=True)
-    plans: list[tuple[str, Sequence[Score]]] = [(n, row) for n, row, o in own if o.lean_plan]
+    own = zip(headings, result.side_by_side, result.scenarios, strict=True)
+    plans: list[tuple[str, Sequence[Score]]] = [(n, row) for n, row, o in own if o.summary]
     plans += [(name.capitalize(), found.scores) for name, found in compromises(result).items()]
     columns = [Column("Plan", False), *map(Column, headings)]
     cells = {(i, j + 1): score for i, (_, row) in enumerate(plans) for j, score in enumerate(row)}
@@ -130,7 +127,7 @@ def _cross(result: Comparison) -> Iterator[Block]:
 
     over = {place for place, score in cells.items() if score.cost > 0 and not score.within_budget}
     rows = [[name, *(money(score.cost) for score in row)] for name, row in plans]
-    budgets = [money(o.problem.budget) if o.problem else UNDEFINED for o in result.scenarios]
+    budgets = [money(budget) for budget in result.budgets]
     notes = ["* Over the budget."] if over else []
     broken = [
         f"The plan '{plans[i][0]}' does not fit '{headings[j - 1]}': {'; '.join(s.broken[:3])}."
@@ -143,16 +140,13 @@ def _cross(result: Comparison) -> Iterator[Block]:
     yield Table(title, columns, rows, total, "\n".join(notes + broken), over)
 
 
-def _efficiencies(result: Comparison, name: str, found: Compromise) -> Table:
-    order = np.flatnonzero(found.efficiencies >= 0)
-    if few := len(result.scenarios) > MOST_SIDE_BY_SIDE:
-        order = order[np.argsort(found.efficiencies[order], kind="stable")][:5]
+def _efficiencies(result: ComparisonData, name: str, found: Compromise) -> Table:
+    few = len(result.scenarios) > MOST_SIDE_BY_SIDE
     rows = []
-    for i in order.tolist():
+    for i, width in found.widths.items():
         outcome, score = result.scenarios[i], found.scores[i]
-        assert outcome.problem is not None and outcome.lean_plan is not None
-        width = Portfolio(outcome.problem, outcome.problem.counts(found.selected)).width
-        figures = map(number, (outcome.lean_plan.se, score.se, width))
+        assert outcome.summary is not None
+        figures = map(number, (outcome.summary.se, score.se, width))
         heading = outcome.cell.label if few else _headings(result)[i]
         rows.append([heading, money(score.cost), *figures, percent(found.efficiencies[i], 1)])
     titles = ("Cost", "Own plan's SE", "SE", "95% width", "Efficiency")
@@ -173,14 +167,14 @@ def _efficiencies(result: Comparison, name: str, found: Compromise) -> Table:
     )
 
 
-def _sweep(result: Comparison) -> Iterator[Block]:
+def _sweep(result: ComparisonData) -> Iterator[Block]:
     # A grid of two keys or more is better shown by its map.
     if len(result.scenarios) <= MOST_ROWS and len(result.grid.axes) < 2:
         yield _scenarios(result)
     named = any(len(base.all_families) > 1 for base in result.grid.bases)
     errors: dict[str, list[float]] = {}
     for outcome in result.scenarios:
-        plan = outcome.lean_plan
+        plan = outcome.summary
         words = mix_words(outcome.mix, named=named)
         errors.setdefault(words, []).append(plan.se if plan else math.nan)
     rows = [
@@ -192,5 +186,5 @@ def _sweep(result: Comparison) -> Iterator[Block]:
         f"--output FILE.csv has a row for each of the {count(len(result.scenarios), 'scenario')}."
     )
     yield Table("Which mix wins", columns, rows, note=note)
-    if shared := portfolios(result)[sum(bool(o.lean_plan) for o in result.scenarios) :]:
+    if shared := portfolios(result)[sum(bool(o.summary) for o in result.scenarios) :]:
         yield _allocations(shared, "What to fund")

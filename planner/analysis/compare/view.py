@@ -7,27 +7,26 @@ import numpy as np
 
 from planner.analysis.compare import figures as compare_figures
 from planner.analysis.compare import tables as compare_tables
-from planner.analysis.compare.call import Comparison
-from planner.analysis.compare.compromises import Compromise
-from planner.analysis.compare.scoring import Score
-from planner.analysis.plan.view import page as plan_report
-from planner.analysis.plan.view.assumptions import assumptions
-from planner.analysis.plan.view.words import amount, mix
+from planner.analysis.compare.result import ComparisonData, Compromise, ScenarioPlan, Score
+from planner.analysis.planning.assumptions import assumptions
+from planner.analysis.planning.words import amount, mix, selected
+from planner.analysis.result import Row
 from planner.analysis.sensitivity import view as sensitivity
-from planner.analysis.sweeps.mixes import Mix
-from planner.analysis.sweeps.view import caveats, mix_fields, plans_csv
+from planner.analysis.sweeps.summary import Summary
+from planner.analysis.sweeps.view import caveats, mix_fields, trades, with_studies
 from planner.report.document import Block, Facts, Report, Text
 from planner.report.numbers import count, interval, money, number, percent
 
 MOST_FAILURES = 8
 
 
-def report(result: Comparison) -> Report:
-    plans = [outcome.lean_plan for outcome in result.scenarios if outcome.lean_plan]
-    first = next(outcome for outcome in result.scenarios if outcome.lean_plan)
+def report(result: ComparisonData) -> Report:
+    plans = [outcome.summary for outcome in result.scenarios if outcome.summary]
+    first = next(outcome for outcome in result.scenarios if outcome.summary)
     blocks: list[Block] = [
         Text(_verdict(result), "lead"),
         *caveats(plans, result.interrupted),
+        *trades(plans),
         *_warnings(result),
         *compare_tables.tables(result),
     ]
@@ -39,64 +38,69 @@ def report(result: Comparison) -> Report:
                 Text(f"For '{first.cell.label}': {sensitivity.summary(result.sensitivity)}")
             )
         blocks += sensitivity.blocks(result.sensitivity)
-    assert first.plan is not None
-    stated = [*_differences(result), *assumptions(first.plan.problem)]
+    stated = [*_differences(result), *assumptions(result.first)]
     title = f"{result.grid.bases[0].name} ({count(len(result.scenarios), 'scenario')})"
     return Report(title if len(result.scenarios) > 1 else first.name, blocks, stated)
 
 
-def payload(result: Comparison) -> dict[str, Any]:
+def payload(result: ComparisonData) -> dict[str, Any]:
     scenarios = []
     for outcome in result.scenarios:
-        plan = outcome.lean_plan
         scenarios.append(
             {
                 "name": outcome.name,
                 "values": outcome.values,
                 "weight": outcome.cell.weight,
-                "plan": plan and plan_report.payload(plan) | {"name": outcome.name},
+                "plan": _plan_fields(outcome),
                 "mix": mix_fields(outcome.mix),
                 "error": outcome.error and str(outcome.error),
             }
         )
+    cross = [[_score_fields(score) for score in row] for row in result.side_by_side]
     return {
         "scenarios": scenarios,
         "always_funded": [purchase.name for purchase in result.always_funded],
-        "cross": result.cross and [[_score_fields(score) for score in row] for row in result.cross],
+        "cross": cross or None,
         "robust": _compromise_fields(result.robust),
         "expected": _compromise_fields(result.expected),
         "obstacle": result.obstacle,
-        "sensitivity": result.sensitivity and sensitivity.rows(result.sensitivity),
+        "sensitivity": result.sensitivity and sensitivity.swing_fields(result.sensitivity),
         "interrupted": result.interrupted,
     }
 
 
-def csv(result: Comparison) -> str:
-    """A row for each scenario and each compromise; for a lone scenario, its sensitivity."""
+def rows(result: ComparisonData) -> list[Row]:
+    """Return a row for each scenario and each compromise; for a lone scenario, its sensitivity."""
     if result.sensitivity and len(result.scenarios) == 1:
-        return sensitivity.csv(result.sensitivity)
+        return sensitivity.rows(result.sensitivity)
     keys = [f"{key} (varied)" if key == "budget" else key for key in result.grid.axes]
     header = ["scenario", *keys, "status", "mix", "budget", "cost", "se", "width"]
     header += ["robust_cost", "robust_se", "robust_efficiency", "error"]
-    robust, rows = result.robust, []
-    for i, outcome in enumerate(result.scenarios):
-        own: list[object] = ["no plan", *[None] * 5]
-        if plan := outcome.lean_plan:
-            own = [plan.status, Mix.of(plan).kind, plan.budget, plan.cost, plan.se, plan.width]
-        shared: list[object] = [None] * 3
-        if robust:
-            shared = [robust.scores[i].cost, robust.scores[i].se, robust.efficiencies[i]]
-        cells = [outcome.name, *outcome.cell.values, *own, *shared, str(outcome.error or "")]
-        rows.append((cells, plan))
-    extra = [
-        (
-            [f"({name} plan)", *[None] * len(keys), found.status, Mix.of(found.portfolio).kind]
-            + [None] * 8,
-            found.portfolio,
-        )
-        for name, found in compare_tables.compromises(result).items()
-    ]
-    return plans_csv(header, [*rows, *extra])
+    table = []
+    for index, outcome in enumerate(result.scenarios):
+        row: Row = dict.fromkeys(header)
+        row.update(scenario=outcome.name, status="no plan", error=str(outcome.error or ""))
+        row.update(zip(keys, outcome.cell.values, strict=True))
+        if plan := outcome.summary:
+            row.update(status=plan.status, mix=plan.mix.kind, budget=plan.budget)
+            row.update(cost=plan.cost, se=plan.se, width=plan.width)
+        if robust := result.robust:
+            row.update(robust_cost=robust.scores[index].cost, robust_se=robust.scores[index].se)
+            row.update(robust_efficiency=float(robust.efficiencies[index]))
+        table.append((row, plan))
+    for name, found in compare_tables.compromises(result).items():
+        plan = Summary.of(found.portfolio)
+        row = dict.fromkeys(header)
+        row.update(scenario=f"({name} plan)", status=found.status, mix=plan.mix.kind)
+        table.append((row, plan))
+    return with_studies(table)
+
+
+def _plan_fields(outcome: ScenarioPlan) -> dict[str, Any] | None:
+    fields = outcome.answer.fields
+    if fields is None and (plan := outcome.plan):
+        fields = plan.to_dict()
+    return fields and fields | {"name": outcome.name}
 
 
 def _score_fields(score: Score) -> dict[str, Any]:
@@ -109,7 +113,7 @@ def _compromise_fields(found: Compromise | None) -> dict[str, Any] | None:
         return None
     scores = zip(found.scores, found.efficiencies.tolist(), strict=True)
     return {
-        "selected": plan_report.selected(found.portfolio),
+        "selected": selected(found.portfolio),
         "setups": found.portfolio.setups,
         "worst_efficiency": found.worst_efficiency,
         "expected_efficiency": found.expected_efficiency,
@@ -121,10 +125,10 @@ def _compromise_fields(found: Compromise | None) -> dict[str, Any] | None:
     }
 
 
-def _verdict(result: Comparison) -> str:
-    solved = [outcome.lean_plan for outcome in result.scenarios if outcome.lean_plan]
+def _verdict(result: ComparisonData) -> str:
+    solved = [outcome.summary for outcome in result.scenarios if outcome.summary]
     if len(result.scenarios) == 1:
-        plan = solved[0]
+        plan = result.first
         words = f"Fund {mix(plan) or 'nothing more'} for {amount(plan.scenario, plan.cost)}"
         words += f", for an SE of {number(plan.se)}."
         return f"{words} {sensitivity.summary(result.sensitivity)}" if result.sensitivity else words
@@ -135,7 +139,7 @@ def _verdict(result: Comparison) -> str:
     which = "every scenario" + " that has a plan" * (len(solved) < len(result.scenarios))
     advice = f"Fund {mix(robust.portfolio) or 'nothing more'}"
     advice += f", for at most {amount(robust.portfolio.scenario, robust.portfolio.cost)}"
-    errors = [s.se for s, o in zip(robust.scores, result.scenarios, strict=True) if o.lean_plan]
+    errors = [s.se for s, o in zip(robust.scores, result.scenarios, strict=True) if o.summary]
     ends = dict.fromkeys(map(number, (min(errors), max(errors))))
     advice += f" and an SE of {' to '.join(ends)}."
     if robust.worst_efficiency >= 1 - 1e-9:
@@ -149,7 +153,7 @@ def _verdict(result: Comparison) -> str:
     )
 
 
-def _warnings(result: Comparison) -> Iterator[Block]:
+def _warnings(result: ComparisonData) -> Iterator[Block]:
     failed = [outcome for outcome in result.scenarios if outcome.error]
     for outcome in failed[:MOST_FAILURES]:
         yield Text(f"No plan for '{outcome.cell.label}': {outcome.error}", "warning")
@@ -164,7 +168,7 @@ def _warnings(result: Comparison) -> Iterator[Block]:
             )
 
 
-def _differences(result: Comparison) -> Iterator[Block]:
+def _differences(result: ComparisonData) -> Iterator[Block]:
     """What sets the scenarios apart."""
     grid = result.grid
     items = [(base.name, origin) for base, origin in zip(grid.bases, grid.origins, strict=True)]
@@ -173,5 +177,5 @@ def _differences(result: Comparison) -> Iterator[Block]:
         items.append((key, "; ".join(f"{v:,.15g}" for v in values) if len(values) <= 8 else ends))
     if len(result.scenarios) > 1:
         yield Facts("What differs", items[: compare_tables.MOST_ROWS])
-        first = next(outcome for outcome in result.scenarios if outcome.lean_plan)
+        first = next(outcome for outcome in result.scenarios if outcome.summary)
         yield Text(f"What follows is for '{first.name}'.", "note")

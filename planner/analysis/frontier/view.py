@@ -1,18 +1,26 @@
 """A frontier as a report, as JSON and as CSV."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from planner.analysis.frontier.call import CHANGE_TOLERANCE, Frontier, Point
-from planner.analysis.plan.view import page as plan_report
-from planner.analysis.plan.view.assumptions import assumptions
-from planner.analysis.plan.view.words import amount
-from planner.analysis.sweeps.mixes import SPENDING, spending
-from planner.analysis.sweeps.view import caveats, mix_fields, mix_words, plans_csv, shift_words
+from planner.analysis.frontier.result import CHANGE_TOLERANCE, FrontierData, MixChange, Point
+from planner.analysis.planning.assumptions import assumptions
+from planner.analysis.planning.words import amount
+from planner.analysis.result import Row
+from planner.analysis.sweeps.mixes import SPENDING
+from planner.analysis.sweeps.view import (
+    caveats,
+    mix_fields,
+    mix_words,
+    shift_words,
+    trades,
+    with_studies,
+)
 from planner.report.document import Block, Chart, Column, Figure, Report, Span, Table, Text
 from planner.report.drawing import COLOURS, GREY, label, tick
 from planner.report.numbers import money, number, percent
@@ -24,68 +32,74 @@ MOST_ROWS = 60
 MOST_BARS = 25
 
 
-def report(frontier: Frontier) -> Report:
-    scenario = frontier.problem.scenario
-    plans = [point.plan for point in frontier.points if point.plan]
+def report(frontier: FrontierData) -> Report:
+    last = frontier.last_plan
+    plans = [point.summary for point in frontier.points if point.summary]
     blocks = [
         _lead(frontier),
         *caveats(plans, frontier.interrupted),
+        *trades(plans),
         _table(frontier),
         *_changes(frontier),
         _bars(frontier),
         Figure("Standard error against budget", partial(_draw_errors, frontier)),
         Figure("Allocation against budget", partial(_draw_allocation, frontier)),
     ]
-    own = frontier.problem.with_budget(scenario.budget or frontier.problem.budget)
-    return Report(f"{scenario.name} (what each budget buys)", blocks, assumptions(own))
+    present = replace(last, budget=last.scenario.budget or last.budget)
+    return Report(f"{last.scenario.name} (what each budget buys)", blocks, assumptions(present))
 
 
-def payload(frontier: Frontier) -> dict[str, Any]:
-    points, last = [], None
-    for point in frontier.points:
-        if (plan := point.plan) and last and (plan.counts == last.counts).all():
-            # The same studies have the same power, which is dear to simulate.
-            vars(plan)["detectable_effect"] = last.detectable_effect
-        fields = {"plan": plan and plan_report.payload(plan), "mix": mix_fields(point.mix)}
-        points.append({"budget": point.budget, **fields, "error": point.error})
-        last = plan
+def payload(frontier: FrontierData) -> dict[str, Any]:
+    points = [
+        {
+            "budget": point.budget,
+            "plan": point.plan and point.plan.to_dict(),
+            "mix": mix_fields(point.mix),
+            "error": point.error,
+        }
+        for point in frontier.points
+    ]
     changes = [
         vars(change) | {"before": mix_fields(change.before), "after": mix_fields(change.after)}
-        for change in frontier.changes
+        for change in _found_changes(frontier)
     ]
     return {"points": points, "changes": changes, "interrupted": frontier.interrupted}
 
 
-def csv(frontier: Frontier) -> str:
-    header = ["budget", "status", "mix", "cost", "se", "width", "experiments_only_se"]
-    header += [f"cost of {heading}" for heading in SPENDING]
-    rows = []
+def rows(frontier: FrontierData) -> list[Row]:
+    spent = [f"cost of {heading}" for heading in SPENDING]
+    blank = dict.fromkeys(["mix", "cost", "se", "width", "experiments_only_se", *spent])
+    table = []
     for point in frontier.points:
-        cells: list[object] = [point.budget, "no plan", *[None] * (len(header) - 2)]
-        if (plan := point.plan) and (mix := point.mix):
-            cells[1:] = [plan.status, mix.kind, plan.cost, plan.se, plan.width, _rival_se(point)]
-            cells += spending(plan).tolist()
-        rows.append((cells, plan))
-    return plans_csv(header, rows)
+        row = {"budget": point.budget, "status": "no plan", **blank}
+        if plan := point.summary:
+            row.update(status=plan.status, mix=plan.mix.kind, cost=plan.cost)
+            row.update(se=plan.se, width=plan.width, experiments_only_se=_rival_se(point))
+            row.update(zip(spent, plan.spending, strict=True))
+        table.append((row, plan))
+    return with_studies(table)
+
+
+def _found_changes(frontier: FrontierData) -> Sequence[MixChange]:
+    return frontier.landmarks.changes if frontier.landmarks else []
 
 
 def _rival_se(point: Point) -> float:
-    rival = point.plan and point.plan.experiments_only
-    return rival.se if rival else math.inf
+    return point.experiments_only.se if point.experiments_only else math.inf
 
 
-def _named(frontier: Frontier) -> bool:
-    return len(frontier.problem.pool.families) > 1
+def _named(frontier: FrontierData) -> bool:
+    return len(frontier.last_plan.families) > 1
 
 
-def _some(frontier: Frontier, most: int) -> list[Point]:
+def _some(frontier: FrontierData, most: int) -> list[Point]:
     points = frontier.points
     chosen = np.linspace(0, len(points) - 1, min(most, len(points))).round().astype(int)
     return [points[i] for i in chosen]
 
 
-def _lead(frontier: Frontier) -> Text:
-    scenario = frontier.problem.scenario
+def _lead(frontier: FrontierData) -> Text:
+    scenario = frontier.last_plan.scenario
     plans = [point.plan for point in frontier.points if point.plan]
     first, last = plans[0], plans[-1]
     words = f"The SE is {number(first.se)} at a budget of {amount(scenario, first.budget)}"
@@ -100,7 +114,7 @@ def _lead(frontier: Frontier) -> Text:
     return Text(words, "lead")
 
 
-def _table(frontier: Frontier) -> Table:
+def _table(frontier: FrontierData) -> Table:
     shown, rows = _some(frontier, MOST_ROWS), []
     # Of the budgets too small for any plan, the largest says it all.
     first = next((i for i, point in enumerate(shown) if point.plan), 0)
@@ -119,9 +133,9 @@ def _table(frontier: Frontier) -> Table:
     return Table("The frontier", [*columns, Column("Mix", False)], rows, note="\n".join(notes))
 
 
-def _changes(frontier: Frontier) -> Iterator[Block]:
+def _changes(frontier: FrontierData) -> Iterator[Block]:
     rows, named = [], _named(frontier)
-    for change in frontier.changes[:MOST_ROWS]:
+    for change in _found_changes(frontier)[:MOST_ROWS]:
         budget = money(change.budget)
         if change.above < change.budget * (1 - CHANGE_TOLERANCE):
             budget = f"{money(change.above)} to {budget}"
@@ -136,8 +150,8 @@ def _changes(frontier: Frontier) -> Iterator[Block]:
         )
 
 
-def _bars(frontier: Frontier) -> Chart:
-    own = frontier.problem.scenario.budget
+def _bars(frontier: FrontierData) -> Chart:
+    own = frontier.last_plan.scenario.budget
     spans = [
         Span(money(point.budget), 0.0, plan.se, number(plan.se), strong=point.budget == own)
         for point in _some(frontier, MOST_BARS)
@@ -146,8 +160,8 @@ def _bars(frontier: Frontier) -> Chart:
     return Chart("SE at each budget", spans, on_pages=False)
 
 
-def _budget_axis(frontier: Frontier, axes: "Axes") -> None:
-    scenario, points = frontier.problem.scenario, frontier.points
+def _budget_axis(frontier: FrontierData, axes: "Axes") -> None:
+    scenario, points = frontier.last_plan.scenario, frontier.points
     if scenario.budget is not None and points[0].budget <= scenario.budget <= points[-1].budget:
         axes.axvline(
             scenario.budget, color="black", linewidth=0.8, linestyle=":", label="present budget"
@@ -157,7 +171,7 @@ def _budget_axis(frontier: Frontier, axes: "Axes") -> None:
     axes.grid(axis="y")
 
 
-def _draw_errors(frontier: Frontier, axes: "Axes") -> None:
+def _draw_errors(frontier: FrontierData, axes: "Axes") -> None:
     budgets = [point.budget for point in frontier.points]
     errors = np.array([point.plan.se if point.plan else np.nan for point in frontier.points])
     rivals = np.array([_rival_se(point) for point in frontier.points])
@@ -165,22 +179,22 @@ def _draw_errors(frontier: Frontier, axes: "Axes") -> None:
     if np.isfinite(rivals).any():
         axes.plot(budgets, rivals, "--", color=GREY, label="experiments only", **style)
     axes.plot(budgets, errors, color=COLOURS[0], label="best plan", **style)
-    changes = [change.budget for change in frontier.changes if change.before]
+    changes = [change.budget for change in _found_changes(frontier) if change.before]
     if changes:
         edge = axes.get_xaxis_transform()
         marks = [0.02] * len(changes)
         axes.plot(changes, marks, "^", color=COLOURS[5], transform=edge, label="the mix changes")
     _budget_axis(frontier, axes)
     axes.set_ylim(bottom=0)
-    logs = " of the log ratio" if frontier.problem.scenario.scale == "ratio" else ""
+    logs = " of the log ratio" if frontier.last_plan.scenario.scale == "ratio" else ""
     axes.set_ylabel(f"Standard error{logs}")
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def _draw_allocation(frontier: Frontier, axes: "Axes") -> None:
+def _draw_allocation(frontier: FrontierData, axes: "Axes") -> None:
     points = _some(frontier, 2 * MOST_ROWS)
     budgets = np.array([point.budget for point in points])
-    spend = np.array([spending(p.plan) if p.plan else np.zeros(len(SPENDING)) for p in points])
+    spend = np.array([p.summary.spending if p.summary else np.zeros(len(SPENDING)) for p in points])
     width = 0.85 * (np.diff(budgets).min() if len(budgets) > 1 else budgets[0] / 10 or 1.0)
     below = np.cumsum(spend, axis=1) - spend
     for i, heading in enumerate(SPENDING):

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from planner.analysis.plan.view import page as plan_report
-from planner.analysis.plan.view.assumptions import assumptions
-from planner.analysis.sensitivity.call import FACTORS, Sensitivity, Setting, Swing
+from planner.analysis.planning.assumptions import assumptions
+from planner.analysis.result import Row
+from planner.analysis.sensitivity.result import FACTORS, SensitivityData, Setting, Swing
 from planner.analysis.sweeps.mixes import Mix
 from planner.analysis.sweeps.view import caveats, mix_fields, mix_words, shift_words
 from planner.report.document import Block, Chart, Column, Figure, Report, Span, Table, Text
 from planner.report.drawing import COLOURS, label
-from planner.report.files import csv_text
 from planner.report.numbers import number
 
 if TYPE_CHECKING:
@@ -23,19 +22,19 @@ MOST_BARS = 15
 _SIDES = ("low", "high", "flip_below", "flip_above")
 
 
-def report(result: Sensitivity) -> Report:
+def report(result: SensitivityData) -> Report:
     parts = [Text(summary(result), "lead"), *caveats([], result.interrupted), *blocks(result)]
     return Report(
-        f"{result.plan.scenario.name} (sensitivity)", parts, assumptions(result.plan.problem)
+        f"{result.plan.scenario.name} (sensitivity)", parts, assumptions(result.plan)
     )
 
 
-def payload(result: Sensitivity) -> dict[str, Any]:
-    fields = {"assumptions": rows(result), "failures": result.failures}
-    return {"plan": plan_report.payload(result.plan), **fields, "interrupted": result.interrupted}
+def payload(result: SensitivityData) -> dict[str, Any]:
+    fields = {"assumptions": swing_fields(result), "failures": result.failures}
+    return {"plan": result.plan.to_dict(), **fields, "interrupted": result.interrupted}
 
 
-def rows(result: Sensitivity) -> list[dict[str, Any]]:
+def swing_fields(result: SensitivityData) -> list[dict[str, Any]]:
     def fields(setting: Setting | None) -> dict[str, Any] | None:
         return vars(setting) | {"mix": mix_fields(setting.mix)} if setting else None
 
@@ -45,19 +44,20 @@ def rows(result: Sensitivity) -> list[dict[str, Any]]:
     ]
 
 
-def csv(result: Sensitivity) -> str:
-    def cells(setting: Setting | None) -> list[object]:
-        return [setting.value, setting.se, mix_words(setting.mix)] if setting else [None] * 3
+def rows(result: SensitivityData) -> list[Row]:
+    table = []
+    for swing in result.assumptions:
+        row: Row = {"key": swing.key, "value": swing.value}
+        for side in _SIDES:
+            setting: Setting | None = getattr(swing, side)
+            row[side] = setting and setting.value
+            row[f"{side}_se"] = setting and setting.se
+            row[f"{side}_mix"] = setting and mix_words(setting.mix)
+        table.append(row)
+    return table
 
-    header = ["key", "value", *(side + end for side in _SIDES for end in ("", "_se", "_mix"))]
-    table = (
-        [swing.key, swing.value, *(cell for side in _SIDES for cell in cells(getattr(swing, side)))]
-        for swing in result.assumptions
-    )
-    return csv_text(header, table)
 
-
-def summary(result: Sensitivity) -> str:
+def summary(result: SensitivityData) -> str:
     if not result.assumptions or not (top := result.assumptions[0]).size:
         return "No assumption that was tried moves the SE."
     low, high = (
@@ -66,7 +66,7 @@ def summary(result: Sensitivity) -> str:
     return f"The SE depends most on the {top.label}: {low}, and {high}."
 
 
-def blocks(result: Sensitivity) -> Iterator[Block]:
+def blocks(result: SensitivityData) -> Iterator[Block]:
     for failure in result.failures:
         yield Text(f"Left out: {failure}", "warning")
     if not (swings := result.assumptions):
@@ -113,8 +113,8 @@ def _error(setting: Setting) -> str:
     return number(setting.se) if setting.mix else "no plan"
 
 
-def _flips(result: Sensitivity) -> Block:
-    now, named = Mix.of(result.plan), len(result.plan.problem.pool.families) > 1
+def _flips(result: SensitivityData) -> Block:
+    now, named = Mix.of(result.plan), len(result.plan.families) > 1
     flips = [
         (swing, flip)
         for swing in result.assumptions

@@ -2,28 +2,36 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from estimators.arrays import Floats
-from estimators.design import Kind
-from planner.analysis.plan.portfolio import Portfolio
+from planner.analysis.planning.portfolio import Portfolio
+from scenarios.validation.fields import KINDS
 
 SPENDING = ("experiments", "observational", "calibration", "set-ups")
 
 
 class Mix(NamedTuple):
-    """Whether a plan funds experiments, and in which families it funds any study."""
+    """Whether a plan funds experiments, and in which families it funds any study.
+
+    Of several questions, `questions` are those on which it funds a study other than a control.
+    """
 
     experiments: bool
     families: tuple[str, ...]
+    questions: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, portfolio: Portfolio) -> "Mix":
-        pool, candidates = portfolio.problem.pool, len(portfolio.problem.layout.studies)
-        funded = sorted(
-            set(pool.design.family[np.flatnonzero(portfolio.counts[:candidates])].tolist())
+        scenario = portfolio.scenario
+        families = {scenario.family_of(study) for study in portfolio.studies}
+        asked: set[str] = set()
+        if len(scenario.questions) > 1:
+            for study in portfolio.studies:
+                if study.kind != "calibration":
+                    asked.update(scenario.questions_of(study))
+        return cls(
+            experiments=None in families,
+            families=tuple(name for name in portfolio.families if name in families),
+            questions=tuple(name for name in scenario.questions if name in asked),
         )
-        return cls(-1 in funded, tuple(pool.families[family] for family in funded if family >= 0))
 
     @property
     def kind(self) -> str:
@@ -33,10 +41,11 @@ class Mix(NamedTuple):
         return "experiments" if self.experiments else "nothing"
 
 
-def spending(portfolio: Portfolio) -> Floats:
-    """The cost under each heading of `SPENDING`."""
-    problem, layout = portfolio.problem, portfolio.problem.layout
-    headings = np.full(len(layout.names), len(Kind))
-    headings[: len(layout.studies)] = problem.pool.design.kind[: len(layout.studies)]
-    spend = portfolio.counts * problem.prices.written
-    return np.bincount(headings[layout.owner], spend, len(SPENDING)).astype(float)
+def spending(portfolio: Portfolio) -> tuple[float, ...]:
+    """Return the cost under each heading of `SPENDING`."""
+    by_kind = dict.fromkeys(KINDS, 0.0)
+    for study in portfolio.funded:
+        by_kind[study.kind] += study.cost
+    paid = set(portfolio.setups)
+    setups = sum(setup.cost for setup in portfolio.scenario.setups if setup.name in paid)
+    return (*by_kind.values(), float(setups))

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from planner.analysis.plan.portfolio import Portfolio
-from planner.analysis.plan.result import Plan
+from estimators.errors import option
+from planner.analysis.result import Row
 from planner.analysis.sweeps.mixes import Mix
+from planner.analysis.sweeps.summary import Summary
 from planner.report.document import Text
-from planner.report.files import csv_text
 from planner.report.numbers import count
 from planner.solvers.model.problem import Purchase
 
@@ -14,51 +14,68 @@ _MOST_FAMILIES_NAMED = 3
 
 
 def mix_words(mix: Mix | None, *, named: bool = True) -> str:
-    """Such as "experiments + claims". Unless `named`, only its kind."""
+    """Describe a mix, such as "experiments + claims". Unless `named`, only its kind."""
     if mix is None:
         return "no plan"
     if mix.families and not named:
         return "mixed" if mix.experiments else "observational only"
-    families = list(mix.families)
-    if len(families) > _MOST_FAMILIES_NAMED:
-        families = [count(len(families), "family", "families")]
-    if not families:
+    parts = list(mix.families)
+    if len(parts) > _MOST_FAMILIES_NAMED:
+        parts = [count(len(parts), "family", "families")]
+    if not parts:
         return "experiments only" if mix.experiments else "nothing more"
-    return " + ".join(["experiments"] * mix.experiments + families)
+    if mix.experiments:
+        parts.insert(0, "experiments")
+    return " + ".join(parts)
 
 
 def shift_words(before: Mix | None, after: Mix | None, *, named: bool) -> str:
-    """What a change of mix takes in and drops, such as "adds claims, drops experiments"."""
-    if before is None or after is None:
-        return "no plan" if after is None else f"first plan: {mix_words(after, named=named)}"
-    old, new = (
-        ["experiments"] * mix.experiments
-        + (list(mix.families) if named else ["observational"][: len(mix.families)])
-        for mix in (before, after)
-    )
-    moves = {"adds": [x for x in new if x not in old], "drops": [x for x in old if x not in new]}
-    return "; ".join(f"{verb} {', '.join(names)}" for verb, names in moves.items() if names)
+    """Say what a change of mix takes in and drops, such as "adds claims; drops experiments"."""
+    if after is None:
+        return "no plan"
+    if before is None:
+        return f"first plan: {mix_words(after, named=named)}"
+    old, new = _parts(before, named), _parts(after, named)
+    moves = {
+        "adds": [part for part in new if part not in old],
+        "drops": [part for part in old if part not in new],
+    }
+    return "; ".join(f"{verb} {', '.join(parts)}" for verb, parts in moves.items() if parts)
+
+
+def _parts(mix: Mix, named: bool) -> list[str]:
+    parts = ["experiments"] if mix.experiments else []
+    if mix.families:
+        parts += mix.families if named else ["observational"]
+    return parts + [f"'{name}'" for name in mix.questions]
 
 
 def mix_fields(mix: Mix | None) -> dict[str, object] | None:
-    return mix and {"kind": mix.kind, "experiments": mix.experiments, "families": mix.families}
+    if mix is None:
+        return None
+    fields = {"kind": mix.kind, "experiments": mix.experiments, "families": mix.families}
+    return fields | {"questions": mix.questions} if mix.questions else fields
 
 
 def size(purchase: Purchase) -> int:
-    """Units of a sized study, and copies of any other."""
+    """Return the units of a sized study, and the copies of any other."""
     return purchase.units or purchase.copies
 
 
-def caveats(plans: Sequence[Plan], interrupted: bool) -> Iterator[Text]:
+def caveats(plans: Sequence[Summary], interrupted: bool) -> Iterator[Text]:
+    """Say what Ctrl-C or the clock cut short."""
     if interrupted:
         yield Text("Interrupted: this is what had finished.", "warning")
     if stopped := sum(plan.stopped == "time limit" for plan in plans):
         yield Text(
             f"{count(stopped, 'plan')} reached the time limit before being proven best. "
-            "Raise --time-limit, or see each gap with --json.",
+            f"Raise {option('time_limit')}, or see each gap in the JSON.",
             "warning",
         )
-    if traded := sum(plan.most_precise is not None for plan in plans):
+
+
+def trades(plans: Sequence[Summary]) -> Iterator[Text]:
+    if traded := sum(plan.traded for plan in plans):
         yield Text(
             f"In {count(traded, 'case')}, the plan gives up some precision for a narrower real "
             "interval, so another can have a lower SE. --json gives each gap.",
@@ -66,20 +83,16 @@ def caveats(plans: Sequence[Plan], interrupted: bool) -> Iterator[Text]:
         )
 
 
-def plans_csv(
-    header: Sequence[str], rows: Sequence[tuple[Sequence[object], Portfolio | None]]
-) -> str:
-    """Each row's own cells, and then how much its plan buys of each study that any plan funds."""
-
-    def sizes(plan: Portfolio | None) -> dict[str, int]:
-        return {p.name: size(p) for p in plan.problem.purchases(plan.counts)} if plan else {}
-
-    names = sorted({name for _, plan in rows for name in sizes(plan)})
-
-    def cells(own: Sequence[object], plan: Portfolio | None) -> list[object]:
-        bought = sizes(plan)
-        return [*own, *(bought.get(name, 0) if plan else None for name in names)]
-
-    # A study may be called "cost".
-    titles = [f"{name} (study)" if name in header else name for name in names]
-    return csv_text([*header, *titles], (cells(own, plan) for own, plan in rows))
+def with_studies(rows: Sequence[tuple[Row, Summary | None]]) -> list[Row]:
+    """Add to each row how much its plan buys of every study that any of the plans funds."""
+    names = sorted({purchase.name for _, plan in rows if plan for purchase in plan.selected})
+    whole = []
+    for own, plan in rows:
+        bought = {purchase.name: size(purchase) for purchase in plan.selected} if plan else {}
+        row = dict(own)
+        for name in names:
+            # A study may be called "cost".
+            title = f"{name} (study)" if name in own else name
+            row[title] = bought.get(name, 0) if plan else None
+        whole.append(row)
+    return whole

@@ -1,0 +1,89 @@
+"""Find the budgets at which the mix of a frontier changes, by bisection."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from estimators.arrays import Floats
+from estimators.errors import NoAnswerError
+from planner.analysis.frontier.result import CHANGE_TOLERANCE, MixChange, Point
+from planner.analysis.planning.optimum import find_optimum
+from planner.analysis.planning.portfolio import score
+from planner.analysis.planning.settings import Settings
+from planner.analysis.sweeps.mixes import Mix
+from planner.solvers.clock import Clock
+from planner.solvers.model.problem import Problem
+
+MOST_CHANGES_REFINED = 12
+# With nothing to pay at a budget of 0, bisection would never end.
+_SMALLEST_SHARE = 1e-6
+
+
+class _Probe(NamedTuple):
+    """A budget, and its plan's mix, cost and counts if it has one."""
+
+    budget: float
+    mix: Mix | None = None
+    cost: float = 0.0
+    counts: Floats | None = None
+
+    @property
+    def kind(self) -> str | None:
+        return self.mix.kind if self.mix else None
+
+    def at_its_cost(self, below: "_Probe") -> "_Probe":
+        """Move down to the plan's own cost, at which it is the best plan too."""
+        if self.mix and below.budget < self.cost < self.budget:
+            return self._replace(budget=self.cost)
+        return self
+
+
+def mix_changes(
+    problem: Problem, settings: Settings, points: Sequence[Point], clock: Clock
+) -> Iterator[MixChange]:
+    """Yield each change between neighbouring points, narrowed while there is time."""
+    probes = [
+        _Probe(point.budget, point.mix, point.plan.cost, point.plan.counts)
+        if point.plan
+        else _Probe(point.budget)
+        for point in points
+    ]
+    refined = 0
+    for low, high in pairwise(probes):
+        while low.mix != high.mix:
+            same, other = low, high.at_its_cost(low)
+            if low.kind != high.kind and refined < MOST_CHANGES_REFINED:
+                refined += 1
+                same, other = _narrowed(problem, settings, same, other, clock)
+            if same.mix != low.mix:
+                yield MixChange(low.budget, same.budget, low.mix, same.mix)
+            yield MixChange(same.budget, other.budget, same.mix, other.mix)
+            low = other
+
+
+def _narrowed(
+    problem: Problem, settings: Settings, same: _Probe, other: _Probe, clock: Clock
+) -> tuple[_Probe, _Probe]:
+    """Return two close budgets whose plans differ in kind.
+
+    A plan is the best from its own cost up, so the upper end moves further than a halving would.
+    """
+    while other.budget - same.budget > CHANGE_TOLERANCE * other.budget and not clock.expired:
+        budget = (same.budget + other.budget) / 2
+        if budget < _SMALLEST_SHARE * problem.budget:
+            break
+        own = problem.with_budget(budget)
+        turn = Clock(settings.time_limit, within=clock)
+        try:
+            plan = score(own, find_optimum(own, settings, turn, same.counts).counts)
+            middle = _Probe(budget, Mix.of(plan), plan.cost, plan.counts)
+        except NoAnswerError:
+            middle = _Probe(budget)
+        if turn.expired:
+            # A search that was cut short does not show which side this budget is on.
+            break
+        if middle.kind == same.kind:
+            same = middle
+        else:
+            other = middle.at_its_cost(same)
+    return same, other
