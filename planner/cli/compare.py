@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from planner.analysis.compare.call import compare, load_all
-from planner.cli.shared.planning import budget_option
 from planner.cli.shared.delivery import Delivery
+from planner.cli.shared.planning import budget_option
 from planner.cli.shared.sweeps import sweep_options
 from planner.cli.shared.workers import progress_bar, workers
 

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 import planner
-from planner.cli.shared.options import NOT_NEGATIVE
 from planner.cli.shared.delivery import Delivery
+from planner.cli.shared.options import NOT_NEGATIVE
 from planner.cli.shared.sweeps import sweep_options
 from planner.cli.shared.workers import progress_bar, workers
 from scenarios.loader import load
@@ -34,7 +34,7 @@ def command(
     Show the SE that each budget buys, beside that of experiments only, and the budgets at which
     the best mix of studies changes.
     """
-    loaded = load(scenario, columns=columns)
+    loaded = load(scenario)
     delivery.check(loaded.files)
     with workers(jobs, scheduler) as executor, progress_bar("Planning") as progress:
         result = planner.frontier(loaded, executor=executor, progress=progress, **options)

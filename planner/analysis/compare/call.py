@@ -159,7 +159,7 @@ def load_all(
     faults: list[str] = []
     for source in sources:
         try:
-            loaded.append(load(source, columns=columns))
+            loaded.append(load(source))
         except InputError as error:
             faults += error.faults
     if faults or not loaded:

@@ -49,7 +49,8 @@ class Compromises:
     def find(self, weights: Floats | None, clock: Clock) -> Compromise:
         """Return the plan of the best worst efficiency, or with `weights` the best expected one."""
         joint, plans, starts = self._joint, self._plans, self._starts
-        best = np.array([plan.se**-2 for plan in plans])
+        pairs = zip(joint.problems, plans, strict=True)
+        best = np.array([p.objective.value(p.counts(plan.selected)) for p, plan in pairs])
         found = robust.most_efficient(joint, best, weights, self._settings.gap, clock, starts)
         if found is None:
             raise self._refusal(clock)

@@ -32,7 +32,10 @@ def figures(result: ComparisonData) -> Iterator[Block]:
     plans: list[tuple[str, Summary]] = []
     if len(result.scenarios) <= (MOST_BARS if len(result.grid.axes) < 2 else MOST_SIDE_BY_SIDE):
         plans = [(o.cell.label, o.summary) for o in result.scenarios if o.summary]
-    shared = [(name.capitalize(), Summary.of(found.portfolio)) for name, found in compromises(result).items()]
+    shared = [
+        (name.capitalize(), Summary.of(found.portfolio))
+        for name, found in compromises(result).items()
+    ]
     priced = "A plan for all scenarios is shown at its dearest." if shared else ""
     if shown := (plans if len(plans) <= MOST_SIDE_BY_SIDE else []) + shared:
         yield _bars(shown, priced)
@@ -133,7 +136,9 @@ def _layout(
     return keys, values, cells
 
 
-def _letter_map(title: str, outcomes: Sequence[ScenarioPlan], axes: Sequence[int]) -> Iterator[Table]:
+def _letter_map(
+    title: str, outcomes: Sequence[ScenarioPlan], axes: Sequence[int]
+) -> Iterator[Table]:
     keys, (down, across), cells = _layout(outcomes, axes)
     if len(down) > MOST_BARS or len(across) > _MOST_TICKS:
         return

@@ -62,7 +62,7 @@ class _Builder:
         )
 
     def _build(self, cell: Cell) -> Problem:
-        """Build a cell's problem, and let go of its own copies of the studies if only prices differ."""
+        """Build a cell's problem, without its own copies of studies that differ only in price."""
         own = problem_for(self._grid.scenario(cell), self._settings)
         values = zip(self._grid.targets[cell.base], cell.values, strict=True)
         studies = tuple(value for target, value in values if _changes_studies(target))

@@ -34,7 +34,9 @@ def portfolios(result: ComparisonData) -> list[tuple[str, Summary]]:
     """Each scenario's plan and then the compromises, under their headings."""
     own = zip(_headings(result), result.scenarios, strict=True)
     plans: list[tuple[str, Summary]] = [(name, o.summary) for name, o in own if o.summary]
-    return plans + [(name.capitalize(), Summary.of(c.portfolio)) for name, c in compromises(result).items()]
+    return plans + [
+        (name.capitalize(), Summary.of(c.portfolio)) for name, c in compromises(result).items()
+    ]
 
 
 def tables(result: ComparisonData) -> Iterator[Block]:

@@ -14,12 +14,12 @@ from planner.analysis.frontier.landmarks import mix_changes
 from planner.analysis.frontier.points import plan_points
 from planner.analysis.frontier.result import FrontierData, Landmarks, MixChange
 from planner.analysis.parallel import Progress
+from planner.analysis.planning.optimum import problem_for
 from planner.analysis.planning.settings import DEFAULT_GAP, Settings
 from planner.analysis.result import CommandResult, View
 from planner.analysis.sweeps.timing import Deadline
 from planner.report.document import Report
 from planner.solvers.clock import Clock
-from planner.analysis.planning.optimum import problem_for
 from planner.solvers.model.problem import Problem
 from scenarios.loader import ScenarioSource, load
 
@@ -96,7 +96,7 @@ def frontier(
         If not even the last budget has a plan.
     """
     deadline = Deadline.after(time_limit)
-    scenario = load(scenario, columns=columns)
+    scenario = load(scenario)
     settings = Settings.of(scenario, objective, "exact", gap, deadline.longest_search)
     budgets = _budgets(scenario.budget, start, stop, steps)
     problem = problem_for(scenario, settings, budgets[-1])
@@ -118,7 +118,9 @@ def frontier(
 
 def _budgets(own: float | None, start: float | None, stop: float | None, steps: int) -> list[float]:
     if not (isinstance(steps, int | np.integer) and 1 <= steps <= MAX_STEPS):
-        raise InputError(f"{option('steps', steps)} is no whole number from 1 to {MAX_STEPS:,}. Give one.")
+        raise InputError(
+            f"{option('steps', steps)} is no whole number from 1 to {MAX_STEPS:,}. Give one."
+        )
     for budget in (start, stop):
         if budget is not None and not 0 <= budget <= LARGEST:
             raise InputError(f"A budget of {budget:g} is out of range. Give 0 to {LARGEST:g}.")

@@ -17,7 +17,7 @@ _NOUNS = ("experiments", "observational studies", "calibration studies")
 class Assumption:
     """A key with its present value, and the values to try each way, nearest first.
 
-    If it is `idle`, the plan buys nothing that it affects, and a higher value only makes that worse.
+    If it is `idle`, a higher value only worsens studies that the plan does not buy.
     """
 
     key: str

@@ -47,7 +47,7 @@ def sensitivity(
     factor of 16 each way, and for spreads down to 0. The options are those of `planner.compare`.
     """
     deadline = Deadline.after(time_limit)
-    scenario = load(scenario, columns=columns)
+    scenario = load(scenario)
     settings = Settings.of(scenario, objective, "exact", gap, deadline.longest_search)
     if budget is not None:
         scenario = scenario.replace(budget=budget)

@@ -24,9 +24,7 @@ _SIDES = ("low", "high", "flip_below", "flip_above")
 
 def report(result: SensitivityData) -> Report:
     parts = [Text(summary(result), "lead"), *caveats([], result.interrupted), *blocks(result)]
-    return Report(
-        f"{result.plan.scenario.name} (sensitivity)", parts, assumptions(result.plan)
-    )
+    return Report(f"{result.plan.scenario.name} (sensitivity)", parts, assumptions(result.plan))
 
 
 def payload(result: SensitivityData) -> dict[str, Any]:

@@ -6,9 +6,10 @@ import planner
 from estimators.errors import InputError, NoAnswerError
 from planner.analysis.compare import call as comparison
 from planner.analysis.compare import outcomes
-from planner.analysis.plan.portfolio import Portfolio
+from planner.analysis.planning.portfolio import score
 from planner.cli.shared.workers import workers
 from scenarios import Family, Scenario, Study, Variant
+from tests.support.clusters import local_cluster
 from tests.support.enumeration import random_scenario
 
 # A unit of precision costs 100 through trials, and (√(8·0.5) + √(2·0.5))² = 9 through the family.
@@ -32,8 +33,6 @@ def timeless(payload):
 
 
 def test_results_do_not_depend_on_the_executor():
-    from distributed import LocalCluster
-
     def results(jobs=None, address=None):
         vary = {"budget": [1, 60, 300], "mismatch_sd": [0, 0.5, 1], "cost_factor.trial": [0.5, 1]}
         with workers(jobs, address) as executor:
@@ -43,16 +42,7 @@ def test_results_do_not_depend_on_the_executor():
 
     in_series = results()
     assert results(jobs=2) == in_series
-    with LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        processes=False,
-        protocol="tcp://",
-        host="127.0.0.1",
-        scheduler_port=0,
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-    ) as cluster:
+    with local_cluster() as cluster:
         assert results(address=cluster.scheduler_address) == in_series
 
 
@@ -70,7 +60,7 @@ def test_each_cell_is_the_plan_of_its_own_scenario():
         "observational",
     ] * 2
     assert result.always_funded == []
-    assert len({id(outcome.problem.objective) for outcome in result.scenarios}) == 1
+    assert len({id(problem.objective) for problem in result.problems}) == 1
 
 
 def test_a_scenario_without_a_plan_is_reported_and_the_rest_finish():
@@ -103,7 +93,7 @@ def test_ctrl_c_keeps_what_is_done():
 
 
 def test_refusals_come_before_any_solving(monkeypatch):
-    monkeypatch.setattr(outcomes, "sweep", lambda *_, **__: pytest.fail("it began to solve"))
+    monkeypatch.setattr(outcomes, "sweep_until", lambda *_, **__: pytest.fail("it began to solve"))
     monkeypatch.setattr(comparison, "MAX_CELLS", 30)
     for options, message in (
         ({"vary": {"bias": [1]}}, "not a key"),
@@ -145,7 +135,7 @@ def test_the_interval_check_keeps_the_plan_feasible_and_never_widens_it(seed):
 
     def worst_ratio(selected):
         plans = [outcome.plan for outcome in result.scenarios]
-        return max(Portfolio(p.problem, p.problem.counts(selected)).width / p.width for p in plans)
+        return max(score(p.problem, p.problem.counts(selected)).width / p.width for p in plans)
 
     assert all(score.feasible for score in result.robust.scores)
     assert worst_ratio(result.robust.selected) <= worst_ratio(precise.selected) * (1 + 1e-9)
