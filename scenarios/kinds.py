@@ -4,7 +4,8 @@ import re
 from functools import lru_cache
 from typing import Literal
 
-from scenarios.tables.labels import label_key
+from estimators.errors import option
+from scenarios.tables.labels import word_key
 
 KindName = Literal["experiment", "observational", "calibration"]
 
@@ -24,7 +25,7 @@ _WORDS: dict[KindName, str] = {
 
 
 def _key(text: str) -> str:
-    letters = re.sub(r"[\W_]", "", label_key(text)).replace("randomised", "randomized")
+    letters = word_key(text).replace("randomised", "randomized")
     return re.sub(r"(?<=.)(?:study|studies|trials?)$", "", letters).removesuffix("s")
 
 
@@ -33,5 +34,14 @@ _KINDS = {_key(word): kind for kind, words in _WORDS.items() for word in words.s
 
 @lru_cache(maxsize=1024)
 def parse_kind(text: str) -> KindName | None:
-    """The kind that a word such as "RCT" or "Negative control" means, or None."""
+    """Return the kind that a word such as "RCT" or "Negative control" means, or None."""
     return _KINDS.get(_key(text))
+
+
+def kind_hint(word: str) -> str:
+    """Return the remedy for a word of a table that is no kind.
+
+    It offers no kind by spelling: "attribution" is nearest to "calibration", and means otherwise.
+    """
+    choice = option("columns", {"kind.KIND": word[:40]})
+    return f"Write experiment, observational or calibration, or give that KIND in {choice}."

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from estimators.arrays import Floats
 from estimators.errors import InputError
-from scenarios.tables import Table, TableSource, read_table, read_text
+from scenarios.tables import InputTable, TableSource, read_table, read_text
 from scenarios.validation.fields import MAX_COUNT, Count
 
 PLAN_FORMAT = 1
@@ -48,7 +48,7 @@ def read_selections(source: TableSource, candidates: Container[str]) -> list[Sel
     ]
 
 
-def _whole_numbers(table: Table, column: str, default: int) -> Floats:
+def _whole_numbers(table: InputTable, column: str, default: int) -> Floats:
     if column not in table:
         return np.full(len(table), float(default))
     values, cells = table.numbers(column), table.text(column)

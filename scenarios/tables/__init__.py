@@ -1,7 +1,18 @@
-"""The one reader of tables: CSV, TSV and workbooks as people save them, and frames."""
+"""The one reader of tables: files as people and programs save them, and frames."""
 
+from scenarios.tables.choices import ColumnChoices
 from scenarios.tables.files import read_text
-from scenarios.tables.reader import TableSource, read_table
-from scenarios.tables.table import Table
+from scenarios.tables.reader import TableSource, check_choices, read_table
+from scenarios.tables.table import InputTable, unread_sentence
 
-__all__ = ["Table", "TableSource", "read_table", "read_text"]
+Table = InputTable
+
+__all__ = [
+    "ColumnChoices",
+    "InputTable",
+    "TableSource",
+    "check_choices",
+    "read_table",
+    "read_text",
+    "unread_sentence",
+]

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from scenarios.tables.column import END
-from scenarios.tables.headers import Grid, key, tidy
+from scenarios.tables.headers import RawTable, tidy
+from scenarios.tables.labels import word_key
 from scenarios.tables.numbers import CURRENCY, is_number
 from scenarios.tables.totals import find_totals
 
@@ -16,40 +17,43 @@ _RULE = re.compile(r":?[-=]+:?")
 _UNIT = re.compile(rf"[(\[]?(?:{CURRENCY}|[-–—]|months)[)\]]?")
 
 
-def find_asides(grid: Grid) -> dict[int, str]:
-    """The rows to leave out, each with its reason."""
-    if not len(grid.lines):
+def find_asides(table: RawTable) -> dict[int, str]:
+    """Return the rows to leave out, each with its reason."""
+    if not len(table.lines):
         return {}
-    asides = dict(_repeated_headers(grid)) | dict(_under_header(grid)) | dict(_notes(grid))
-    entries = np.ones(len(grid.lines), bool)
+    asides = dict(_repeated_headers(table)) | dict(_under_header(table)) | dict(_notes(table))
+    entries = np.ones(len(table.lines), bool)
     entries[list(asides)] = False
-    return asides | dict(find_totals(grid, entries))
+    return asides | dict(find_totals(table, entries))
 
 
-def _repeated_headers(grid: Grid) -> Iterator[tuple[int, str]]:
-    named = [(tidy(h), c) for h, c in zip(grid.headers, grid.columns, strict=True) if h.strip()]
+def _repeated_headers(table: RawTable) -> Iterator[tuple[int, str]]:
+    named = [(tidy(h), c) for h, c in zip(table.headers, table.columns, strict=True) if h.strip()]
     if len(named) > 1 and all(header in column.packed for header, column in named):
-        same = [[key(cell) == key(header) for cell in column.text()] for header, column in named]
+        same = [
+            [word_key(cell) == word_key(header) for cell in column.text()]
+            for header, column in named
+        ]
         for row in np.flatnonzero(np.all(same, axis=0)).tolist():
             yield row, "the header again"
 
 
-def _under_header(grid: Grid) -> Iterator[tuple[int, str]]:
-    if any(c.stored is not None and not np.isnan(c.stored[0]) for c in grid.columns):
+def _under_header(table: RawTable) -> Iterator[tuple[int, str]]:
+    if any(c.stored is not None and not np.isnan(c.stored[0]) for c in table.columns):
         return
-    first = [c.packed[1 : c.packed.index(END, 1)].strip() for c in grid.columns]
+    first = [c.packed[1 : c.packed.index(END, 1)].strip() for c in table.columns]
     for pattern, reason in ((_RULE, "a line under the header"), (_UNIT, "a row of units")):
         if any(first) and all(pattern.fullmatch(cell) for cell in first if cell):
             yield 0, reason
 
 
-def _notes(grid: Grid) -> Iterator[tuple[int, str]]:
-    """Comments anywhere, and lone text that an empty row sets apart below the table."""
-    columns = [c for c in grid.columns if c.stored is not None or c.packed.strip(END)]
+def _notes(table: RawTable) -> Iterator[tuple[int, str]]:
+    """Yield comments anywhere, and lone text that an empty row sets apart below the table."""
+    columns = [c for c in table.columns if c.stored is not None or c.packed.strip(END)]
     if len(columns) < 2:
         return
     first, *others = columns
-    gaps = np.flatnonzero(np.diff(grid.lines) > 1)
+    gaps = np.flatnonzero(np.diff(table.lines) > 1)
     if not len(gaps) and not _NOTE.search(first.packed):
         return
     alone = np.all([column.blank for column in others], axis=0)

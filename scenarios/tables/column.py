@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -22,11 +22,12 @@ _EXACT = 2**53
 _INVISIBLE = {"\xa0": " ", "\u202f": " ", "\u200b": "", "\u200e": "", "\u200f": "", "\ufeff": ""}
 # The apostrophe that keeps a spreadsheet from running text as a formula.
 _FORMULA_GUARD = re.compile(f"{END}'(?=[-=+@])")
+_VISIBLE = re.compile(rf"[^\s{END}]")
 _ONLY_SPACES = re.compile(rf"{END}\s+(?={END})")
 
 
 @dataclass(frozen=True)
-class Column:
+class PackedColumn:
     """Cells as one string, each between two `END`s.
 
     That takes an eighth of the memory of a list, and lets one search cover the whole column.
@@ -35,19 +36,25 @@ class Column:
     ----------
     stored
         The cells that a workbook or frame held as numbers, whose text is empty; NaN elsewhere.
+    value_labels
+        The words that Stata or SPSS shows for stored numbers. They are the cells' text.
+    formulas
+        The cells that hold a formula with no value.
     """
 
     packed: str
     stored: Floats | None = None
+    value_labels: Mapping[float, str] | None = None
+    formulas: Bools | None = None
 
     @classmethod
-    def of_text(cls, cells: Iterable[str]) -> "Column":
-        """Each item is one cell, or several joined by `END`."""
+    def of_text(cls, cells: Iterable[str]) -> "PackedColumn":
+        """Pack text. Each item is one cell, or several joined by `END`."""
         return cls(_FORMULA_GUARD.sub(END, plain(END.join(["", *cells, ""]))))
 
     @classmethod
-    def of_values(cls, values: Sequence[Any] | np.ndarray) -> "Column":
-        """From cells of any type. None and NaN are empty."""
+    def of_values(cls, values: Sequence[Any] | np.ndarray) -> "PackedColumn":
+        """Pack cells of any type. None and NaN are empty."""
         if isinstance(values, np.ndarray):
             kind = values.dtype.kind
             if kind == "f" or (kind in "iu" and (np.abs(values) < _EXACT).all()):
@@ -56,8 +63,10 @@ class Column:
                 return cls.of_text(np.array(["False", "True"], object)[values * 1].tolist())
             values = (values.astype(str) if kind in "mM" else values).tolist()
         types = set(map(type, values))
-        if types == {float}:
-            return cls.of_values(np.array(values))
+        if types <= {float, type(None)}:
+            return cls.of_values(np.array(values, float))
+        if types == {int} and max(map(abs, values)) < _EXACT:
+            return cls.of_values(np.array(values, float))
         if types == {str} and END not in "".join(values):
             return cls.of_text(values)
         stored = np.full(len(values), np.nan)
@@ -69,11 +78,26 @@ class Column:
                 texts[i] = as_text(value).replace(END, "")
         return cls(cls.of_text(texts).packed, stored)
 
+    @classmethod
+    def join(cls, parts: Sequence["PackedColumn"]) -> "PackedColumn":
+        """Return the cells of these columns, one after another."""
+        packed = "".join([END, *(part.packed[1:] for part in parts)])
+        if all(part.stored is None for part in parts):
+            return cls(packed)
+        stored = [np.full(len(p), np.nan) if p.stored is None else p.stored for p in parts]
+        return cls(packed, np.concatenate(stored), parts[0].value_labels)
+
     def __len__(self) -> int:
         return self.packed.count(END) - 1
 
+    @property
+    def is_empty(self) -> bool:
+        return not _VISIBLE.search(self.packed) and (
+            self.stored is None or bool(np.isnan(self.stored).all())
+        )
+
     def written(self) -> list[str]:
-        """The cells' text, unstripped and without the stored numbers."""
+        """Return the cells' text, unstripped and without the stored numbers."""
         return self.packed.split(END)[1:-1]
 
     def text(self) -> list[str]:
@@ -81,14 +105,14 @@ class Column:
         if self.stored is not None:
             rows = np.flatnonzero(~np.isnan(self.stored))
             values, which = np.unique(self.stored[rows], return_inverse=True)
-            labels = [as_text(value) for value in values.tolist()]
+            labels = [self._shown(value) for value in values.tolist()]
             for row, label in zip(rows.tolist(), which.tolist(), strict=True):
                 cells[row] = labels[label]
         return cells
 
     def distinct(self) -> tuple[Ints, list[str]]:
-        """Each cell's index into the column's different texts, and those texts."""
-        if self.stored is not None and not self.packed.strip(END):
+        """Return each cell's index into the column's different texts, and those texts."""
+        if self.stored is not None and not self.packed.strip(END) and not self.value_labels:
             values = np.unique(self.stored)
             levels = ["" if math.isnan(value) else as_text(value) for value in values.tolist()]
             return np.searchsorted(values, self.stored), levels
@@ -97,7 +121,7 @@ class Column:
         return np.fromiter(map(index.__getitem__, cells), np.int64, len(cells)), list(index)
 
     def last(self) -> str:
-        """The text of the last cell, without unpacking the others."""
+        """Return the text of the last cell, without unpacking the others."""
         if self.stored is not None and not np.isnan(self.stored[-1]):
             return as_text(float(self.stored[-1]))
         return self.packed[self.packed.rindex(END, 0, -1) + 1 : -1].strip()
@@ -108,13 +132,18 @@ class Column:
         blank = np.diff(np.flatnonzero(np.frombuffer(text, np.uint8) == 0)) == 1
         return blank if self.stored is None else blank & np.isnan(self.stored)
 
-    def take(self, keep: Bools) -> "Column":
+    def take(self, keep: Bools) -> "PackedColumn":
         packed = END.join(["", *compress(self.written(), keep.tolist()), ""])
-        return Column(packed, None if self.stored is None else self.stored[keep])
+        stored = None if self.stored is None else self.stored[keep]
+        formulas = None if self.formulas is None else self.formulas[keep]
+        return PackedColumn(packed, stored, self.value_labels, formulas)
+
+    def _shown(self, value: float) -> str:
+        return (self.value_labels or {}).get(value) or as_text(value)
 
 
 def plain(text: str) -> str:
-    """Text that looks the same, spelled the same."""
+    """Normalise Unicode, and remove the characters that cannot be seen."""
     if text.isascii():
         return text
     for invisible, replacement in _INVISIBLE.items():
@@ -123,7 +152,7 @@ def plain(text: str) -> str:
 
 
 def as_text(value: object) -> str:
-    """A cell as a spreadsheet shows it: 3, not 3.0."""
+    """Return a cell as a spreadsheet shows it: 3, not 3.0."""
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() and abs(value) < _EXACT else str(value)
     if isinstance(value, list | tuple | set | np.ndarray):

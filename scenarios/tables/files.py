@@ -1,42 +1,62 @@
 """From a path to bytes and to text."""
 
-import gzip
 import os
+import re
 import zlib
+from importlib import import_module
+from lzma import LZMAError
+from typing import IO, Any
 
 from estimators.errors import InputError, suggestion
 from scenarios.tables import limits
 
 PathLike = str | os.PathLike[str]
 
-_GZIP = b"\x1f\x8b"
+# R compresses its data files in any of these ways.
+_COMPRESSED = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh\d1AY&SY", "lzma": rb"\xfd7zXZ"}
 _BLOCK = 1 << 22
 
 
 def read_text(path: PathLike) -> str:
-    """The text of a UTF-8, UTF-16 or Windows-1252 file, with every line ended by a line feed."""
+    """Return the text of a UTF-8, UTF-16 or Windows-1252 file, with Unix line ends."""
     return decode(read_bytes(path), os.fspath(path)).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_bytes(path: PathLike) -> bytes:
-    """The content of a file or pipe, unpacked if it is gzipped."""
+    """Return the content of a file or pipe, unpacked if it is compressed."""
     name = os.fspath(path)
-    blocks, size = [], 0
     try:
         with open(name, "rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
             check_bytes(name, os.fstat(file.fileno()).st_size)
-            while block := stream.read(_BLOCK):
-                blocks.append(block)
-                check_bytes(name, size := size + len(block))
+            return unpacked(file, name)
     except FileNotFoundError:
         raise InputError(f"{name} does not exist. {_nearest_file(name)}") from None
     except IsADirectoryError:
         raise InputError(f"{name} is a folder. Name a file in it.") from None
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise InputError(f"{name} is a damaged or unfinished gzip file. Save it again.") from None
     except OSError as error:
         raise InputError(f"{name} cannot be read: {error.strerror}.") from None
+
+
+def unpacked(stream: Any, name: str) -> bytes:
+    """Read a buffered stream up to the limit of size, through its decompressor if it needs one."""
+    head = stream.peek(10)
+    module = next((module for module, start in _COMPRESSED.items() if re.match(start, head)), None)
+    if module is None:
+        return _read_blocks(stream, name)
+    try:
+        return _read_blocks(import_module(module).open(stream), name)
+    except (OSError, EOFError, zlib.error, LZMAError):
+        raise InputError(
+            f"{name} is a damaged or unfinished {module} file. Save it again."
+        ) from None
+
+
+def _read_blocks(stream: IO[bytes], name: str) -> bytes:
+    blocks, size = [], 0
+    while block := stream.read(_BLOCK):
+        blocks.append(block)
+        size += len(block)
+        check_bytes(name, size)
     return b"".join(blocks)
 
 

@@ -8,6 +8,14 @@ MAX_COLUMNS = 2_000
 MAX_CELLS = 100_000_000
 # A workbook is held whole while it is read, at many times the memory of a text file's cell.
 MAX_SHEET_CELLS = 10_000_000
+# The same holds for a file of Stata, SPSS, SAS, Parquet or R.
+MAX_DATA_CELLS = 20_000_000
+# R's files are parsed in Python, at about 500 bytes of memory for each cell of text.
+MAX_R_BYTES = 200_000_000
+MAX_R_TEXTS = 2_000_000
+# The files in a folder or archive, and the depth of archives inside archives.
+MAX_MEMBERS = 20_000
+MAX_NESTING = 3
 # How far down the header may stand.
 HEADER_ROWS = 100
 

@@ -10,11 +10,9 @@ from itertools import filterfalse, islice
 import numpy as np
 
 from estimators.arrays import Floats
-from scenarios.tables.column import END, Column
+from scenarios.tables.column import END, PackedColumn
+from scenarios.tables.missing import is_missing
 
-_NOT_AVAILABLE = {"", "na", "n/a", "n.a.", "nan", "null", "none", "nr", "tbd", "missing", "<na>"}
-_PLACEHOLDERS = {".", "-", "--", "–", "—", "?"}
-_SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NV|[^\W\d][\w/¡]*[!?])|#¡\w[\w/]*!|Err:\d+")
 # Spellings of a missing value that are common enough for the quick path.
 _AS_NAN = dict.fromkeys(["", "NA"], "nan")
 _FILLED = re.compile(f"[^{END}]+")
@@ -25,7 +23,7 @@ CURRENCY = (
     r"|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR|KRW|SGD|HKD"
 )
 _SYMBOLS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
-_SIGNS = str.maketrans("−–—‐‑’", "-----'")
+_SIGNS = str.maketrans("−–—‐‑’·", "-----'.")
 # The long patterns stay text, and are compiled only by a file that needs them.
 _NUMBER = (
     rf"(?i)(?P<open>\()?(?P<sign>[-+])? ?(?P<before>{CURRENCY})? ?(?P<inner>-)?"
@@ -58,29 +56,24 @@ class _UnreadableError(Exception):
     """What is wrong with one cell, as the rest of a sentence about it."""
 
 
-def is_missing(cell: str) -> bool:
-    """Whether stripped text stands for no value: empty, NA, a dash, or a spreadsheet's error."""
-    return (
-        cell.lower() in _NOT_AVAILABLE
-        or cell in _PLACEHOLDERS
-        or _SPREADSHEET_ERROR.fullmatch(cell) is not None
-    )
-
-
 def is_number(cell: str) -> bool:
     return cell.replace(".", "", 1).removeprefix("-").isdecimal() or _match(cell) is not None
 
 
-def holds_numbers(column: Column) -> bool:
-    """Whether most of the column's first values are numbers."""
+def holds_numbers(column: PackedColumn) -> bool:
+    """Return whether most of the column's first values are numbers, other than labelled codes."""
+    if column.value_labels and column.stored is not None:
+        codes = np.unique(column.stored[~np.isnan(column.stored)])
+        if all(code in column.value_labels for code in codes.tolist()):
+            return False
     stored = 0 if column.stored is None else int((~np.isnan(column.stored)).sum())
     written = (match[0].strip() for match in _FILLED.finditer(column.packed.strip(END)))
     sample = list(islice(filterfalse(is_missing, written), 200))
     return 2 * sum(map(is_number, sample)) + min(stored, 200) > len(sample)
 
 
-def decimal_marks(column: Column) -> set[str]:
-    """The decimal marks that the column's cells prove: 0,5 and 1.250.000 both prove a comma."""
+def decimal_marks(column: PackedColumn) -> set[str]:
+    """Return the decimal marks that its cells prove: 0,5 and 1.250.000 both prove a comma."""
     text = column.packed
     # A mark is proved by a cell that holds it, or by one that holds the other mark twice.
     return {
@@ -91,8 +84,8 @@ def decimal_marks(column: Column) -> set[str]:
     }
 
 
-def parse(column: Column, decimal: Callable[[], str | None]) -> tuple[Floats, dict[int, str]]:
-    """The column's numbers, NaN where it has none, and what is wrong with each faulty row.
+def parse(column: PackedColumn, decimal: Callable[[], str | None]) -> tuple[Floats, dict[int, str]]:
+    """Return the column's numbers, NaN where it has none, and the fault of each faulty row.
 
     `decimal` gives the file's decimal mark, or None if that is unknown. It is asked only when
     a cell needs it.
@@ -108,8 +101,8 @@ def parse(column: Column, decimal: Callable[[], str | None]) -> tuple[Floats, di
     return values, faults
 
 
-def _quickly(column: Column, decimal: Callable[[], str | None]) -> Floats | None:
-    """A column in one format throughout, or None if its cells must be read one by one."""
+def _quickly(column: PackedColumn, decimal: Callable[[], str | None]) -> Floats | None:
+    """Parse a column that has one format throughout. Return None for any other."""
     text = column.packed
     if "_" in text:  # Python alone reads 1_2 as 12.
         return None
@@ -124,7 +117,7 @@ def _quickly(column: Column, decimal: Callable[[], str | None]) -> Floats | None
                 return None
             for decoration in (symbol, _OTHER[mark], " ", "'"):
                 text = text.replace(decoration, "")
-        column = Column(text.replace(",", "."))
+        column = PackedColumn(text.replace(",", "."))
     elif "." in text and _AMBIGUOUS.search(text) and decimal() != ".":
         return None
     cells = column.written()
@@ -164,7 +157,7 @@ def _match(cell: str) -> re.Match[str] | None:
 
 
 def _read(cell: str, decimal: Callable[[], str | None]) -> tuple[float, str]:
-    """One cell's value and its currency sign."""
+    """Return one cell's value and its currency sign."""
     match = _match(cell)
     if cell.startswith("="):
         raise _UnreadableError(

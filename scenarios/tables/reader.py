@@ -2,20 +2,19 @@
 
 import os
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Protocol
 
-import numpy as np
-
+from estimators.errors import InputError, option, suggestion
 from scenarios.tables.asides import find_asides
-from scenarios.tables.delimited import read_delimited
-from scenarios.tables.files import PathLike, decode, read_bytes
-from scenarios.tables.frames import read_frame
-from scenarios.tables.headers import Grid, Vocabulary
-from scenarios.tables.table import Table
-
-# XLSX, XLSB and ODS files are zip archives; XLS files are compound documents.
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+from scenarios.tables.choices import Choices, ColumnChoices, parse_choices
+from scenarios.tables.column import PackedColumn
+from scenarios.tables.files import PathLike, read_bytes
+from scenarios.tables.formats.bundles import Bundle, Joiner, is_bundle
+from scenarios.tables.formats.content import read_content
+from scenarios.tables.formats.frames import read_frame
+from scenarios.tables.headers import Fields, RawTable, Vocabulary
+from scenarios.tables.labels import label_key
+from scenarios.tables.table import InputTable
 
 
 class Frame(Protocol):
@@ -30,55 +29,117 @@ TableSource = PathLike | Frame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 def read_table(
     source: TableSource,
-    columns: Mapping[str, Sequence[str]],
+    fields: Fields,
     *,
+    columns: ColumnChoices | None = None,
+    shared: bool = False,
     wanted: Sequence[str] = (),
     entries: Container[str] = (),
-) -> Table:
+    join: Joiner | None = None,
+) -> InputTable:
     """Read a table.
 
     Parameters
     ----------
     source
         A path, a pandas or polars frame, a mapping of columns, or a sequence of dicts.
-        ``book.xlsx#Pilot`` names one sheet.
+        ``book.xlsx#Pilot`` names one sheet, or one table of an archive or R file.
+    fields
+        Each field with its other spellings, the likeliest first. Where they appear decides the
+        sheet, the separator and the header row. Case, spaces and punctuation are ignored.
     columns
-        Each canonical name with its other spellings, the likeliest first. Where they appear
-        decides the sheet, the separator and the header row. Case, spaces and punctuation
-        are ignored.
+        What the user says about the columns: see `Choices`.
+    shared
+        `columns` serves other tables too, so a choice that fits nothing here is no fault.
+        Pass all the tables to `check_choices` afterwards.
     wanted
-        Columns that the user named, which must be there.
+        Headers that the user named, which must be there.
     entries
         Values of the column `name` whose rows are never taken for totals or notes.
+    join
+        Makes one table of a folder or zip of several.
     """
-    vocabulary = Vocabulary(columns, wanted)
+    choices = parse_choices(columns)
+    vocabulary = Vocabulary(fields, [*wanted, *choices.headers.values()])
+    files: list[str] = []
     if isinstance(source, str | os.PathLike):
-        grid = _read_file(os.fspath(source), vocabulary)
+        raw, files = _read_path(os.fspath(source), vocabulary, join)
     else:
-        grid = read_frame(source)
-    asides = find_asides(grid)
+        raw = read_frame(source)
+    table = InputTable(raw, vocabulary, files)
+    named = _fields_named(table, choices, Vocabulary(fields, wanted))
+    _bind_headers(table, choices, named)
+    asides = find_asides(raw)
     if asides and entries:
-        names = Table(grid, vocabulary, []).text("name")
+        names = table.text("name")
         asides = {row: reason for row, reason in asides.items() if names[row] not in entries}
-    skipped = [(int(grid.lines[row]), reason) for row, reason in sorted(asides.items())]
-    if asides:
-        keep = np.ones(len(grid.lines), bool)
-        keep[list(asides)] = False
-        grid = replace(grid, columns=[c.take(keep) for c in grid.columns], lines=grid.lines[keep])
-    table = Table(grid, vocabulary, skipped)
+    table.leave_out(asides)
+    _give_values(table, choices, named)
+    if not shared:
+        check_choices([table])
     table.require(*wanted)
     return table
 
 
-def _read_file(name: str, vocabulary: Vocabulary) -> Grid:
-    path, _, sheet = name.rpartition("#")
-    if os.path.exists(name) or not os.path.isfile(path):
-        path, sheet = name, ""
-    content = read_bytes(path)
-    if sheet or content.startswith(_WORKBOOKS):
-        from scenarios.tables.workbook import read_workbook
+def check_choices(tables: Sequence[InputTable]) -> None:
+    """Refuse each choice of a column that fits none of the tables that it was given for."""
+    faults = tables[0].unmatched.items() if tables else ()
+    if unmatched := [text for name, text in faults if all(name in t.unmatched for t in tables)]:
+        raise InputError(*unmatched)
 
-        return read_workbook(content, path, sheet, vocabulary)
-    text = decode(content, name)
-    del content
-    return read_delimited(text, name, vocabulary)
+
+def _read_path(
+    name: str, vocabulary: Vocabulary, join: Joiner | None
+) -> tuple[RawTable, list[str]]:
+    path, _, part = name.rpartition("#")
+    if os.path.exists(name) or not os.path.exists(path):
+        path, part = name, ""
+    if os.path.isdir(path):
+        bundle = Bundle.of_folder(path)
+        return bundle.table(part, vocabulary, join), bundle.files
+    content = [read_bytes(path)]
+    if is_bundle(content[0]):
+        return Bundle.of_zip(content.pop(), path).table(part, vocabulary, join), [path]
+    return read_content(content.pop(), path, part, vocabulary), [path]
+
+
+def _fields_named(table: InputTable, choices: Choices, vocabulary: Vocabulary) -> dict[str, str]:
+    """Return the field that each of the user's names spells, and note the names that spell none."""
+    named = {}
+    for name in choices.fields:
+        if field := vocabulary.field_of(name):
+            named[name] = field
+            continue
+        swapped = vocabulary.field_of(choices.headers.get(name, ""))
+        hint = suggestion(name, vocabulary.spellings)
+        if swapped and name in table:
+            hint = f"The field comes first: {option('columns', {swapped: name})}."
+        table.unmatched[name] = f"In {option('columns')}, '{name}' is not a field. {hint}"
+    return named
+
+
+def _bind_headers(table: InputTable, choices: Choices, named: Mapping[str, str]) -> None:
+    for name, header in choices.headers.items():
+        if name not in named:
+            continue
+        if table.bind(named[name], header):
+            table.chosen.add(named[name])
+        else:
+            hint = suggestion(header, table.headers)
+            table.unmatched[name] = f"{table.source} has no column '{header}'. {hint}"
+
+
+def _give_values(table: InputTable, choices: Choices, named: Mapping[str, str]) -> None:
+    """Give every row the values that the user stated, and replace words by their meanings."""
+    table.na_is_label = choices.na_is_label
+    for name, field in named.items():
+        if name in choices.constants:
+            table.put(field, PackedColumn.of_text([choices.constants[name]] * len(table)), field)
+            table.chosen.add(field)
+        elif name in choices.meanings and field in table:
+            codes, words = table.column(field).distinct()
+            meant = [choices.meanings[name].get(label_key(word), word) for word in words]
+            table.put(field, PackedColumn.of_text(map(meant.__getitem__, codes.tolist())))
+        elif name in choices.meanings:
+            fault = f"{table.source} has no column '{field}'. {table.remedy(field)}"
+            table.unmatched.setdefault(name, fault)

@@ -7,7 +7,7 @@ import numpy as np
 
 from estimators.arrays import Bools, Floats, Ints
 from estimators.errors import InputError
-from scenarios.tables import Table
+from scenarios.tables import InputTable
 
 MAX_ANSWERS = 100
 MAX_COUNT = 1e9
@@ -20,7 +20,7 @@ _SILENCE = re.compile(
 class Cells:
     """Reads columns, and keeps each row's first fault: later ones often only follow from it."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: InputTable) -> None:
         self.table = table
         self.faults: dict[int, str] = {}
 

@@ -11,7 +11,7 @@ from estimators.errors import InputError, NoAnswerError, suggestion
 from estimators.nonresponse.models import Attempts, Poisson, Strata
 from estimators.nonresponse.sample import Sample
 from scenarios.readers.responses.cells import MAX_ANSWERS, MAX_COUNT, Cells
-from scenarios.tables import Table, TableSource, read_table
+from scenarios.tables import InputTable, TableSource, read_table
 from scenarios.tables.totals import BARE_SUMS
 
 MODELS = ("strata", "poisson", "attempts", "bernoulli")
@@ -102,7 +102,7 @@ def read_responses(
     )
 
 
-def _refuse_bare_sums(table: Table) -> None:
+def _refuse_bare_sums(table: InputTable) -> None:
     for line, reason in table.skipped:
         if reason == BARE_SUMS:
             raise InputError(
@@ -112,7 +112,7 @@ def _refuse_bare_sums(table: Table) -> None:
             )
 
 
-def _model_of(table: Table) -> str:
+def _model_of(table: InputTable) -> str:
     if "attempts" in table:
         return "attempts"
     if "sampled" in table:
@@ -171,7 +171,7 @@ def _people(cells: Cells, column: str) -> _Rows:
     return _Rows(np.arange(len(codes)), tries, tries * (codes >= 0), cells.copies(), given, 1)
 
 
-def _refuse_unread_counts(table: Table, answers: Ints) -> None:
+def _refuse_unread_counts(table: InputTable, answers: Ints) -> None:
     """People repeat one another's rows. Where no row repeats, each stands for many."""
     if "count" in table or len(table) > MAX_ANSWERS * MAX_ATTEMPTS:
         return

@@ -1,25 +1,42 @@
-"""One table of results: what each of its rows is, and which are left out."""
+"""One table of results: what each of its rows says, and which are left out."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
-from estimators.arrays import Bools, Floats, Ints
-from estimators.design import KIND_CODES, Kind
-from estimators.errors import InputError, suggestion
-from scenarios.evidence.copies import candidate_name
-from scenarios.evidence.studies import Dropped, Studies, Texts, encode, repeated, texts
-from scenarios.kinds import parse_kind
-from scenarios.readers.results.columns import COLUMNS, EXPOSURES, OUTCOMES, SETTINGS, TRUTHS
-from scenarios.readers.results.values import read_values
-from scenarios.tables import Table, TableSource, read_table
+from estimators.arrays import Bools, Ints
+from estimators.design import Kind
+from estimators.errors import InputError, option
+from scenarios.readers.results import row_kinds
+from scenarios.readers.results.blinding import blinded_rows
+from scenarios.readers.results.columns import COLUMNS, EXPOSURES, STUDY_IDS
+from scenarios.readers.results.exports import join_export
+from scenarios.readers.results.layout import Layout, ohdsi_layout, plain_layout
+from scenarios.readers.results.measures import ANY_DIFFERENCE, ANY_RATIO, ODDS_RATIO
+from scenarios.readers.results.pooled import MAX_ROWS_SEARCHED, pooled_by_label, pooled_by_numbers
+from scenarios.readers.results.revman import flatten_revman
+from scenarios.readers.results.row_kinds import POOLED, SETUP, UNSTATED, Role
+from scenarios.readers.results.studies import (
+    Dropped,
+    Studies,
+    Texts,
+    combine,
+    encode,
+    repeated,
+    texts,
+)
+from scenarios.readers.results.values import RowValues, read_values
+from scenarios.tables import ColumnChoices, InputTable, TableSource, read_table
+from scenarios.tables.column import PackedColumn
+from scenarios.tables.labels import word_key
+from scenarios.tables.totals import summary_rows
 
-# Rows that are no study of any kind.
-SETUP, POSITIVE_CONTROL, UNKNOWN_TRUTH, POOLED, UNSTATED, MISSPELT = range(-1, -7, -1)
-
-Role = Literal["results", "experiments", "controls"]
+_REASONS = {
+    row_kinds.POSITIVE_CONTROL: "a positive control",
+    row_kinds.UNKNOWN_TRUTH: "its true effect is unknown",
+    POOLED: "it pools the other rows; if it is a study, rename it",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,26 +47,51 @@ class Sheet:
     ----------
     rows
         Where each study stands among the table's entries.
-    named_by
-        The header of the column that names the rows, if any.
+    ratio, measure
+        Whether the estimates are logs of ratios; and their name, such as "odds ratio", if the
+        table gives one for all.
+    named_by, asked_by
+        The headers of the columns that name the rows and their questions, if any.
+    study_ids
+        The study that each row reports on: its name, unless another column identifies studies.
+    ohdsi
+        The table is in OHDSI's layout.
     settings
-        For OHDSI's layout, the headers of the columns that must never be mixed; otherwise None.
+        The headers of the columns whose values must never be mixed. None if the table is not in
+        OHDSI's layout and has none.
+    sites
+        The headers of the columns that name a database or a site.
     assumed
         The table did not say what its rows are, so all were taken as the role asks.
+    unread
+        The headers of the columns that were not read.
+    notes, warnings
+        What the user should know of how the table was read.
     """
 
-    table: Table
+    table: InputTable
     role: Role
     rows: Ints
     studies: Studies
     ratio: bool
+    measure: str
     dropped: list[Dropped]
     named_by: str
+    asked_by: str
+    study_ids: Texts
+    ohdsi: bool
     settings: list[str] | None
+    sites: list[str]
     assumed: bool
+    unread: list[str]
+    notes: list[str]
+    warnings: list[str]
+    labels: Mapping[str, Texts]
 
     def column(self, name: str) -> Texts:
-        """Each study's text in a column, or None throughout if the table lacks it."""
+        """Return each study's text in a column, or None throughout if the table lacks it."""
+        if word_key(name) in self.labels:
+            return self.labels[word_key(name)][self.rows]
         if name not in self.table:
             return repeated(None, len(self.rows))
         return texts(self.table.text(name))[self.rows]
@@ -61,180 +103,228 @@ def read_sheet(
     *,
     by: Sequence[str] = (),
     kinds: Mapping[str, str] | None = None,
+    columns: ColumnChoices | None = None,
+    shared: bool = False,
+    measure: str | None = None,
+    unblind: bool = False,
 ) -> Sheet:
-    """Read a table. `kinds` gives the kind of each candidate that a row may be named after."""
-    table = read_table(source, {name: [] for name in by} | COLUMNS)
-    truth = next((name for name in TRUTHS if name in table), None)
-    stated = _stated_kinds(table)
-    ohdsi = stated is None and role != "experiments" and bool(truth or "log_ratio" in table)
-    known = _kinds_from_truth(table, truth) if truth else None
-    named_by, settings = _naming(table, ohdsi, known)
-    names = texts(table.text(named_by)) if named_by else repeated("", len(table))
-    kind = _kinds(table, role, stated, known, names, kinds or {})
+    """Read a table of results.
+
+    Parameters
+    ----------
+    by
+        The columns that the caller will group or pool by.
+    kinds
+        The kind of each candidate that a row may be named after.
+    columns, shared
+        As in `read_table`.
+    measure
+        As in `read_values`.
+    unblind
+        Use the results that failed OHDSI's diagnostics too.
+    """
+    fields = {name: [] for name in by if name not in COLUMNS} | dict(COLUMNS)
+    table = read_table(source, fields, columns=columns, shared=shared, join=join_export)
+    flatten_revman(table)
+    stated, known = row_kinds.stated_kinds(table), row_kinds.kinds_from_truth(table)
+    assumed = stated is None and known is None
+    ohdsi = stated is None and role != "experiments" and (not assumed or "log_ratio" in table)
+    kind = row_kinds.row_kinds(len(table), role, stated, known)
+    layout = ohdsi_layout(table, kind, by) if ohdsi else plain_layout(table, by)
+    names, named_by = _names(table, layout, ohdsi)
+    row_kinds.fill_from_candidates(kind, names, kinds or {})
+    _mark_syntheses(table, layout, kind)
+    blinded = blinded_rows(table, kind == Kind.CALIBRATION) & (not unblind)
 
     faults: list[str] = []
-    estimate, se, ratio = read_values(table, (kind >= 0) | (kind <= UNSTATED), faults)
-    usable = np.isfinite(estimate) & np.isfinite(se)
-    family, pairs_with = (
-        texts(table.text(name)) if name in table else repeated("", len(table))
-        for name in ("family", "pairs_with")
-    )
-    faults += _kind_faults(table, role, kind, usable, pairs_with)
+    values = read_values(table, ((kind >= 0) | (kind <= UNSTATED)) & ~blinded, measure, faults)
+    usable = np.isfinite(values.estimate) & np.isfinite(values.se) & ~blinded
+    pairs_with = _pairs(table, names)
+    family = _families(table, (kind > Kind.EXPERIMENT) & (pairs_with == ""))
+    faults += row_kinds.kind_faults(table, role, kind, usable, pairs_with)
     if faults:
         raise InputError(*faults)
-    if named_by:
-        kind[_pooled(table.summaries(named_by), kind, estimate, usable)] = POOLED
+    warnings = _keep_measures_apart(table, layout, values, usable & (kind >= 0), kind)
+    if not ohdsi:
+        apart = [name for name in (*by, *layout.settings) if name in table]
+        groups = [family, layout.question, *(texts(table.text(name)) for name in apart)]
+        _mark_pooled(table, names if named_by else None, kind, groups, values, usable)
 
     everything = Studies(
-        names,
-        kind,
-        np.where(usable, estimate, 0.0),
-        np.where(usable, se, np.inf),
-        np.where(kind == Kind.EXPERIMENT, "", family),
-        pairs_with,
-        (kind == Kind.OBSERVATIONAL) & (stated is None and known is not None),
-        repeated(table.source, len(table)),
-        table.lines,
+        name=names,
+        kind=kind,
+        estimate=np.where(usable, values.estimate, 0.0),
+        se=np.where(usable, values.se, np.inf),
+        family=np.where(kind == Kind.EXPERIMENT, "", family),
+        pairs_with=pairs_with,
+        alone=(kind == Kind.OBSERVATIONAL) & (stated is None and known is not None),
+        source=repeated(table.source, len(table)),
+        line=table.lines,
+        question=layout.question,
+        dof=values.dof,
     )
+    # A table of controls that states its kinds may hold benchmarks too.
+    relevant = kind == Kind.CALIBRATION if role == "controls" and stated is None else kind >= 0
+    relevant &= ~values.other_measure
+    listed = np.where(kind >= 0, (relevant & ~usable) | values.other_measure, kind != SETUP)
     dropped = [Dropped(line, reason, table.source) for line, reason in table.skipped]
-    relevant = kind == Kind.CALIBRATION if role == "controls" else kind >= 0
-    for row in np.flatnonzero(np.where(kind >= 0, relevant & ~usable, kind != SETUP)).tolist():
-        dropped.append(everything.drop(row, _reason(kind[row], estimate[row], se[row])))
+    for row in np.flatnonzero(listed).tolist():
+        dropped.append(everything.drop(row, _reason(row, kind, values, blinded)))
     rows = np.flatnonzero(relevant)
-    studies = everything if relevant.all() else everything.take(rows)
-    assumed = stated is None and known is None
-    return Sheet(table, role, rows, studies, ratio, sorted(dropped), named_by, settings, assumed)
-
-
-def _stated_kinds(table: Table) -> Ints | None:
-    if "kind" not in table:
-        return None
-    codes, words = encode(table.text("kind"))
-    meanings = np.array([_meaning(word) for word in words], dtype=np.int64)
-    # A column called "type" may be about something else.
-    if table.header("kind").lower() == "type" and (meanings < 0).all():
-        return None
-    return meanings[codes]
-
-
-def _meaning(word: str) -> int:
-    letters = "".join(filter(str.isalpha, word.lower()))
-    others = {"": UNSTATED, "na": UNSTATED, "setup": SETUP, "positivecontrol": POSITIVE_CONTROL}
-    kind = parse_kind(word)
-    return KIND_CODES[kind] if kind else others.get(letters, MISSPELT)
-
-
-def _kinds_from_truth(table: Table, column: str) -> Ints:
-    truth: Floats = table.numbers(column)
-    if column == "groundTruth":
-        cases = [truth == 0, truth == 1]
-        return np.select(cases, [Kind.CALIBRATION, Kind.OBSERVATIONAL], UNKNOWN_TRUTH)
-    cases = [truth == (0 if column == "trueLogRr" else 1), np.isnan(truth)]
-    return np.select(cases, [Kind.CALIBRATION, Kind.OBSERVATIONAL], POSITIVE_CONTROL)
-
-
-def _naming(table: Table, ohdsi: bool, known: Ints | None) -> tuple[str, list[str] | None]:
-    """The header that names the rows, and those that set OHDSI's rows apart."""
-    settings = [table.header(name) for name in SETTINGS if name in table]
-    outcome, exposure = (
-        next((table.header(name) for name in names if name in table), "")
-        for names in (OUTCOMES, EXPOSURES)
+    study_ids = _study_ids(table, names, named_by)
+    used = set(map(word_key, (*by, *layout.settings)))
+    return Sheet(
+        table=table,
+        role=role,
+        rows=rows,
+        studies=everything if relevant.all() else everything.take(rows),
+        ratio=values.ratio,
+        measure=_shared_noun(values, usable & relevant),
+        dropped=sorted(dropped),
+        named_by=named_by,
+        asked_by=layout.asked_by,
+        study_ids=study_ids[rows],
+        ohdsi=ohdsi,
+        settings=layout.settings if ohdsi or layout.settings else None,
+        sites=layout.sites,
+        assumed=assumed,
+        unread=[header for header in table.unread if word_key(header) not in used],
+        notes=values.notes,
+        warnings=warnings + _blinding_warnings(table, blinded & relevant, kind),
+        labels=layout.labels,
     )
-    if outcome and exposure:
-        controls = slice(None) if known is None else known == Kind.CALIBRATION
-        outcomes, exposures = (
-            len(set(texts(table.text(c))[controls])) for c in (outcome, exposure)
-        )
-        if exposures > outcomes:
-            outcome, exposure = exposure, outcome
-        settings.append(exposure)
-    named_by = table.header("name") if "name" in table else outcome or exposure
-    return named_by, settings if ohdsi else None
 
 
-def _kinds(
-    table: Table,
-    role: Role,
-    stated: Ints | None,
-    known: Ints | None,
-    names: Texts,
-    candidates: Mapping[str, str],
-) -> Ints:
-    kind = np.full(len(table), UNSTATED) if stated is None else stated
-    if known is not None:
-        # Only a known truth of no effect makes a control, whatever the row is called.
-        belied = (kind == Kind.CALIBRATION) & (known != Kind.CALIBRATION)
-        doubted = np.where(known == POSITIVE_CONTROL, POSITIVE_CONTROL, UNKNOWN_TRUTH)
-        kind = np.select([kind == UNSTATED, belied], [known, doubted], kind)
-    if role == "experiments":
-        of_interest = (kind == Kind.OBSERVATIONAL) & (stated is None)
-        return np.where((kind == UNSTATED) | of_interest, Kind.EXPERIMENT, kind)
-    if role == "controls" and stated is None and known is None:
-        return np.full(len(table), Kind.CALIBRATION)
-    if candidates:
-        for row in np.flatnonzero(kind == UNSTATED):
-            if match := candidate_name(names[row], candidates):
-                kind[row] = _meaning(candidates[match])
-    return kind
+def _names(table: InputTable, layout: Layout, ohdsi: bool) -> tuple[Texts, str]:
+    """Return each row's name, and the header of the column that gives it."""
+    if "name" in table:
+        return texts(table.text("name")), table.header("name")
+    if author := next((name for name in ("author", "authors") if name in table), None):
+        cells = table.peek(author).text()
+        if "year" in table:
+            cells = [f"{a} {y}".strip() for a, y in zip(cells, table.labels("year"), strict=True)]
+        # An author alone may have written several studies.
+        if "year" in table or len(set(cells)) == len(cells):
+            table.column(author)
+            return texts(cells), table.header(author)
+    if ohdsi and layout.asked_by:
+        return layout.question, layout.asked_by
+    if drug := next((name for name in EXPOSURES if name in table), None):
+        return texts(table.text(drug)), table.header(drug)
+    return repeated("", len(table)), ""
 
 
-def _kind_faults(
-    table: Table, role: Role, kind: Ints, usable: Bools, pairs_with: Texts
+def _study_ids(table: InputTable, names: Texts, named_by: str) -> Texts:
+    if "name" in table.chosen:
+        return names
+    if header := next((name for name in STUDY_IDS if name in table), None):
+        return names if table.header(header) == named_by else texts(table.labels(header))
+    is_drug = word_key(named_by) in map(word_key, EXPOSURES)
+    return repeated("", len(table)) if is_drug else names
+
+
+def _pairs(table: InputTable, names: Texts) -> Texts:
+    if "pairs_with" not in table:
+        return repeated("", len(table))
+    return texts(table.labels("pairs_with", known={*names} - {""}))
+
+
+def _families(table: InputTable, needs_family: Bools) -> Texts:
+    """Return each row's family. NA may be one, such as a region, on a row that needs a family."""
+    if "family" not in table:
+        return repeated("", len(table))
+    family = texts(table.labels("family", known=("NA",)))
+    is_na = family == "NA"
+    if is_na.any() and not ((is_na & needs_family).any() and table.keeps_na("family")):
+        family[is_na] = ""
+    return family
+
+
+def _mark_syntheses(table: InputTable, layout: Layout, kind: Ints) -> None:
+    """Mark the rows whose database is "Meta-analysis" or the like, beside real databases."""
+    for header in layout.sites:
+        rows = summary_rows(table.peek(header))
+        if 0 < len(rows) < len(table):
+            kind[rows] = POOLED
+
+
+def _mark_pooled(
+    table: InputTable,
+    names: Texts | None,
+    kind: Ints,
+    groups: list[Texts],
+    values: RowValues,
+    usable: Bools,
+) -> None:
+    """Mark the rows that pool others. Without names, the first column of words stands in."""
+    if names is None:
+        words = (header for header in table.unread if not table.holds_numbers(header))
+        header = next((header for header in words if table.headers.count(header) == 1), None)
+        labels = table.peek(header) if header else PackedColumn.of_text([""] * len(table))
+    else:
+        labels = table.peek("name") if "name" in table else PackedColumn.of_text(names)
+    pooled = pooled_by_label(labels, kind, values.estimate, usable)
+    if len(table) <= MAX_ROWS_SEARCHED:
+        group = combine(len(table), [kind - kind.min(initial=0), *(encode(g)[0] for g in groups)])[
+            0
+        ]
+        kind[pooled_by_numbers(labels.text(), group, values, usable & (kind >= 0), pooled)] = POOLED
+    kind[pooled] = POOLED
+
+
+def _keep_measures_apart(
+    table: InputTable, layout: Layout, values: RowValues, used: Bools, kind: Ints
 ) -> list[str]:
-    if "kind" not in table and len(table) and (kind == UNSTATED).all():
-        return [
-            f"{table.source} does not say what its rows are. Add a column 'kind' (experiment, "
-            "observational or calibration), or pass a table of experiments as --experiments."
-        ]
-    faults = [
-        f"{table.where(row)}: the kind is missing. Give one of: {', '.join(KIND_CODES)}."
-        for row in np.flatnonzero((kind == UNSTATED) & usable).tolist()
+    """Make differences in unlike units different questions. Return a warning for unlike ratios."""
+    vague = (ANY_RATIO, ANY_DIFFERENCE)
+    asking = used & (kind != Kind.CALIBRATION)
+    if len([measure for measure in values.measures.among(asking) if measure not in vague]) < 2:
+        return []
+    nouns = texts(measure.noun for measure in values.measures.kinds)[values.measures.codes]
+    found: dict[str, set[str]] = {}
+    for question, noun in {*zip(layout.question[asking], nouns[asking], strict=True)}:
+        if noun and noun not in (measure.noun for measure in vague):
+            found.setdefault(question, set()).add(noun)
+    mixed = {question for question, own in found.items() if len(own) > 1}
+    if values.ratio:
+        if any(ODDS_RATIO.noun in found[question] for question in mixed):
+            return [
+                f"{table.source} pools odds ratios with other ratios. They agree only if the "
+                "outcome is rare."
+            ]
+        return []
+    for row in np.flatnonzero(asking).tolist() if mixed else ():
+        if layout.question[row] in mixed:
+            layout.question[row] = ": ".join(filter(None, (layout.question[row], nouns[row])))
+            layout.asked_by = layout.asked_by or "measure"
+    return []
+
+
+def _shared_noun(values: RowValues, used: Bools) -> str:
+    found = values.measures.among(used)
+    return found[0].noun if len(found) == 1 and found[0] not in (ANY_RATIO, ANY_DIFFERENCE) else ""
+
+
+def _blinding_warnings(table: InputTable, blinded: Bools, kind: Ints) -> list[str]:
+    withheld = int((blinded & (kind != Kind.CALIBRATION)).sum())
+    if not withheld:
+        return []
+    return [
+        f"Results of interest in {table.source} that failed their diagnostics stay blinded: "
+        f"{withheld:,}. To see them, give {option('unblind', True)}."
     ]
-    if (misspelt := np.flatnonzero(kind == MISSPELT)).size:
-        words = table.text("kind")
-        hints = {
-            word: suggestion(word, KIND_CODES) for word in {words[row] for row in misspelt[:99]}
-        }
-        faults += [
-            f"{table.where(row)}: '{words[row][:40]}' is not a kind. {hints.get(words[row], '')}"
-            for row in misspelt.tolist()
-        ]
-    if role == "experiments":
-        faults += [
-            f"{table.where(row)}: this is no experiment. Pass the table without --experiments."
-            for row in np.flatnonzero(kind > Kind.EXPERIMENT).tolist()
-        ]
-    if "pairs_with" in table:
-        faults += [
-            f"{table.where(row)}: only a control can have pairs_with. Move it to the control's row."
-            for row in np.flatnonzero(
-                (pairs_with != "") & (kind >= 0) & (kind != Kind.CALIBRATION)
-            ).tolist()
-        ]
-    return faults
 
 
-def _pooled(summaries: list[int], kind: Ints, estimate: Floats, usable: Bools) -> Ints:
-    """The rows named as a summary whose estimate lies among those of two or more of their kind."""
-    rows, others = np.array(summaries, dtype=np.int64), usable.copy()
-    others[rows] = False
-    among = np.zeros(len(rows), bool)
-    for each in np.unique(kind[rows]):
-        if each >= 0 and len(rest := estimate[others & (kind == each)]) > 1:
-            inside = (rest.min() <= estimate[rows]) & (estimate[rows] <= rest.max())
-            among |= (kind[rows] == each) & inside
-    return rows[among]
-
-
-def _reason(kind: int, estimate: float, se: float) -> str:
-    if kind == POSITIVE_CONTROL:
-        return "a positive control"
-    if kind == POOLED:
-        return "it pools the other rows; if it is a study, rename it"
-    if kind == UNKNOWN_TRUTH:
-        return "its true effect is unknown"
-    if np.isnan(estimate):
+def _reason(row: int, kind: Ints, values: RowValues, blinded: Bools) -> str:
+    """Return why a row is left out."""
+    if kind[row] in _REASONS:
+        return _REASONS[kind[row]]
+    if blinded[row]:
+        return "it failed its diagnostics"
+    if values.other_measure[row]:
+        return f"it measures the {values.measures.kinds[values.measures.codes[row]].noun}"
+    if np.isnan(values.estimate[row]):
         return "no estimate"
-    if np.isinf(estimate):
+    if np.isinf(values.estimate[row]):
         return "an infinite estimate"
-    return "no SE" if np.isnan(se) else "an infinite SE"
+    return "no SE" if np.isnan(values.se[row]) else "an infinite SE"

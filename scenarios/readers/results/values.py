@@ -1,182 +1,290 @@
-"""Each row's estimate and SE on the analysis scale, from whichever columns give them."""
+"""Each row's estimate, SE and degrees of freedom, on one scale for the whole table."""
 
-import re
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from estimators.arrays import LARGEST, SMALLEST, Bools, Floats
-from estimators.errors import MAX_FAULTS_SHOWN, InputError
-from scenarios.tables import Table
+from estimators.counts import ZERO_CELL_CORRECTION
+from estimators.errors import InputError, option
+from scenarios.readers.results import stated
+from scenarios.readers.results.columns import ESTIMATES, LIMITS
+from scenarios.readers.results.counts import Counts, count_fields, lacking_count_fields
+from scenarios.readers.results.intervals import (
+    DEFAULT_LEVEL,
+    confidence_levels,
+    half_widths,
+    split_intervals,
+)
+from scenarios.readers.results.measures import (
+    ANY_RATIO,
+    MEASURES,
+    ODDS_RATIO,
+    RowMeasures,
+    are_ratios,
+    stated_measures,
+)
+from scenarios.readers.results.numbers import RowNumbers
+from scenarios.tables import InputTable
+from scenarios.tables.labels import word_key
 
-Z_95 = 1.959963984540054
-# Limits from a t distribution or a profile likelihood differ a little from ± 1.96 SE.
-LIMITS_SLACK = 0.05
-
-_DIGITS = re.compile(r"[.,](\d+)(?:[eE]([-+]?\d{1,3}))?\s*$|[eE]([-+]?\d{1,3})\s*$")
+_ERRORS = ("se", "variance", *LIMITS, "interval")
 
 
-class Values(NamedTuple):
-    """NaN marks what a row lacks. `ratio` says that the estimates are logs of ratios."""
+@dataclass(frozen=True)
+class RowValues:
+    """Arrays with one element a row. NaN marks what a row lacks.
+
+    Attributes
+    ----------
+    ratio
+        The estimates are logs of ratios.
+    other_measure
+        The rows that are not of the measure that the user asked for.
+    roundings
+        Returns how far rounding may have moved each estimate and each SE.
+    notes
+        What the user should know of how the values were read.
+    """
 
     estimate: Floats
     se: Floats
+    dof: Floats
     ratio: bool
+    measures: RowMeasures
+    other_measure: Bools
+    roundings: Callable[[], tuple[Floats, Floats]]
+    notes: list[str]
 
 
-def read_values(table: Table, wanted: Bools, faults: list[str]) -> Values:
-    """The values of every row. What is wrong with the `wanted` rows is added to `faults`."""
-    if not any(name in table for name in ("estimate", "log_ratio", "ratio")):
-        raise InputError(
-            f"{table.source} has no column of estimates. Name one 'estimate', or for ratios "
-            f"'hr', 'rr' or 'or'. Its columns are: {', '.join(table.headers[:20]) or 'none'}."
-        )
-    if not ("se" in table or "variance" in table or ("lower" in table and "upper" in table)):
-        raise InputError(
-            f"{table.source} has no column of standard errors. Add 'se', or 'variance', or the "
-            "95% limits 'lower' and 'upper'."
-        )
+def read_values(
+    table: InputTable, wanted: Bools, measure: str | None, faults: list[str]
+) -> RowValues:
+    """Read the values of every row. What is wrong with the `wanted` rows is added to `faults`.
+
+    `measure` is one of `MEASURES`. It says what to compute from counts, what estimates of no
+    stated measure are, and which rows to take from a table that mixes ratios and differences.
+    """
+    if measure is not None and measure not in MEASURES:
+        raise InputError(f"Give {option('measure')} as {', '.join(MEASURES)}; not '{measure}'.")
+    _choose_columns(table)
+    split_intervals(table)
+    _require_columns(table)
     with np.errstate(all="ignore"):
-        return _Reader(table, wanted, faults).values()
+        return _ValueReader(RowNumbers(table, wanted, faults), measure).read()
 
 
-class _Reader:
-    def __init__(self, table: Table, wanted: Bools, faults: list[str]) -> None:
-        self.table, self.sound, self.faults = table, wanted.copy(), faults
-        self.columns: dict[str, Floats] = {}
-        self.roundings: dict[str, Floats] = {}
-        for name in ("estimate", "log_ratio", "ratio", "se", "variance", "lower", "upper"):
-            self.columns[name] = np.broadcast_to(np.nan, len(table))
-            try:
-                if name in table:
-                    self.columns[name] = table.numbers(name)
-            except InputError as error:
-                faults.extend(error.faults)
+def _choose_columns(table: InputTable) -> None:
+    """Set aside the columns that compete with one that the user chose."""
+    # "ci" holds the control arm's events in metafor's layout, and intervals in any other.
+    if "ci" in table:
+        table.ignore("interval" if "ai" in table else "control_events")
+    if table.chosen.intersection(count_fields(table)):
+        table.ignore(*ESTIMATES, *_ERRORS)
+    if table.chosen.intersection(ESTIMATES):
+        table.ignore(*ESTIMATES)
+    if table.chosen.intersection(("se", "variance")):
+        table.ignore(*_ERRORS)
+    elif table.chosen.intersection(_ERRORS):
+        table.ignore("se", "variance")
 
-    def values(self) -> Values:
-        estimate = self._estimate()
-        se, variance = self.columns["se"], self.columns["variance"]
-        for name in ("se", "variance"):
-            self._refuse(self.columns[name] <= 0, "{} must be above 0. Correct it.", name)
-        root = np.sqrt(variance)
-        self._compare("se", se, "variance", root, lambda: self._rounding("variance") / (2 * root))
-        se = _first(se, root)
-        if "lower" in self.table and "upper" in self.table:
-            se = _first(se, self._se_from_limits(estimate, se))
+
+def _require_columns(table: InputTable) -> None:
+    has_estimates = any(field in table for field in ESTIMATES)
+    has_errors = "se" in table or "variance" in table or all(limit in table for limit in LIMITS)
+    if has_estimates and has_errors:
+        return
+    if count_fields(table):
+        table.ignore(*ESTIMATES)
+        return
+    faults = []
+    if not has_estimates:
+        table.require(*lacking_count_fields(table))
+        faults.append(
+            f"{table.source} has no column of estimates: 'estimate', or for ratios 'ratio' (also "
+            f"hr, rr or or). {table.remedy('estimate')}"
+        )
+    if not has_errors:
+        lacking = [limit for limit in LIMITS if limit not in table]
+        faults.append(
+            f"{table.source} has no column of standard errors: 'se', 'variance', or the limits "
+            f"'lower' and 'upper'. {table.remedy(lacking[0] if len(lacking) == 1 else 'se')}"
+        )
+    raise InputError(*faults)
+
+
+class _ValueReader:
+    def __init__(self, cells: RowNumbers, measure: str | None) -> None:
+        self.cells, self.table, self.asked = cells, cells.table, measure
+        self.measures = stated_measures(self.table)
+        self.counts = Counts(cells) if count_fields(self.table) else None
+        self.notes: list[str] = []
+
+    def read(self) -> RowValues:
+        cells = self.cells
+        self._infer_measure()
+        other_measure = self._other_measure()
+        # Rows of another measure are recomputed from their counts, or else left out.
+        cells.clear(other_measure, *ESTIMATES, "se", "variance", *LIMITS)
+        self._prefer_ohdsi_columns()
+        self._place_ratios()
+        dof = self._dof()
+        multiple = self._half_widths(dof)
+        estimate = stated.stated_estimates(cells)
+        se = stated.stated_errors(cells, estimate, multiple)
+        if self.counts:
+            other_measure &= ~self._fill_from_counts(self.counts, other_measure, estimate, se, dof)
         extreme = (np.isfinite(estimate) & (np.abs(estimate) > LARGEST)) | (se < SMALLEST)
-        self._refuse(extreme, f"a number is outside {SMALLEST:g} to {LARGEST:g}. Change the unit.")
-        ratio = "ratio" in self.table or "log_ratio" in self.table
-        return Values(estimate, np.where(se > LARGEST, np.inf, se), ratio)
+        cells.refuse(extreme, f"a number is outside {SMALLEST:g} to {LARGEST:g}. Change the unit.")
 
-    def _estimate(self) -> Floats:
-        plain, logged, ratio = (self.columns[name] for name in ("estimate", "log_ratio", "ratio"))
-        self._refuse(
-            ratio < 0, "{} is no ratio. Put a log or a difference under estimate.", "ratio"
+        def roundings() -> tuple[Floats, Floats]:
+            with np.errstate(all="ignore"):
+                return stated.roundings(cells, estimate, multiple)
+
+        return RowValues(
+            estimate=estimate,
+            se=np.where(se > LARGEST, np.inf, se),
+            dof=dof,
+            ratio=self._one_scale(cells.sound & np.isfinite(estimate), other_measure),
+            measures=self.measures,
+            other_measure=other_measure,
+            roundings=roundings,
+            notes=self.notes,
         )
-        for name in ("estimate", "log_ratio"):
-            self._compare(
-                name,
-                self.columns[name],
-                "ratio",
-                np.log(ratio),
-                lambda: self._rounding("ratio") / ratio,
+
+    def _infer_measure(self) -> None:
+        """Give estimates of no stated measure the one that their counts show, or the user's."""
+        unstated = ~self.measures.where("noun")
+        if "estimate" not in self.table or not unstated.all():
+            return
+        inferred = self.counts.measure_of(self.cells["estimate"]) if self.counts else None
+        if inferred:
+            self.measures.assign(unstated, inferred)
+        elif self.asked in ("ratio", "odds"):
+            asked = ODDS_RATIO if self.asked == "odds" else ANY_RATIO
+            self.measures.assign(unstated, asked._replace(logged=True))
+            header = self.table.header("estimate")
+            self.notes.append(
+                f"'{header}' is read as the log of a ratio. If it holds ratios, give "
+                f"{option('columns', {'ratio': header})}."
             )
-        self._compare("estimate", plain, "log_ratio", logged, lambda: self._rounding("log_ratio"))
-        return _first(logged, _first(plain, np.log(ratio)))
 
-    def _se_from_limits(self, estimate: Floats, se: Floats) -> Floats:
-        lower, upper = self.columns["lower"], self.columns["upper"]
-        # Limits that round to one number are harmless beside an SE.
-        backwards = (lower > upper) | ((lower == upper) & np.isfinite(lower) & np.isnan(se))
-        self._refuse(backwards, "{} must be below {}. Correct them.", "lower", "upper")
-        logs = np.log(lower), np.log(upper)
-        # Beside a log of a ratio, limits come on either scale: take the one that they centre on.
-        nearer_in_logs = np.abs(sum(logs) - 2 * estimate) < np.abs(lower + upper - 2 * estimate)
-        of_ratio = ~np.isnan(self.columns["ratio"]) | (
-            ~np.isnan(self.columns["log_ratio"]) & nearer_in_logs
-        )
-        self._refuse(of_ratio & (lower < 0), "{} cannot be a limit of a ratio.", "lower")
-        low, high = np.where(of_ratio, logs[0], lower), np.where(of_ratio, logs[1], upper)
-        implied = (high - low) / (2 * Z_95)
-        margin = 1e-9 * np.abs(estimate) + np.where(np.isnan(se), 0.0, implied)
-        outside = np.isfinite(estimate) & ((estimate < low - margin) | (estimate > high + margin))
-        self._refuse(outside, "the estimate is not between {} and {}.", "lower", "upper")
+    def _other_measure(self) -> Bools:
+        asked = self.asked
+        differs = [
+            bool(asked and kind.noun and not kind.is_a(asked))
+            and not (asked == "odds" and kind.noun == ANY_RATIO.noun)
+            for kind in self.measures.kinds
+        ]
+        return np.array(differs)[self.measures.codes]
 
-        def slack() -> Floats:
-            moved = (self._rounding(n) / np.where(of_ratio, self.columns[n], 1.0) for n in _LIMITS)
-            return sum(moved) / (2 * Z_95) + LIMITS_SLACK * implied
+    def _prefer_ohdsi_columns(self) -> None:
+        """Where OHDSI's logRr and seLogRr are given, read nothing else.
 
-        self._refuse_hidden_ratios(~(np.abs(se - implied) <= LIMITS_SLACK * implied) & ~of_ratio)
-        given = np.where(np.isinf(implied), np.nan, se)
-        from_se = ~np.isnan(self.columns["se"])
-        self._compare("se", np.where(from_se, given, np.nan), "limits", implied, slack)
-        self._compare(
-            "variance",
-            np.where(from_se, np.nan, given**2),
-            "limits",
-            implied**2,
-            lambda: 2 * implied * slack(),
-        )
-        return implied
+        Its limits come from a profile likelihood or a posterior, and need not match the SE. An SE
+        of 0 marks a model that could not be fitted.
+        """
+        table, cells = self.table, self.cells
+        if "log_ratio" in table and "se" in table and word_key(table.header("se")) == "selogrr":
+            cells.clear(~np.isnan(cells["log_ratio"] + cells["se"]), "ratio", *LIMITS)
+            cells.clear(cells["se"] == 0, "se")
 
-    def _refuse_hidden_ratios(self, in_doubt: Bools) -> None:
-        """Refuse ratios under `estimate`, which show as limits that are symmetric only in logs."""
-        estimate, lower, upper = (self.columns[name] for name in ("estimate", *_LIMITS))
-        judged = in_doubt & self.sound & np.isfinite(estimate + lower + upper)
-        off_centre = (lower + upper) / 2 - estimate
-        off_in_logs = np.abs(np.sqrt(lower * upper) - estimate)
-        suspect = judged & (lower > 0) & (off_in_logs < off_centre / 2)
-        if not suspect.any():
+    def _place_ratios(self) -> None:
+        """Take the ratios under `estimate` for what they are: ratios, or their logs."""
+        table, cells = self.table, self.cells
+        if "estimate" not in table or "ratio" in table or "log_ratio" in table:
             return
-        # Rounding alone can tilt one row, but hardly all of them.
-        if not ((lower[judged] > 0).all() and 2 * suspect.sum() > judged.sum()):
-            rounding = sum(map(self._rounding, _LIMITS)) / 2 + self._rounding("estimate")
-            suspect &= off_centre > rounding
-        self._refuse(
-            suspect,
-            "{} looks like a ratio, since {} and {} are symmetric about it only in logs. Name the "
-            "column hr, rr or or; if it is a difference, give se instead of limits.",
-            *("estimate", *_LIMITS),
-        )
+        rows = self.measures.where("is_ratio") & ~np.isnan(cells["estimate"])
+        logged = rows & self.measures.where("logged")
+        if (in_doubt := rows & ~logged & cells.sound).any():
+            given = (cells[field][in_doubt] for field in ("estimate", *LIMITS))
+            plain = are_ratios(*given)
+            if plain is None and np.isnan(cells["lower"][in_doubt]).all():
+                header = table.header("estimate")
+                raise InputError(
+                    f"{table.source}: '{header}' may hold ratios or their logs. Say which: "
+                    f"{option('columns', {'ratio': header})} or "
+                    f"{option('columns', {'log_ratio': header})}."
+                )
+            if plain is False:
+                logged = rows
+            else:
+                cells.move(rows & ~logged, "estimate", "ratio")
+        # Under a header of logs, limits that centre on the estimate in logs show a ratio.
+        if logged.any() and not are_ratios(*(cells[f][logged] for f in ("estimate", *LIMITS))):
+            cells.move(logged, "estimate", "log_ratio")
 
-    def _compare(
-        self, name: str, values: Floats, other: str, implied: Floats, slack: Callable[[], Floats]
-    ) -> None:
-        """Refuse rows where two columns say different things, beyond their rounding."""
-        gap = np.abs(values - implied)
-        if not (apart := self.sound & np.isfinite(gap) & (gap > 1e-3 * np.abs(implied))).any():
-            return
-        apart &= gap > 1.001 * (self._rounding(name) + slack())
-        remedy = "Correct one, or leave it out."
-        if other == "limits":
-            text = f"{{}} disagrees with the 95% limits, {{}} and {{}}. {remedy}"
-            self._refuse(apart, text, name, *_LIMITS)
-        else:
-            self._refuse(apart, f"{{}} disagrees with {{}}. {remedy}", name, other)
+    def _dof(self) -> Floats:
+        dof = self.cells["dof"]
+        self.cells.refuse(dof <= 0, "{} must be above 0. Correct it, or clear the cell.", "dof")
+        return np.where(dof > 0, dof, np.inf)
 
-    def _rounding(self, name: str) -> Floats:
-        """Half a unit of the last digit written, in each cell."""
-        if name not in self.roundings:
-            found = map(_DIGITS.search, self.table.text(name))
-            places = [int(m[2] or m[3] or 0) - len(m[1] or "") if m else 0 for m in found]
-            self.roundings[name] = 0.5 * 10.0 ** np.array(places, dtype=float)
-        return self.roundings[name]
+    def _half_widths(self, dof: Floats) -> Floats | float | None:
+        """Return how many SEs each limit lies from its estimate, or None if there are no limits."""
+        if not all(limit in self.table for limit in LIMITS):
+            return None
+        levels = confidence_levels(self.table)
+        if others := sorted({*np.unique(levels).tolist()} - {DEFAULT_LEVEL}):
+            named = " and ".join(f"{100 * level:g}%" for level in others[:5])
+            self.notes.append(f"{self.table.source} has {named} limits, which are read as such.")
+        return half_widths(levels, dof)
 
-    def _refuse(self, wrong: Bools, message: str, *quoted: str) -> None:
-        """Add a fault for each wrong row that has none yet, quoting its cells in the message."""
-        rows = np.flatnonzero(wrong & self.sound)
-        self.sound[rows] = False
-        shown = rows[:MAX_FAULTS_SHOWN]
-        for row in shown:
-            cells = (f"{self.table.header(name)} {self.columns[name][row]:g}" for name in quoted)
-            self.faults.append(f"{self.table.where(row)}: {message.format(*cells)}")
-        # The rest are only counted, never shown.
-        self.faults.extend([message] * (len(rows) - len(shown)))
+    def _fill_from_counts(
+        self, counts: Counts, other_measure: Bools, estimate: Floats, se: Floats, dof: Floats
+    ) -> Bools:
+        """Compute the values that rows with counts lack, in place. Return those rows."""
+        # A difference of means is seldom meant as their ratio, so only 2×2 tables are recomputed.
+        lacking = self.cells.sound & np.isnan(estimate + se) & ~(other_measure & counts.has_means)
+        filled = np.zeros(len(se), bool)
+        formulas = [
+            kind.formula if kind.noun and (not self.asked or kind.is_a(self.asked)) else self.asked
+            for kind in self.measures.kinds
+        ]
+        formula_of_row = np.array([f or "difference" for f in formulas])[self.measures.codes]
+        for formula in np.unique(formula_of_row[lacking]).tolist():
+            of_formula = lacking & (formula_of_row == formula)
+            if formula == "odds":
+                message = f"means have no odds. Give {option('measure', 'difference')}."
+                self.cells.refuse(of_formula & counts.has_means, message)
+            for form, measure in counts.forms(formula):
+                if (rows := of_formula & form).any():
+                    counts.check(rows, measure)
+                    contrast = counts.contrast(measure)
+                    estimate[rows], se[rows] = contrast.estimate[rows], contrast.se[rows]
+                    dof[rows] = np.fmin(dof, contrast.dof)[rows]
+                    self.measures.assign(rows, measure)
+                    filled |= rows
+        if nouns := [measure.noun for measure in self.measures.among(filled)]:
+            self.notes.append(f"Computed from counts: the {' and the '.join(nouns)}.")
+        if corrected := int((filled & counts.zero_cells).sum()):
+            self.notes.append(
+                f"{ZERO_CELL_CORRECTION:g} is added to all four cells of each 2×2 table that has a "
+                f"zero, as metafor does: {corrected:,} of {int(filled.sum()):,}."
+            )
+        return filled
 
-
-_LIMITS = ("lower", "upper")
-
-
-def _first(values: Floats, fallback: Floats) -> Floats:
-    return np.where(np.isnan(values), fallback, values)
+    def _one_scale(self, used: Bools, other_measure: Bools) -> bool:
+        """Return whether the rows in use are ratios. Refuse a mix of ratios and differences."""
+        table, found = self.table, self.measures.among(used)
+        if other_measure.any() and not used.any() and not self.cells.faults:
+            nouns = " and ".join(kind.noun for kind in self.measures.among(other_measure))
+            raise InputError(
+                f"{table.source} measures the {nouns}, and has no counts to give "
+                f"{option('measure', self.asked)}. Leave that out."
+            )
+        ratios = [kind.noun for kind in found if kind.is_ratio]
+        differences = [kind.noun for kind in found if not kind.is_ratio]
+        if ratios and differences:
+            raise InputError(
+                f"{table.source} mixes ratios ({ratios[0]}) with differences ({differences[0]}). "
+                f"Analyse each in turn, with {option('measure', 'ratio')} and "
+                f"{option('measure', 'difference')}."
+            )
+        for field in ("ratio", "log_ratio"):
+            if differences and field in table:
+                wrong = used & ~np.isnan(self.cells[field])
+                self.cells.refuse(wrong, f"{{}} is a ratio, not a {differences[0]}.", field)
+        if found:
+            return bool(ratios)
+        return any(kind.is_ratio for kind in self.measures.kinds) or self.asked in MEASURES[1:]

@@ -9,7 +9,7 @@ import numpy as np
 
 from estimators.arrays import Floats, Ints
 from estimators.errors import InputError, suggestion
-from scenarios.tables import Table
+from scenarios.tables import InputTable
 from scenarios.tables.labels import label_key
 
 MAX_TERMS = 500
@@ -50,7 +50,9 @@ class Covariate:
     levels: Sequence[str] | None = None
 
 
-def read_arms(table: Table, name: str, treated: object = None, untreated: object = None) -> Arms:
+def read_arms(
+    table: InputTable, name: str, treated: object = None, untreated: object = None
+) -> Arms:
     """The two levels of the treatment column: those named, or those that its words imply."""
     codes, levels = _folded(*table.categories(name))
     column = f"{table.source}: the treatment '{table.header(name)}'"
@@ -89,7 +91,7 @@ def read_arms(table: Table, name: str, treated: object = None, untreated: object
     return Arms(arm, levels[one], levels[zero], missing, int(np.isnan(arm).sum()) - missing)
 
 
-def read_measure(table: Table, name: str) -> Floats:
+def read_measure(table: InputTable, name: str) -> Floats:
     """A column of finite numbers, NaN where missing. Yes and no count as 1 and 0."""
     if not table.holds_numbers(name):
         codes, levels = _folded(*table.categories(name))
@@ -106,7 +108,7 @@ def read_measure(table: Table, name: str) -> Floats:
     return values
 
 
-def read_covariate(table: Table, name: str, *, categorical: bool) -> Covariate:
+def read_covariate(table: InputTable, name: str, *, categorical: bool) -> Covariate:
     """Text is categorical. A column of numbers with a stray word in it is an error."""
     if categorical or not table.holds_numbers(name):
         codes, levels = _folded(*table.categories(name))

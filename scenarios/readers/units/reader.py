@@ -17,7 +17,7 @@ from scenarios.readers.units.columns import (
     read_measure,
     terms_of,
 )
-from scenarios.tables import Table, TableSource, read_table
+from scenarios.tables import InputTable, TableSource, read_table
 
 # Groups times outcomes.
 MAX_ESTIMATES = 20_000
@@ -139,7 +139,7 @@ def _noting(faults: list[str]) -> Iterator[None]:
         faults.extend(error.faults)
 
 
-def _check_roles(table: Table, roles: Roles) -> None:
+def _check_roles(table: InputTable, roles: Roles) -> None:
     parts = {
         "the outcome": [roles.outcome],
         "the treatment": [roles.treatment],

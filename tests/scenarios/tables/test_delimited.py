@@ -139,7 +139,7 @@ def test_totals_in_a_table_of_counts(read, last):
         ("name,se,SE,cost\na,1,2,3\n", "two columns for se, 'se' and 'SE'"),
         ("name,sei,se,cost\na,1,2,3\n", "two columns for se, 'se' and 'sei'"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged or unfinished gzip"),
-        (b"\x89PNG\r\n\x81\x8d\x00\x00", "is not UTF-8"),
+        (b"name,se\n\x81\x8d,1", "is not UTF-8"),
     ],
     ids=lambda value: repr(value[:25]),
 )
@@ -170,7 +170,8 @@ def test_missing_files(tmp_path):
     (tmp_path / "pilot.csv").touch()
     with pytest.raises(InputError, match=r"does not exist\. Did you mean 'pilot\.csv'"):
         read_table(tmp_path / "pilots.csv", COLUMNS)
-    with pytest.raises(InputError, match="is a folder"):
+    (tmp_path / "other.csv").touch()
+    with pytest.raises(InputError, match="is a folder of 2 tables"):
         read_table(tmp_path, COLUMNS)
 
 

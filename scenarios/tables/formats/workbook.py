@@ -3,7 +3,7 @@
 import io
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,16 +19,17 @@ from python_calamine import (
 )
 
 from estimators.errors import InputError, suggestion
-from scenarios.tables import limits, xlsx
-from scenarios.tables.column import Column, as_text
+from scenarios.tables import limits
+from scenarios.tables.column import PackedColumn, as_text
 from scenarios.tables.files import check_bytes
-from scenarios.tables.headers import Grid, Header, Vocabulary
+from scenarios.tables.formats import xlsx
+from scenarios.tables.headers import HeaderRow, RawTable, Vocabulary
 
 
 @dataclass(frozen=True)
 class _Sheet:
     cells: CalamineSheet
-    header: Header
+    header: HeaderRow
     formulas: dict[tuple[int, int], str]
     merged: list[tuple[tuple[int, int], tuple[int, int]]]
 
@@ -37,12 +38,16 @@ class _Sheet:
         return self.header.known, self.cells.total_height > self.header.row
 
 
-def read_workbook(content: bytes, name: str, title: str, vocabulary: Vocabulary) -> Grid:
-    """The sheet of this title, or else the visible one that names the most known columns."""
+def read_workbook(content: bytes, name: str, title: str, vocabulary: Vocabulary) -> RawTable:
+    """Read the sheet of this title, or else the visible one that names the most known columns."""
     try:
         archive = zipfile.ZipFile(io.BytesIO(content)) if content.startswith(b"PK") else None
         if archive:
             check_bytes(name, sum(member.file_size for member in archive.infolist()))
+            if xlsx.has_bare_ods_formula(archive):
+                raise InputError(
+                    f"{name} has a formula with no value. Open it in a spreadsheet and save it."
+                )
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = [
             _load(book, archive, name, candidate, vocabulary)
@@ -62,7 +67,7 @@ def read_workbook(content: bytes, name: str, title: str, vocabulary: Vocabulary)
             f"{name} has such a table on several sheets: {', '.join(tied)}. "
             f"Name one, as in '{name}#{tied[0]}'."
         )
-    return _grid(best, name if len(book.sheet_names) == 1 else f"{name}#{best.cells.name}")
+    return _raw_table(best, name if len(book.sheet_names) == 1 else f"{name}#{best.cells.name}")
 
 
 def _titles(book: CalamineWorkbook, name: str, title: str) -> list[str]:
@@ -86,7 +91,7 @@ def _load(
 ) -> _Sheet:
     xml = xlsx.sheet_xml(archive, title) if archive else b""
     _check_reach(name, title, *xlsx.reach(xml))
-    formulas = xlsx.uncalculated(xml)
+    formulas = xlsx.uncalculated(archive, xml) if archive else {}
     del xml
     try:
         cells = book.get_sheet_by_name(title, load_merged_cells=True)
@@ -117,7 +122,7 @@ def _rows(cells: CalamineSheet, count: int | None = None) -> list[list[Any]]:
     ]
 
 
-def _grid(sheet: _Sheet, source: str) -> Grid:
+def _raw_table(sheet: _Sheet, source: str) -> RawTable:
     rows, top = _rows(sheet.cells), sheet.header.row
     height, width = len(rows), len(rows[top])
     limits.check_size(source, height, width)
@@ -130,8 +135,13 @@ def _grid(sheet: _Sheet, source: str) -> Grid:
             for row in range(first + 1, min(last + 1, height if first > top else top + 1)):
                 rows[row][column] = rows[first][column]
     body = [row for row in range(top + 1, height) if not all(map(_is_blank, rows[row]))]
-    columns = [Column.of_values([rows[row][j] for row in body]) for j in range(width)]
-    return Grid(source, list(map(as_text, rows[top])), columns, np.array(body, np.int64) + 1, None)
+    columns = [PackedColumn.of_values([rows[row][j] for row in body]) for j in range(width)]
+    for j in {column for _, column in sheet.formulas if column < width}:
+        formulas = np.array([(row, j) in sheet.formulas for row in body], bool)
+        columns[j] = replace(columns[j], formulas=formulas)
+    return RawTable(
+        source, list(map(as_text, rows[top])), columns, np.array(body, np.int64) + 1, None
+    )
 
 
 def _is_blank(cell: object) -> bool:

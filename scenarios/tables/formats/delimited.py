@@ -12,8 +12,8 @@ import numpy as np
 
 from estimators.errors import MAX_FAULTS_SHOWN, InputError
 from scenarios.tables import limits
-from scenarios.tables.column import END, Column
-from scenarios.tables.headers import Grid, Header, Vocabulary
+from scenarios.tables.column import END, PackedColumn
+from scenarios.tables.headers import HeaderRow, RawTable, Vocabulary
 
 _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar", " ": "space"}
 _HEAD_CHARACTERS = 200_000
@@ -22,7 +22,7 @@ _CHUNK = 500
 _SPLIT_NUMBER = re.compile(r"(?:^|,)[^\w,]*\d+,\d[\d.]*(?:,|$)")
 
 
-def read_delimited(text: str, source: str, vocabulary: Vocabulary) -> Grid:
+def read_delimited(text: str, source: str, vocabulary: Vocabulary) -> RawTable:
     text = text.replace(END, "")
     separator, header = _layout(text[:_HEAD_CHARACTERS], vocabulary)
     if not header.filled:
@@ -34,6 +34,8 @@ def read_delimited(text: str, source: str, vocabulary: Vocabulary) -> Grid:
     rows = _rows(lines, separator, strict=False)
     headers = next(islice(rows, header.row, None), [])
     limits.check_size(source, columns=len(headers))
+    if _has_row_names(text[:_HEAD_CHARACTERS], separator, header.row):
+        headers.insert(0, "")
 
     parts: list[list[str]] = [[] for _ in headers]
     numbers = [np.zeros(0, np.int64)]
@@ -60,29 +62,48 @@ def read_delimited(text: str, source: str, vocabulary: Vocabulary) -> Grid:
             part.append(END.join(cells))
     if faults:
         raise InputError(*faults[:MAX_FAULTS_SHOWN])
-    columns = [Column.of_text(parts.pop(0)) for _ in headers]
+    columns = [PackedColumn.of_text(parts.pop(0)) for _ in headers]
     # Where the comma is the decimal mark, spreadsheets separate cells by something else.
     decimal = "." if separator == "," else None
-    return Grid(source, headers, columns, np.concatenate(numbers), decimal)
+    return RawTable(source, headers, columns, np.concatenate(numbers), decimal)
 
 
 def _rows(lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _layout(head: str, vocabulary: Vocabulary) -> tuple[str, Header]:
-    """The separator under which a row names the most known columns, and that row."""
-    found: dict[str, Header] = {}
+def _first_rows(head: str, separator: str) -> list[list[str]]:
+    rows: list[list[str]] = []
+    with suppress(csv.Error):
+        lines = io.StringIO(head, newline=None)
+        rows.extend(islice(_rows(lines, separator, strict=False), limits.HEADER_ROWS))
+    return rows
+
+
+def _has_row_names(head: str, separator: str, top: int) -> bool:
+    """Return whether R's `write.table` wrote this: its header has no cell for the rows' names."""
+    header, *body = _first_rows(head, separator)[top:] or [[]]
+    # The head may end in the middle of a row.
+    body = [row for row in body[: -1 if len(head) == _HEAD_CHARACTERS else None] if row]
+    if {len(row) for row in body} != {len(header) + 1} or not any(row[-1] for row in body):
+        return False
+    names = [row[0] for row in body]
+    # An unquoted comma or space in every row also adds a cell.
+    quoted = separator != "," and f'\n"{names[0]}"{separator}' in head
+    numbered = f'\n"1"{separator}' in head or (len(body) > 1 and separator != ",")
+    numbered &= names == [str(number + 1) for number in range(len(body))]
+    return len(set(names)) == len(names) and (separator == "\t" or quoted or numbered)
+
+
+def _layout(head: str, vocabulary: Vocabulary) -> tuple[str, HeaderRow]:
+    """Return the separator under which a row names the most known columns, and that row."""
+    found: dict[str, HeaderRow] = {}
     for separator in _SEPARATORS:
         # Any title splits at its spaces, so they separate only when nothing else does.
         if separator == " " and any(h.known or h.filled > 1 for h in found.values()):
             continue
         if separator == "," or separator in head:
-            rows: list[list[str]] = []
-            with suppress(csv.Error):
-                lines = io.StringIO(head, newline=None)
-                rows.extend(islice(_rows(lines, separator, strict=False), limits.HEADER_ROWS))
-            found[separator] = vocabulary.find_header(rows)
+            found[separator] = vocabulary.find_header(_first_rows(head, separator))
     return max(found.items(), key=lambda item: item[1].rank)
 
 
@@ -106,7 +127,7 @@ def _chunks(rows: Iterator[list[str]], source: str, line: int) -> Iterator[list[
 
 
 def _overflowing(rows: list[list[str]], width: int, separator: str) -> Iterator[int]:
-    """The rows whose cells cannot be matched to the header's.
+    """Yield the rows whose cells cannot be matched to the header's.
 
     Empty cells past the header are harmless, unless an unquoted 0,5 or 1,200 may have pushed
     an empty last cell out there.

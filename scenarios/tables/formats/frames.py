@@ -7,14 +7,14 @@ import numpy as np
 
 from estimators.errors import InputError
 from scenarios.tables import limits
-from scenarios.tables.column import Column
-from scenarios.tables.headers import Grid
+from scenarios.tables.column import PackedColumn
+from scenarios.tables.headers import RawTable
 
 SOURCE = "the table"
 
 
-def read_frame(frame: Any) -> Grid:
-    """pandas and polars are known by their shape alone, so that neither is imported."""
+def read_frame(frame: Any) -> RawTable:
+    """Read a table in memory. pandas and polars are known by their methods, and not imported."""
     named = _named_columns(frame)
     headers = [str(header) for header, _ in named]
     cells = [_cells(header, values) for header, values in named]
@@ -23,8 +23,8 @@ def read_frame(frame: Any) -> Grid:
         raise InputError(f"The columns of {SOURCE} differ in length: {listed}.")
     size = max(sizes, default=0)
     limits.check_size(SOURCE, size, len(cells))
-    columns = [Column.of_values(values) for values in cells]
-    return Grid(SOURCE, headers, columns, np.arange(1, size + 1), ".")
+    columns = [PackedColumn.of_values(values) for values in cells]
+    return RawTable(SOURCE, headers, columns, np.arange(1, size + 1), ".")
 
 
 def _named_columns(frame: Any) -> list[tuple[Any, Any]]:

@@ -1,0 +1,158 @@
+"""Rows that pool the other rows, known by their labels and by their numbers."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from estimators.arrays import Bools, Floats, Ints
+from scenarios.readers.results.values import RowValues
+from scenarios.tables.column import PackedColumn
+from scenarios.tables.totals import speaks_of_summary, summary_rows
+
+# Beyond this a table is no forest plot, and only labels are looked at.
+MAX_ROWS_SEARCHED = 2_000
+# A match is accepted if the window that rounding leaves is at most this large: the product of its
+# half-widths for the estimate and the SE, each in SEs. A real study falls into such a window
+# about that often, so a row that looks like a study needs a narrow one.
+_WINDOW_IF_UNLIKE, _WINDOW_AT_AN_END, _WINDOW_ELSEWHERE = 0.02, 2e-3, 1e-4
+# Under a label such as "pooled", Mantel-Haenszel's and Peto's pools must match too.
+_LABELLED_SLACK = 0.1
+
+
+def pooled_by_label(names: PackedColumn, kind: Ints, estimate: Floats, usable: Bools) -> Ints:
+    """Return the rows named as a summary whose estimate lies among two or more of their kind."""
+    rows, others = np.array(summary_rows(names), dtype=np.int64), usable.copy()
+    others[rows] = False
+    among = np.zeros(len(rows), bool)
+    for each in np.unique(kind[rows]):
+        if each >= 0 and len(rest := estimate[others & (kind == each)]) > 1:
+            inside = (rest.min() <= estimate[rows]) & (estimate[rows] <= rest.max())
+            among |= (kind[rows] == each) & inside
+    return rows[among]
+
+
+def pooled_by_numbers(
+    names: Sequence[str], group: Ints, values: RowValues, usable: Bools, labelled: Ints
+) -> list[int]:
+    """Return the rows that equal a fixed-effect or random-effects pool of others in their group.
+
+    The others are all the studies above the row, or those since the last pooled row, or for a
+    row at the top, those below it. `labelled` are the pooled rows that are already known.
+    """
+    search = _PoolSearch(names, values, set(labelled.tolist()))
+    members: dict[int, list[int]] = {}
+    for row in np.flatnonzero(usable).tolist():
+        members.setdefault(group[row], []).append(row)
+    with np.errstate(all="ignore"):
+        return [row for rows in members.values() if len(rows) > 2 for row in search.scan(rows)]
+
+
+class _PoolSearch:
+    def __init__(self, names: Sequence[str], values: RowValues, labelled: set[int]) -> None:
+        self.names, self.values, self.labelled = names, values, labelled
+        self.estimate, self.se = values.estimate, values.se
+
+    @cached_property
+    def roundings(self) -> tuple[Floats, Floats]:
+        """Those of the estimates and SEs. A cell such as 0.7 among 0.62 has lost a last zero."""
+        found = [np.nan_to_num(part, posinf=0.0) for part in self.values.roundings()]
+        of_estimate, of_se = (np.minimum(part, 3 * np.median(part)) for part in found)
+        return of_estimate, of_se
+
+    def scan(self, rows: list[int]) -> list[int]:
+        is_unlike = _unlike_the_rest([self.names[row] for row in rows])
+        studies: list[int] = []
+        block: list[int] = []
+        block_weight, block_is_closed, found = 0.0, False, []
+        for position, row in enumerate(rows):
+            name, weight = self.names[row], self.se[row] ** -2.0
+            window = _WINDOW_ELSEWHERE
+            if speaks_of_summary(name) or is_unlike(name):
+                window = _WINDOW_IF_UNLIKE
+            elif position == 0 or position >= len(rows) - 2:
+                window = _WINDOW_AT_AN_END
+            sets = [block, studies] if len(studies) > len(block) else [block]
+            if not block or block_is_closed:
+                sets.append(self._below(rows[position + 1 :]))
+            # In the middle of a block, only a row with the weight of the whole block is tried.
+            tried = window > _WINDOW_ELSEWHERE or block_is_closed
+            tried = tried or 0.8 * block_weight < weight < 1.25 * block_weight
+            if row in self.labelled:
+                block_is_closed = True
+            elif tried and any(self._pools(row, others, window) for others in sets):
+                block_is_closed = True
+                found.append(row)
+            else:
+                if block_is_closed:
+                    block, block_weight, block_is_closed = [], 0.0, False
+                block.append(row)
+                studies.append(row)
+                block_weight += weight
+        return found
+
+    def _below(self, rows: list[int]) -> list[int]:
+        """Return these rows up to the first that is named as a summary."""
+        ends = (i for i, row in enumerate(rows) if speaks_of_summary(self.names[row]))
+        return rows[: next(ends, len(rows))]
+
+    def _pools(self, row: int, others: list[int], window: float) -> bool:
+        if len(others) < 2:
+            return False
+        y, se = self.estimate[others], self.se[others]
+        own, own_se = self.estimate[row], self.se[row]
+        fixed_se = np.sum(se**-2.0) ** -0.5
+        largest_se = math.sqrt((2 * y.var(ddof=1) + np.mean(se**2)) / len(y))
+        if not (y.min() < own < y.max() and 0.85 * fixed_se < own_se < 1.15 * largest_se):
+            return False
+        slack = _LABELLED_SLACK if speaks_of_summary(self.names[row]) else 0.0
+        if self._matches(row, others, 0.0, window, slack):
+            return True
+        if own_se < fixed_se:
+            return False
+        from estimators.bias import fit_bias
+
+        spreads = (float(fit_bias(y, se, method=method).sd) for method in ("dl", "reml"))
+        return any(sd > 0 and self._matches(row, others, sd, window, slack) for sd in spreads)
+
+    def _matches(self, row: int, others: list[int], sd: float, window: float, slack: float) -> bool:
+        """Return whether a row is the pool of the others, whose true effects have this SD."""
+        y, se = self.estimate[others], self.se[others]
+        weights = 1 / (se**2 + sd**2)
+        shares, pooled_se = weights / weights.sum(), weights.sum() ** -0.5
+        mean = shares @ y
+        gaps = np.abs([self.estimate[row] - mean, self.se[row] - pooled_se]) / pooled_se
+        if gaps.max() > 0.3:
+            return False
+        if gaps.max() <= slack:
+            return True
+        # Propagate the rounding of the others' cells to the pool, to first order.
+        of_estimate, of_se = self.roundings
+        relative = of_se[others] * se * weights
+        moved_mean = shares * (of_estimate[others] + 2 * relative * np.abs(y - mean))
+        moved_se = shares * (relative * pooled_se + (of_estimate[others] if sd else 0.0))
+        own = np.array([of_estimate[row], of_se[row]])
+        allowed = (own + np.linalg.norm([moved_mean, moved_se], axis=1)) / pooled_se + 1e-3
+        # The window is only as wide as the match needs, and a generous rounding as it allows.
+        return bool((gaps <= allowed).all() and np.prod((gaps + allowed) / 2) <= window)
+
+
+def _unlike_the_rest(names: Sequence[str]) -> Callable[[str], bool]:
+    """Return a test for a name that breaks the pattern of most, such as "Author 2011"."""
+
+    def first_word(name: str) -> str:
+        return re.split(r"[\W\d_]", name.casefold(), maxsplit=1)[0]
+
+    def has_digit(name: str) -> bool:
+        return re.search(r"\d", name) is not None
+
+    most = len(names) / 2
+    word, uses = Counter(map(first_word, names)).most_common(1)[0]
+    patterns: list[Callable[[str], bool]] = [bool, has_digit]
+    if uses > most:
+        patterns.append(lambda name: first_word(name) == word)
+    usual = [fits for fits in patterns if sum(map(fits, names)) > most]
+    return lambda name: not all(fits(name) for fits in usual)

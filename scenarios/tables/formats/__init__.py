@@ -1,0 +1,1 @@
+"""From each format of file, or a frame, to a `RawTable`."""
