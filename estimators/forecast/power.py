@@ -1,181 +1,134 @@
 """The power of the default estimator, from a seeded simulation of it.
 
-Two facts make a small simulation accurate. The estimator moves with the effect, so results drawn
-at an effect of 0 give the whole curve. And the error of generalised least squares at the true
-spreads is normal and independent of where the interval lies relative to that estimate, so it is
-integrated exactly; only the interval's reach beyond it is simulated.
+Without results on the effect, the estimator moves in step with the least-squares estimate. Draws in
+which that estimate is 0 then give the whole curve: each shows how far the interval reaches from it.
 """
 
-from dataclasses import dataclass, replace
+import math
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from estimators import kernel
 from estimators.arrays import Floats
-from estimators.calibrated import Status, calibrated_interval
-from estimators.calibrated.posterior import BLOCK_RESULTS
-from estimators.calibrated.quadrature import blocks
+from estimators.calibrated import calibrated_interval
 from estimators.design import Design, Kind
 from estimators.distributions import normal_below, normal_quantile
-from estimators.errors import InputError
-from estimators.forecast.sampling import own_errors, shared_errors
-from estimators.forecast.width import census
+from estimators.forecast.conditional import conditional_steps, conditional_width
+from estimators.forecast.curve import MAX_STEPS, PowerCurve, Steps
+from estimators.forecast.probe import Probe, compacted
+from estimators.forecast.programme import Programme
+from estimators.forecast.width import expected_widths
 
 # The Monte Carlo error aimed at, in power, and the most work spent on it, in simulated results.
 TARGET_ERROR = 0.004
 MAX_WORK = 1_000_000
-FIRST_REPS = 512
-# Replications come in multiples of this, and their reaches are kept as twice as many group means.
-BATCH = 128
-# In a larger plan, studies whose SEs are within a factor exp(BIN) are simulated as copies.
-MAX_DISTINCT, BIN = 300, 0.1
+FEWEST_REPS, FIRST_REPS = 16, 384
 
 
-@dataclass(frozen=True)
-class PowerCurve:
-    """The chance that the 95% interval excludes 0, as a function of the true effect.
+def power_curve(
+    studies: Design | Programme, *, threshold: float = 0.0, rng: int | np.random.Generator = 0
+) -> PowerCurve:
+    """Return the power curve of a plan whose assumptions hold, with both guards on.
 
-    Attributes
-    ----------
-    median_width
-        Of the interval; infinite if the plan gives no answer.
-    reps
-        How many times the plan was simulated; 0 where the normal formula is exact.
+    Completed results are kept as they are, so after them it is the conditional power.
     """
+    programme = compacted(Programme.of(studies))
+    if not len(programme.design.se):
+        return _curve(np.full((2, 1), np.inf), 0, threshold, 1.0)
+    if (exact := _exact_reaches(programme)) is not None:
+        return _curve(exact, 0, threshold, kernel.precision(programme.design) ** -0.5)
 
-    median_width: float
-    reps: int
-    _se: float
-    # Equally likely distances from the least-squares estimate to one limit of the interval.
-    _reaches: Floats
+    probe = Probe(programme, np.random.default_rng(rng))
+    reps = _first_reps(programme)
+    if probe.doubt < math.inf:
+        width = conditional_width(probe, reps)
+        noise = probe.noise if probe.noise < math.inf else probe.doubt
+        return PowerCurve(width, reps, threshold, noise, *conditional_steps(probe, threshold, reps))
 
-    def power(self, effect: ArrayLike) -> Floats:
-        """The power at an effect, or at each of an array of them."""
-        chances = _chances(np.asarray(effect, dtype=float)[..., None], self._reaches, self._se)
-        return np.minimum(chances.mean(axis=-1), 1.0)
-
-    def detectable_effect(self, power: float = 0.8) -> float:
-        """The least effect at which the power is this high."""
-        if not 0.0 < power < 1.0:
-            raise InputError(f"The power is {power:g}. It must lie between 0 and 1, as 0.8 does.")
-        low, high = 0.0, float(self._reaches.max()) + 9.0 * self._se
-        while high - low > 1e-9 * (high + self._se):
-            middle = (low + high) / 2
-            low, high = (middle, high) if self.power(middle) < power else (low, middle)
-        return high
+    reaches = _reaches(probe, reps)
+    if probe.noise == math.inf or not np.isfinite(reaches).all():
+        return _curve(np.full((2, 1), np.inf), 0, threshold, 1.0)
+    symmetric = not programme.completed.any()
+    needed = min(_needed_reps(reaches, probe.noise, symmetric), MAX_WORK // work(programme.design))
+    if needed >= reps + FEWEST_REPS:
+        reaches = np.hstack([reaches, _reaches(probe, int(needed) - reps)])
+    return _curve(reaches, reaches.shape[1], threshold, probe.noise, symmetric=symmetric)
 
 
-def power_curve(design: Design, *, rng: int | np.random.Generator = 0) -> PowerCurve:
-    """The power curve of a plan whose assumptions hold, with both guards on.
+def stated_width(studies: Design | Programme) -> float:
+    """Return the width to state for a plan: that of `expected_widths`, or a simulated median.
 
-    It is exact if the plan has one experiment alone, or one family of known spread alone. In any
-    other plan a spread is learnt or a guard can act, and that costs power even when the usual
-    width is the nominal one.
+    Two or more completed results have real residuals, on which the guards act. The estimator is
+    then run on them.
     """
-    design = _used(design)
-    if not len(design.se):
-        return PowerCurve(np.inf, 0, 1.0, np.array([np.inf]))
-    se = kernel.precision(design) ** -0.5
-    experiments = design.count[design.kind == Kind.EXPERIMENT].sum()
-    if experiments + len(design.families) == 1 and all(m.bias_sd_known for m in design.families):
-        reach = normal_quantile(0.975) * se
-        return PowerCurve(2.0 * reach, 0, se, np.array([reach]))
-
-    generator = np.random.default_rng(rng)
-    design = _binned(design)
-    # Binning changes the precision only in its later digits, which this factor restores.
-    scale = se * kernel.precision(design) ** 0.5
-
-    def simulated(reps: float) -> Floats:
-        batches = range(int(np.ceil(reps / BATCH)))
-        parts = blocks(len(batches), BATCH * len(design.se), BLOCK_RESULTS)
-        return scale * np.hstack(
-            [_reaches(design, BATCH * len(batches[part]), generator) for part in parts]
-        )
-
-    affordable = MAX_WORK / _work(design)
-    reaches = simulated(min(FIRST_REPS, 2 * affordable))
-    effect = _curve(reaches, se).detectable_effect()
-    needed = _chances(effect, reaches, se).mean(axis=0).var() / TARGET_ERROR**2
-    if (more := min(needed, affordable) - reaches.shape[1]) > 0:
-        reaches = np.hstack([reaches, simulated(more)])
-    return _curve(reaches, se)
+    programme = Programme.of(studies)
+    if programme.completed.sum() < 2:
+        design = programme.design
+        return float(expected_widths(design, design.count[None])[0])
+    programme = compacted(programme)
+    if not len(programme.design.se):
+        return math.inf
+    probe = Probe(programme, np.random.default_rng(0))
+    return conditional_width(probe, _first_reps(programme))
 
 
-def _work(design: Design) -> float:
-    """The cost of one replication, in simulated results. Heavy tails take more quadrature."""
+def work(design: Design) -> float:
+    """Return the cost of analysing one replication, in simulated results."""
     sizes = np.bincount(design.family + 1, design.count)[1:]
+    # Heavy tails take more quadrature.
     return len(design.se) + 40.0 + float(np.sum(120.0 + 600.0 / np.maximum(sizes - 2.0, 1.0)))
 
 
-def _chances(effect: Floats | float, reaches: Floats, se: float) -> Floats:
-    return normal_below((effect - reaches) / se) + normal_below(-(effect + reaches) / se)
+def _first_reps(programme: Programme) -> int:
+    if programme.completed.all():
+        return 1
+    return int(np.clip(MAX_WORK / work(programme.design), FEWEST_REPS, FIRST_REPS))
 
 
-def _curve(reaches: Floats, se: float) -> PowerCurve:
-    # By symmetry, the two limits' reaches have one distribution.
-    groups = np.sort(reaches, axis=None).reshape(2 * BATCH, -1).mean(axis=1)
-    widths = np.sort(reaches.sum(axis=0))
-    return PowerCurve(float(widths[len(widths) // 2]), len(widths), se, groups)
+def _reaches(probe: Probe, reps: int) -> Floats:
+    """Return how far intervals extend below and above the estimate: shape (2, reps)."""
+    return probe.limits(probe.draw(reps)) * [[-1.0], [1.0]]
 
 
-def _reaches(design: Design, reps: int, rng: np.random.Generator) -> Floats:
-    """How far simulated intervals extend below and above the least-squares estimate."""
-    shared = shared_errors(design, reps, rng)
-    y = shared + own_errors(design, reps, rng) / np.sqrt(design.count)
-    # Copies matter only through their mean and their scatter, so two stand for any number.
-    copied = np.flatnonzero(design.count > 1)
-    count = design.count[copied]
-    variance = (design.se**2 + kernel.spread_variances(design))[copied]
-    scatter = np.sqrt(variance * rng.chisquare(count - 1, (reps, len(copied))) / count)
-    y = np.hstack([y, y[:, copied] + scatter])
-    y[:, copied] -= scatter
-    rows = np.concatenate([np.arange(len(design.se)), copied])
-    halves = np.where(design.count > 1, design.count / 2, design.count)
-    design = design.take(rows).replace(count=halves[rows])
-
-    known = tuple(replace(model, bias_sd_known=True) for model in design.families)
-    best = calibrated_interval(
-        design.replace(families=known), y, guard_conflict=False, guard_spread=False
-    ).estimate
-    interval = calibrated_interval(design, y)
-    return np.array([best - interval.lower, interval.upper - best])
+def _needed_reps(reaches: Floats, noise: float, symmetric: bool) -> float:
+    """Return the replications that give `TARGET_ERROR` near a power of 80%."""
+    effect = np.quantile(reaches, 0.6) + normal_quantile(0.8) * noise
+    chances = normal_below((effect - reaches) / noise)
+    scatter = chances.mean(axis=0).var() if symmetric else chances.var()
+    return float(scatter) / TARGET_ERROR**2
 
 
-def _used(design: Design) -> Design:
-    """The studies and families that the estimator will use, in an order of their own.
-
-    The order makes the simulation the same however the plan's rows were listed.
-    """
-    funded = design.count > 0
-    used = []
-    for index, model in enumerate(design.families):
-        members = np.flatnonzero((design.family == index) & funded)
-        if census(design, members, design.count[None, members]).status(model) <= Status.PAIRS_ONLY:
-            used.append(index)
-    renumbered = np.full(len(design.families) + 1, -1)
-    renumbered[used] = np.arange(len(used))
-    family = renumbered[design.family]
-    rows = np.flatnonzero(funded & ((family >= 0) | (design.kind == Kind.EXPERIMENT)))
-    partner_se = np.where(design.partner >= 0, design.se[design.partner], 0.0)
-    keys = np.array([partner_se, design.count, design.se, design.kind, family])
-    design = design.replace(family=family, families=tuple(design.families[i] for i in used))
-    return design.take(rows[np.lexsort(keys[:, rows])])
+def _curve(
+    reaches: Floats, reps: int, threshold: float, noise: float, *, symmetric: bool = True
+) -> PowerCurve:
+    width = float(np.median(reaches.sum(axis=0)))
+    above, below = [Steps.of(reaches)] * 2 if symmetric else map(Steps.of, reaches)
+    return PowerCurve(width, reps, threshold, noise, above, below)
 
 
-def _binned(design: Design) -> Design:
-    """A large design with its nearly equal unpaired studies merged into copies."""
-    size = len(design.se)
-    if size <= MAX_DISTINCT:
-        return design
-    paired = design.partner >= 0
-    paired[design.partner[paired]] = True
-    bins = np.round(np.log(design.se / design.se.min()) / BIN).astype(int)
-    groups = len(Kind) * (len(design.families) + 1)
-    key = bins * groups + len(Kind) * (design.family + 1) + design.kind
-    key[paired] = -1 - np.flatnonzero(paired)
-    _, first, group = np.unique(key, return_index=True, return_inverse=True)
-    count = np.bincount(group, design.count).astype(float)
-    se = np.sqrt(count / np.bincount(group, design.count / design.se**2))
-    return design.take(first).replace(se=se, count=count)
+def _exact_reaches(programme: Programme) -> Floats | None:
+    """Return the reaches of one experiment, or of one family with known spreads; else None."""
+    design = programme.analysis
+    experiments = design.count[design.kind == Kind.EXPERIMENT].sum()
+    if programme.completed.any() or experiments + len(design.families) > 1:
+        return None
+    if experiments and design.dof[0] < math.inf:
+        se = design.se * _relative_ses(float(design.dof[0]))[:, None]
+        return np.tile(calibrated_interval(design, np.zeros(se.shape), se=se).upper, (2, 1))
+    if not experiments:
+        known = design.families[0].bias_sd_known and not design.learns_correlation
+        if not known or np.isfinite(design.dof).any() or (design.question > 0).any():
+            return None
+    if not (precision := kernel.precision(design)):
+        return None
+    return np.full((2, 1), normal_quantile(0.975) / math.sqrt(precision))
+
+
+def _relative_ses(dof: float) -> Floats:
+    """Return equally likely values of an estimated SE over the true one: quantiles of χ/√dof."""
+    scale = math.sqrt(2.0 / dof)
+    log_variance = np.linspace(-8.0 * scale - 30.0 / dof, min(8.0 * scale, 6.0), 4001)
+    density = np.exp(dof / 2 * (log_variance - np.expm1(log_variance)))
+    below = (density.cumsum() - density / 2) / density.sum()
+    shares = (np.arange(MAX_STEPS) + 0.5) / MAX_STEPS
+    return np.exp(np.maximum(np.interp(shares, below, log_variance), -28.0) / 2)

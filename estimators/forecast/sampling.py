@@ -1,40 +1,120 @@
-"""Random results for a design, under the model or under other shapes of bias."""
+"""Random results for a programme. Completed results stay as they are."""
 
-from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from estimators import kernel
 from estimators.arrays import Floats
 from estimators.design import Design, Kind
+from estimators.forecast.factors import ErrorModel, LeastSquares
+from estimators.forecast.programme import Programme, Results
 
-# Distributions of a study's bias about its family's mean, each with mean 0 and variance 1.
-BIAS_SHAPES: dict[str, Callable[[np.random.Generator, tuple[int, int]], Floats]] = {
-    "normal": lambda rng, size: rng.standard_normal(size),
-    "skewed": lambda rng, size: rng.standard_exponential(size) - 1.0,
-    "heavy-tailed": lambda rng, size: rng.standard_t(3, size) / np.sqrt(3.0),
-}
+# An SE on this many degrees of freedom is held at its true value: it varies by under 5%.
+STEADY_DOF = 200.0
 
 
-def shared_errors(design: Design, reps: int, rng: np.random.Generator) -> Floats:
-    """The error that a study shares with its family: μ, drawn from its prior if any, and δ."""
-    size = (reps, len(design.families) + 1)
-    means = np.array([model.bias_mean for model in design.families] + [0.0])
-    doubts = np.array([model.bias_mean_se for model in design.families] + [0.0])
-    mean = rng.normal(means, np.where(np.isfinite(doubts), doubts, 0.0), size)
-    mismatch = rng.normal(0.0, np.sqrt(kernel.mismatch_variances(design)), size)
-    # Experiments have family -1, and so read the last column, which is 0.
-    return mean[:, design.family] + mismatch[:, design.family] * (design.kind == Kind.OBSERVATIONAL)
+class Sampler:
+    """Draws the effects, and then the results, from their posterior at the design's spreads.
+
+    Parameters
+    ----------
+    questions
+        How many questions are of interest: those with the labels 0, 1, and so on.
+    bias_shape
+        A key of `BIAS_SHAPES`. Other shapes are conditioned on results as the normal one is.
+    missed_bias
+        Added to every observational study of those questions, completed or not.
+    """
+
+    def __init__(
+        self,
+        studies: Design | Programme,
+        questions: int = 1,
+        bias_shape: str = "normal",
+        missed_bias: float = 0.0,
+    ) -> None:
+        self.programme = Programme.of(studies)
+        design = self.programme.design
+        self.model = ErrorModel(design, questions)
+        self._bias_shape = bias_shape
+        observational = (design.kind == Kind.OBSERVATIONAL) & (design.question < questions)
+        self._missed = missed_bias * observational
+        self._completed = self.programme.completed
+
+    @cached_property
+    def so_far(self) -> LeastSquares:
+        """The fit to the completed studies."""
+        return LeastSquares(self.model, self._completed)
+
+    @cached_property
+    def holds_effects(self) -> bool:
+        """Whether the completed studies say anything about the effects."""
+        if not self.model.asked[:, self._completed].any():
+            return False
+        return bool(self.posterior(0.0, np.inf)[1].any())
+
+    def posterior(self, means: ArrayLike, sds: ArrayLike) -> tuple[Floats, Floats]:
+        """Update normal beliefs about the effects with the completed results.
+
+        Returns the means, and R such that R·Rᵀ is the covariance. An infinite SD is a flat prior.
+        If no result bears on such an effect, it keeps its mean, with no variance.
+        """
+        asked = self.model.asked
+        centre = np.broadcast_to(np.asarray(means, dtype=float), len(asked))
+        priors = np.broadcast_to(np.asarray(sds, dtype=float) ** -2.0, len(asked))
+        weighted = np.zeros(asked.shape)
+        if asked[:, self._completed].any():
+            weighted = self.so_far.weighted(asked)
+        root = self.so_far.covariance_root(asked, weighted, priors)
+        residuals = self._residuals(centre @ asked + self.model.mean + self._missed)
+        return centre + root @ (root.T @ (weighted @ residuals)), root
+
+    def effects(
+        self, reps: int, rng: np.random.Generator, means: ArrayLike = 0.0, sds: ArrayLike = np.inf
+    ) -> Floats:
+        """Draw effects from `posterior`, with the shape (replications, questions)."""
+        centre, root = self.posterior(means, sds)
+        return centre + rng.standard_normal((reps, len(centre))) @ root.T
+
+    def results(self, effects: Floats, rng: np.random.Generator) -> Results:
+        """Draw the results at these effects, one replication for each of their rows.
+
+        A draw from the prior is moved by the kriging of its misfit to the completed results,
+        which makes it a draw from the posterior (Matheron's rule).
+        """
+        y = self.model.draw(len(effects), rng, self._bias_shape)
+        if effects.any() or self._missed.any():
+            y += effects @ self.model.asked + self._missed
+        if self._completed.any():
+            y += self.so_far.shared_part(self._residuals(y))
+            y[:, self._completed] = self.programme.estimates[self._completed]
+        return Results(y, self._reported_ses(len(effects), rng))
+
+    def _residuals(self, expected: Floats) -> Floats:
+        return np.where(self._completed, self.programme.estimates - expected, 0.0)
+
+    def _reported_ses(self, reps: int, rng: np.random.Generator) -> Floats:
+        """Draw each estimated SE from its scaled χ distribution."""
+        design = self.programme.analysis
+        drawn = (design.dof < STEADY_DOF) & (design.count <= 1) & ~self._completed
+        if not drawn.any():
+            return design.se
+        dof = design.dof[drawn]
+        se = np.tile(design.se, (reps, 1))
+        se[:, drawn] *= np.sqrt(np.maximum(rng.chisquare(dof, (reps, len(dof))) / dof, 1e-12))
+        return se
 
 
-def own_errors(
+def draw_errors(
     design: Design, reps: int, rng: np.random.Generator, bias_shape: str = "normal"
 ) -> Floats:
-    """The rest of the error of one copy of each study. A paired control has its partner's bias."""
-    size = (reps, len(design.se))
-    bias = BIAS_SHAPES[bias_shape](rng, size)
-    experiments = design.kind == Kind.EXPERIMENT
-    bias[:, experiments] = rng.standard_normal((reps, int(experiments.sum())))
-    paired = design.partner >= 0
-    bias[:, paired] = bias[:, design.partner[paired]]
-    return bias * np.sqrt(kernel.spread_variances(design)) + design.se * rng.standard_normal(size)
+    """Draw results at effects of 0, with the shape (replications, studies)."""
+    return ErrorModel(design).draw(reps, rng, bias_shape)
+
+
+def shared_errors(design: Design, reps: int, rng: np.random.Generator) -> Floats:  # TRANSITION
+    return np.zeros((reps, len(design.se)))
+
+
+own_errors = draw_errors  # TRANSITION

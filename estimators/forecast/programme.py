@@ -1,0 +1,113 @@
+"""A set of studies of which some may have reported already."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from estimators.arrays import Bools, Floats, Ints
+from estimators.design import Design, Kind
+from estimators.errors import InputError
+
+
+class Programme:
+    """The studies, the results that are in, and how all of them will be analysed.
+
+    Attributes
+    ----------
+    design
+        The studies, with the spreads that results are drawn from.
+    estimates
+        The result of each completed study, and NaN for each that is still to run.
+    analysis
+        The same studies, with the assumptions that the estimator is given. They differ from
+        `design` where results have raised a spread, or a simulation tries another truth.
+    serves
+        For a control that calibrates one question only, that question's label; otherwise -1.
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        estimates: ArrayLike | None = None,
+        analysis: Design | None = None,
+        serves: Ints | None = None,
+    ) -> None:
+        self.design = design
+        self.serves = np.full(len(design.se), -1) if serves is None else serves
+        self.analysis = design if analysis is None else analysis
+        self.estimates: Floats = np.full(len(design.se), np.nan)
+        if estimates is not None:
+            self.estimates = np.asarray(estimates, dtype=float)
+        if not self.estimates.shape == self.analysis.se.shape == design.se.shape:
+            raise InputError(
+                f"Programme: the design has {len(design.se):,} studies. Give an estimate, or NaN, "
+                "for each, and an analysis of the same studies."
+            )
+
+    @classmethod
+    def of(cls, studies: "Design | Programme") -> "Programme":
+        return studies if isinstance(studies, Programme) else cls(studies)
+
+    @property
+    def completed(self) -> Bools:
+        return ~np.isnan(self.estimates)
+
+    def take(self, rows: Ints) -> "Programme":
+        """Return the programme of these rows alone."""
+        design, analysis = self.design.take(rows), self.analysis.take(rows)
+        return Programme(design, self.estimates[rows], analysis, self.serves[rows])
+
+    def changed(self, change: Callable[[Design], Design]) -> "Programme":
+        """Return the programme with one change made to both designs. It must keep their rows."""
+        return Programme(change(self.design), self.estimates, change(self.analysis), self.serves)
+
+    def asking(self, question: int) -> "Programme":
+        """Return the programme in which this question is the effect: it swaps labels with 0.
+
+        Controls that serve another question get a count of 0.
+        """
+        labels = self.design.question
+        swapped = np.where(labels == question, 0, np.where(labels == 0, question, labels))
+        usable = (self.serves < 0) | (self.serves == question)
+        return self.changed(lambda part: part.replace(question=swapped, count=part.count * usable))
+
+    def relevant_rows(self) -> Ints:
+        """Return the rows that can bear on the effect.
+
+        Experiments on another question do so only as benchmarks of an observational study.
+        """
+        design = self.design
+        present = (design.count > 0) & np.isfinite(design.se)
+        experiment = design.kind == Kind.EXPERIMENT
+        observed = design.question[present & (design.kind == Kind.OBSERVATIONAL)]
+        if 0 not in observed:
+            return np.flatnonzero(present & experiment & (design.question == 0))
+        return np.flatnonzero(present & (~experiment | np.isin(design.question, observed)))
+
+    def single_copies(self, rows: Bools | bool = True) -> "Programme":
+        """Return the programme with a row for each copy of these rows, which are all by default."""
+        copies = np.where(rows, self.analysis.count, 1.0)
+        source = np.repeat(np.arange(len(copies)), copies.astype(int))
+        repeated = self.take(source)
+        return repeated.changed(lambda part: part.replace(count=part.count / copies[source]))
+
+
+class Results(NamedTuple):
+    """Simulated results, one row a replication.
+
+    Attributes
+    ----------
+    y
+        The studies' estimates, of shape (replications, studies).
+    se
+        The SEs that they report: of that shape too, or (studies,) if none of them varies.
+    """
+
+    y: Floats
+    se: Floats
+
+    def take(self, studies: Ints) -> "Results":
+        """Return the results of these studies alone."""
+        return Results(self.y[:, studies], self.se[..., studies])
