@@ -104,6 +104,10 @@ class SampleValue(Payoff):
         gain = (squared - 1.0 + np.sqrt((1.0 - squared) ** 2 + 16.0 * squared)) / 8.0
         return self.known + gain / self.sd**2
 
+    def perfect(self) -> Floats:
+        """Return the value of perfect information."""
+        return sample_value(self.stake, self.distance, self.sd)
+
     def sd_after(self, precision: Floats) -> Floats:
         return self.sd / np.sqrt(1.0 + self._gain(precision))
 

@@ -11,14 +11,13 @@ from estimators.kernel.independent import (
     family_precision,
     mismatch_variances,
     multipliers,
-    precision,
     spread_variances,
     study_information,
     tangent,
 )
 from estimators.kernel.pooling import FamilyTerms, Pooled, pool_families, pool_linked
+from estimators.kernel.reduction import precision, reduced
 from estimators.kernel.reduction import precision as shared_precision
-from estimators.kernel.reduction import reduced
 from estimators.kernel.sums import (
     CONTROL,
     DIRECT,

@@ -20,7 +20,7 @@ class MeanInformation:
     def __init__(self, kernel: Kernel, sums: Floats, linked: int, *, known: bool = False) -> None:
         self._kernel = kernel.with_coupling(np.zeros((linked, linked)))
         self._sums, self._linked = sums, linked
-        self._terms = precision, exposure, insight = self._kernel.terms(sums)
+        self.terms = precision, exposure, insight = self._kernel.terms(sums)
         total = precision.sum(axis=-1, keepdims=True)
         # Fitting an unknown effect centres each loading on its weighted mean.
         total = np.where((total > 0) & (not known), total, np.inf)
@@ -56,7 +56,7 @@ class MeanInformation:
 
     def tangent(self, means: Floats) -> Tangent:
         """Return the linear bound on yᵀ·matrix·y that touches it at these sums; y is (..., L)."""
-        kernel, terms = self._kernel, self._terms
+        kernel, terms = self._kernel, self.terms
         padding = [(0, 0)] * (means.ndim - 1) + [(0, self._sums.shape[-1] - self._linked)]
         means = np.pad(means, padding)
         t = -_total(self._with_t * means) / self._t_curvature

@@ -87,8 +87,3 @@ def family_information(design: Design) -> Information:
 def mismatch_variances(design: Design) -> Floats:
     """τ² of each family, and 0 for the experiments that come last."""
     return np.square([family.mismatch_sd for family in design.families] + [0.0])
-
-
-def precision(design: Design) -> float:
-    """1/Var(θ) of generalised least squares on all the studies, at the assumed spreads."""
-    return float(family_precision(family_information(design), mismatch_variances(design)).sum())

@@ -61,10 +61,20 @@ class Pooled(NamedTuple):
     shift: Floats
 
 
-def pool_families(terms: FamilyTerms, bias: Floats, mismatch: Floats) -> Pooled:
-    """Pool families whose mean biases are independent. `bias` is g, and `mismatch` is h."""
+def pool_families(
+    terms: FamilyTerms, bias: Floats, mismatch: Floats, means: Floats | None = None
+) -> Pooled:
+    """Pool families whose mean biases are independent. `bias` is g, and `mismatch` is h.
+
+    `means` holds each group's mean bias at a point y, so that g·s becomes g·s + y.
+    """
     loading = terms.exposure * bias
     prior = 1.0 + (terms.insight * bias**2).sum(axis=-1)
+    target: Floats | float = 1.0
+    pull: Floats | float = 0.0
+    if means is not None:
+        target = 1.0 - terms.exposure * means
+        pull = (terms.insight * bias * means).sum(axis=-1)
 
     def minimum(weight: Floats) -> tuple[Floats, Floats, Floats]:
         # Gram-Schmidt on the two loadings, which are often nearly parallel.
@@ -74,9 +84,10 @@ def pool_families(terms: FamilyTerms, bias: Floats, mismatch: Floats) -> Pooled:
         rest = mismatch - slope[..., None] * loading
         weighted_rest = weight * rest
         rest_curvature = 1.0 + prior * slope**2 + (weighted_rest * rest).sum(axis=-1)
-        t = weighted_rest.sum(axis=-1) / rest_curvature
-        s = weighted.sum(axis=-1) / curvature - slope * t
-        return s, t, bias * s[..., None]
+        t = ((weighted_rest * target).sum(axis=-1) + slope * pull) / rest_curvature
+        s = ((weighted * target).sum(axis=-1) - pull) / curvature - slope * t
+        shift = bias * s[..., None]
+        return s, t, shift if means is None else shift + means
 
     return _pivoted(terms, mismatch, minimum)
 

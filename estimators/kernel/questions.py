@@ -55,6 +55,16 @@ class QuestionsKernel:
         """The number of sums of each kind. The last cell takes the studies that count nowhere."""
         return self.questions * self.groups + len(self.coupling) * self.linked + 1
 
+    def of(self, questions: Ints) -> Kernel:
+        """Return the kernels of these questions, without coupling."""
+        every = self.kernel
+        return Kernel(
+            bias=every.bias[questions],
+            mismatch=every.mismatch[questions],
+            own_bias=every.own_bias[questions],
+            own_mismatch=every.own_mismatch[questions],
+        )
+
     def blocks(self, sums: Floats) -> Floats:
         """Return each question's own sums: shape (4, ..., questions, groups)."""
         own = sums[..., : self.questions * self.groups]

@@ -3,8 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from estimators import BiasModel, Design, Kind, kernel
-from estimators.kernel import shared_precision as precision
+from estimators import BiasModel, Design, Kind, kernel, precision
 from estimators.kernel.benchmarks import MeanInformation
 from estimators.kernel.questions import reduced_by_question
 from tests.support.oracle import dense_precision, dense_weights, random_design, single_copies
