@@ -10,17 +10,17 @@ from typing import Any, ClassVar, Self
 from estimators.arrays import LARGEST
 from estimators.errors import InputError
 from planner.analysis.plan import view
-from planner.analysis.plan.data import PlanData
 from planner.analysis.plan.explain import gather, tradeoffs
 from planner.analysis.plan.explain import why as whys
 from planner.analysis.plan.explain.variations import Variations
+from planner.analysis.plan.result import PlanData
 from planner.analysis.planning.optimum import Optimum, find_optimum
 from planner.analysis.planning.own_plan import own_plan
 from planner.analysis.planning.portfolio import Claim, Portfolio, fields_of, score
 from planner.analysis.planning.settings import (
     DEFAULT_GAP,
     DEFAULT_TIME_LIMIT,
-    Settings,
+    PlanSettings,
     stated_effect,
 )
 from planner.analysis.planning.targets import Target, find_cheapest
@@ -45,7 +45,11 @@ class Plan(PlanData, CommandResult):
 
     @classmethod
     def of(
-        cls, problem: Problem, settings: Settings, optimum: Optimum, target: Target | None = None
+        cls,
+        problem: Problem,
+        settings: PlanSettings,
+        optimum: Optimum,
+        target: Target | None = None,
     ) -> Self:
         """Return the plan that a search found. For a target, its budget is its cost."""
         if target:
@@ -156,7 +160,7 @@ def plan(
     NoAnswerError
         If the rules cannot be met, the target is out of reach, or the budget buys no information.
     """
-    settings = Settings(objective, solver, gap, time_limit)
+    settings = PlanSettings(objective, solver, gap, time_limit)
     scenario = load(scenario)
     effect = stated_effect(scenario, effect, ratio)
     target = None

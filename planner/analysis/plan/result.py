@@ -1,69 +1,176 @@
-"""A plan: a portfolio with the proof of how good it is, and the alternatives beside it."""
+"""A plan and its explanations, as plain data."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
-from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-import numpy as np
-
-from estimators.arrays import Floats
-from estimators.design import Kind
-from planner.analysis.plan.portfolio import Portfolio, standard_error
-from planner.analysis.plan.settings import Settings
-from planner.analysis.shown import Shown, presenter
-from planner.solvers.clock import Clock
-from planner.solvers.incumbent import Solution
-from planner.solvers.model.problem import Problem
-from planner.solvers.published import published_plan
-from planner.solvers.solve import solve
-
-if TYPE_CHECKING:
-    from planner.analysis.plan.data import Why
-
-# The most seconds that any one comparison beside the plan may take.
-ASIDE_SECONDS = 10.0
+from planner.analysis.planning.optimum import Stop
+from planner.analysis.planning.own_plan import OwnPlan
+from planner.analysis.planning.portfolio import Claim, Portfolio
+from planner.analysis.planning.settings import PlanSettings
+from planner.analysis.planning.targets import Target
 
 
 @dataclass(frozen=True)
-class Target:
-    """What a plan was asked to reach, and a cost below which no plan has the SE that it takes."""
+class Why:
+    """The best plan that goes the other way on one candidate or family, or what bars that.
 
-    se: float | None
-    power: float | None
-    effect: float | None
-    cost_bound: float
+    Attributes
+    ----------
+    funded
+        Whether the plan itself funds it. If so, `other` is the best plan without it. For a
+        target, the best is the cheapest that reaches it.
+    clashes
+        The rules that simply adding it to the plan would break, the budget aside.
+    idle_family
+        If the candidate adds nothing to `other`, the answer for its family.
+    finished
+        False if time ran out: a better `other` may exist, and no obstacle is known.
+    """
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Claim(Portfolio):
-    """The published procedure's plan. `se` is the true one."""
-
-    claimed_se: float
-
-
-def only_experiments(problem: Problem) -> Problem:
-    """The problem with no observational or calibration study but those that the rules force."""
-    candidates = len(problem.layout.studies)
-    others = np.flatnonzero(problem.pool.design.kind[:candidates] != Kind.EXPERIMENT)
-    subproblem = problem.subproblem
-    return problem.capped(others, 0.0 if subproblem is None else subproblem.fixed[others])
-
-
-def claim(problem: Problem, clock: Clock) -> Claim | None:
-    found = published_plan(problem, clock)
-    return Claim(problem, found.counts, standard_error(found.claimed)) if found else None
+    name: str
+    funded: bool
+    other: Portfolio | None = None
+    obstacle: str = ""
+    clashes: tuple[str, ...] = ()
+    idle_family: "Why | None" = None
+    finished: bool = True
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Plan(Portfolio, Shown):
+@dataclass(frozen=True)
+class LimitUse:
+    """How much of a limit a plan uses.
+
+    Attributes
+    ----------
+    binds
+        Whether the plan would be better without the limit; None if that was not settled.
+    lifted
+        If it binds, the best plan found without it.
+    """
+
+    name: str
+    used: float
+    least: float
+    most: float
+    binds: bool | None = None
+    lifted: Portfolio | None = None
+
+
+class Contribution(NamedTuple):
+    """What a study, a set-up or a group of them costs and gives.
+
+    Attributes
+    ----------
+    share
+        Of the precision. What is short of 1 comes from completed studies and priors.
+    loss
+        The share of the precision lost without a study, with nothing bought in its place.
+    """
+
+    name: str
+    cost: float
+    share: float = 0.0
+    loss: float = 0.0
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """A plan's cost and precision by study or set-up, by kind and, given several, by family."""
+
+    items: list[Contribution]
+    kinds: list[Contribution]
+    families: list[Contribution]
+
+
+class Task(NamedTuple):
+    """When a study or set-up runs, in months from now."""
+
+    name: str
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Everything starts as early as its prerequisites allow. The critical path ends last."""
+
+    tasks: list[Task]
+    critical_path: list[str]
+
+    @property
+    def months(self) -> float:
+        return max(task.end for task in self.tasks)
+
+
+@dataclass(frozen=True)
+class MatchByExperiments:
+    """The cheapest plan of experiments that is as precise as the plan; or else their best."""
+
+    portfolio: Portfolio
+    reached: bool
+    finished: bool
+
+
+@dataclass(frozen=True)
+class Checks:
+    """What a plan's first screen says beside the plan itself.
+
+    Attributes
+    ----------
+    experiments_only
+        The best plan of experiments, beside what is completed or forced, if there is one.
+    unfinished
+        The names of the attributes whose search the clock cut short.
+    """
+
+    experiments_only: Portfolio | None
+    schedule: Schedule | None
+    unfinished: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Reasons:
+    """Why a plan is as it is, and what would change it.
+
+    Attributes
+    ----------
+    money_left
+        Why the plan does not spend it all; empty if it does.
+    more_budget
+        The best plan of a budget a tenth larger.
+    unused_families
+        For each family that adds nothing to the plan, the best plan in which it does.
+    unused_setups
+        The set-ups that no study requires.
+    unfinished
+        The names of the attributes whose search the clock cut short.
+    """
+
+    breakdown: Breakdown
+    published: Claim | None
+    by_experiments: MatchByExperiments | None
+    break_even_mismatch: float | None
+    money_left: str
+    more_budget: Portfolio | None
+    unused_families: list[Why]
+    unused_setups: list[str]
+    limits: list[LimitUse]
+    unfinished: frozenset[str]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PlanData(Portfolio):
     """What to fund. It has passed an exact check of the budget and of every rule.
 
     Attributes
     ----------
     bound
         No plan within the budget and the rules has a greater precision.
+    gap
+        By what share the best plan's precision could exceed this one's.
+    cost_bound
+        For a target, a cost below which no plan has the SE that it takes.
     seconds
         Spent on solving.
     stopped
@@ -74,59 +181,29 @@ class Plan(Portfolio, Shown):
         For the solver `plug-in`, the SE that the published procedure claims.
     answers, own
         What `why` and `against` asked for.
+    checks, reasons
+        What `explain` has added.
     """
 
-    command: ClassVar[str] = "plan"
-
+    settings: PlanSettings
+    target: Target | None
     bound: float
-    settings: Settings
+    gap: float
+    cost_bound: float | None
     seconds: float
-    stopped: Literal["time limit", "interrupted"] | None = None
-    most_precise: Portfolio | None = None
-    claimed_se: float | None = None
-    target: Target | None = None
-    answers: tuple["Why", ...] = ()
-    own: Portfolio | None = None
-    known: dict[str, Floats | None] = field(default_factory=dict)
-
-    @property
-    def gap(self) -> float:
-        """By what share the best plan's precision could exceed this one's."""
-        return Solution(self.counts, self.precision, self.bound, self.settings.gap).gap
+    stopped: Stop | None
+    most_precise: Portfolio | None
+    claimed_se: float | None
+    inputs: Sequence[str]
+    own: OwnPlan | None = None
+    answers: tuple[Why, ...] = ()
+    checks: Checks | None = None
+    reasons: Reasons | None = None
 
     @property
     def status(self) -> Literal["optimal", "feasible"]:
         """`optimal` once the precision, and a target's cost, is proven within the gap."""
         tolerance = self.settings.gap
-        cheapest = not self.target or self.target.cost_bound >= self.cost * (1 - tolerance - 1e-9)
-        return "optimal" if self.gap <= tolerance and cheapest else "feasible"
-
-    def aside_clock(self) -> Clock:
-        """Time for a comparison. After a search that was cut short, only enough to round."""
-        spare = 0.0 if self.stopped else (self.settings.time_limit - self.seconds) / 4
-        return Clock(min(max(spare, 0.0), ASIDE_SECONDS))
-
-    def most_precise_in(self, problem: Problem) -> Portfolio | None:
-        """The most precise plan of a variation on this plan's problem."""
-        start = (self.most_precise or self).counts
-        solution = solve(problem, "exact", self.settings.gap, self.aside_clock(), start)
-        return Portfolio(problem, solution.counts) if solution else None
-
-    @cached_property
-    def experiments_only(self) -> Portfolio | None:
-        """The best plan of experiments, beside what is completed or forced, if there is one."""
-        if "experiments" in self.known:
-            counts = self.known["experiments"]
-            return None if counts is None else Portfolio(self.problem, counts)
-        if not self.buys_observational and self.settings.solver != "plug-in":
-            return self
-        return self.most_precise_in(only_experiments(self.problem))
-
-    @cached_property
-    def published(self) -> Claim | None:
-        """The plan of the published procedure; None if it finds none within the rules."""
-        return claim(self.problem, self.aside_clock())
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the plan (.csv, .json, .md), a page (.html) or its plots (.png, .svg, .pdf)."""
-        presenter("plan_files").save_plan(self, Path(path))
+        if self.cost_bound is not None and self.cost_bound < self.cost * (1 - tolerance - 1e-9):
+            return "feasible"
+        return "optimal" if self.gap <= tolerance else "feasible"

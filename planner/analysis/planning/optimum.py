@@ -11,7 +11,7 @@ from estimators.design import Kind
 from estimators.errors import InputError
 from planner.analysis.planning import refusals
 from planner.analysis.planning.portfolio import score, standard_error
-from planner.analysis.planning.settings import Settings
+from planner.analysis.planning.settings import PlanSettings
 from planner.solvers.clock import Clock
 from planner.solvers.goal import Goal, Solution
 from planner.solvers.heuristics import interval
@@ -60,14 +60,14 @@ class Optimum:
     solution: Solution | None = None
 
 
-def problem_for(scenario: Scenario, settings: Settings, budget: float | None = None) -> Problem:
+def problem_for(scenario: Scenario, settings: PlanSettings, budget: float | None = None) -> Problem:
     """Return the scenario's problem under the settings' objective, by default at its own budget."""
     return build_problem(scenario, budget)
 
 
 def find_optimum(
     problem: Problem,
-    settings: Settings,
+    settings: PlanSettings,
     clock: Clock | None = None,
     start: Solution | Floats | None = None,
 ) -> Optimum:
@@ -140,7 +140,7 @@ def _held_to_interval(problem: Problem, optimum: Optimum, gap: float, clock: Clo
     )
 
 
-def _published(problem: Problem, settings: Settings, clock: Clock) -> Optimum:
+def _published(problem: Problem, settings: PlanSettings, clock: Clock) -> Optimum:
     # The true relaxation shows how far the published plan is from the best.
     reference = optimise(problem, Goal("greedy", settings.gap), clock)
     if reference is None:

@@ -18,7 +18,7 @@ _LARGEST_LIKELY_LOG = 0.7
 
 
 @dataclass(frozen=True)
-class Settings:
+class PlanSettings:
     """The options of `planner.plan` that every command which plans has in common."""
 
     objective: str = "interval"
@@ -74,3 +74,6 @@ def stated_effect(scenario: Scenario, effect: float | None, ratio: float | None)
     if not 0 < ratio <= LARGEST or ratio == 1:
         raise InputError(f"The ratio is {ratio:g}. Give one above 0 that is not 1, such as 1.3.")
     return math.log(ratio)
+
+
+Settings = PlanSettings

@@ -9,7 +9,7 @@ from estimators.errors import InputError, NoAnswerError, option
 from planner.analysis.planning import obstacles, refusals
 from planner.analysis.planning.optimum import Optimum, find_optimum
 from planner.analysis.planning.portfolio import Portfolio, score
-from planner.analysis.planning.settings import Settings
+from planner.analysis.planning.settings import PlanSettings
 from planner.solvers.clock import Clock
 from planner.solvers.heuristics.interval import NOMINAL_SES, TOLERATED
 from planner.solvers.model.problem import Problem
@@ -72,7 +72,9 @@ def _check_range(what: str, value: float, size: float) -> None:
         raise InputError(f"The {what} is {value:g}. Give a size from {SMALLEST:g} to {LARGEST:g}.")
 
 
-def find_cheapest(problem: Problem, settings: Settings, target: Target, clock: Clock) -> Optimum:
+def find_cheapest(
+    problem: Problem, settings: PlanSettings, target: Target, clock: Clock
+) -> Optimum:
     """Start from the cheapest plan of the nominal precision, and tighten until it is enough."""
     if settings.solver == "plug-in":
         raise InputError("The solver plug-in plans for a budget only. Use another for a target.")
@@ -103,7 +105,7 @@ def find_cheapest(problem: Problem, settings: Settings, target: Target, clock: C
 
 
 def _optimum_at(
-    problem: Problem, settings: Settings, clock: Clock, start: Floats | None
+    problem: Problem, settings: PlanSettings, clock: Clock, start: Floats | None
 ) -> Optimum | None:
     try:
         return find_optimum(problem, settings, clock, start)
@@ -112,7 +114,12 @@ def _optimum_at(
 
 
 def _cheapened(
-    problem: Problem, settings: Settings, target: Target, best: Optimum, low: float, clock: Clock
+    problem: Problem,
+    settings: PlanSettings,
+    target: Target,
+    best: Optimum,
+    low: float,
+    clock: Clock,
 ) -> Optimum:
     """Tightening may overshoot, so bisect between a cost that failed and that of `best`."""
     for _ in range(_HALVINGS):

@@ -7,7 +7,7 @@ import numpy as np
 
 from estimators import kernel
 from estimators.arrays import Floats, totals
-from planner.analysis.plan.data import Breakdown, Contribution, Schedule, Task
+from planner.analysis.plan.result import Breakdown, Contribution, Schedule, Task
 from planner.analysis.planning.portfolio import Portfolio
 from planner.solvers.model.problem import Problem
 

@@ -1,10 +1,10 @@
 """Gather a plan's explanations: the few checks of its first screen, and all its reasons."""
 
-from planner.analysis.plan.data import Checks, Reasons
 from planner.analysis.plan.explain import limits, tradeoffs
 from planner.analysis.plan.explain.breakdown import breakdown, schedule
 from planner.analysis.plan.explain.variations import Alternative, Variations
 from planner.analysis.plan.explain.why import unused_families
+from planner.analysis.plan.result import Checks, Reasons
 from planner.analysis.planning.obstacles import why_money_is_left
 
 

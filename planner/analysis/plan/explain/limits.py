@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from planner.analysis.plan.data import LimitUse
 from planner.analysis.plan.explain.variations import Alternative, Variations
 from planner.analysis.plan.explain.why import MOST_EXPLAINED
+from planner.analysis.plan.result import LimitUse
 from planner.solvers.model.scenario_rules import limit_terms
 
 MORE_BUDGET = 0.10

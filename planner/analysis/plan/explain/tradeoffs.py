@@ -6,8 +6,8 @@ import numpy as np
 
 from estimators import kernel
 from estimators.arrays import Floats
-from planner.analysis.plan.data import MatchByExperiments
 from planner.analysis.plan.explain.variations import Alternative, Variations
+from planner.analysis.plan.result import MatchByExperiments
 from planner.analysis.planning.optimum import only_experiments
 from planner.analysis.planning.portfolio import Claim, Portfolio, fields_of, score, standard_error
 from planner.solvers.goal import Goal

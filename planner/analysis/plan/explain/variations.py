@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from estimators.errors import NoAnswerError
-from planner.analysis.plan.data import PlanData
+from planner.analysis.plan.result import PlanData
 from planner.analysis.planning.optimum import Optimum, find_optimum
 from planner.analysis.planning.portfolio import Portfolio, score
 from planner.analysis.planning.targets import find_cheapest

@@ -8,8 +8,8 @@ import numpy as np
 from estimators.arrays import Floats
 from estimators.design import Kind
 from estimators.errors import InputError, suggestion
-from planner.analysis.plan.data import Why
 from planner.analysis.plan.explain.variations import Variations
+from planner.analysis.plan.result import Why
 from planner.analysis.planning import obstacles, refusals
 from planner.solvers.conflicts import feasible, find_conflict
 from planner.solvers.model.problem import Problem

@@ -5,7 +5,7 @@ from itertools import count, islice
 from typing import Any
 
 from estimators.errors import InputError
-from planner.analysis.plan.data import PlanData
+from planner.analysis.plan.result import PlanData
 
 MAX_SAVED_ROWS = 1_000_000
 _PLANNED = ("name", "kind", "family", "pairs_with", "count", "units", "cost", "planned_se")

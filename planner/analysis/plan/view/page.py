@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from planner.analysis.plan.data import PlanData
+from planner.analysis.plan.result import PlanData
 from planner.analysis.plan.view import reasons, summary, tables
 from planner.analysis.planning.assumptions import assumptions
 from planner.analysis.planning.portfolio import Portfolio

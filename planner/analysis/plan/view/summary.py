@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from planner.analysis.plan.data import (
+from planner.analysis.plan.result import (
     Checks,
     PlanData,
     Reasons,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from planner.analysis.plan.data import (
+from planner.analysis.plan.result import (
     Breakdown,
     Contribution,
     PlanData,
