@@ -77,6 +77,11 @@ class Incumbent:
         return math.ceil(floor) if self._has_whole_scores else floor
 
     @property
+    def below_floor(self) -> float:
+        """A bound on the score of the plans that do not reach the floor."""
+        return self.floor - 1.0 if self._has_whole_scores else self.floor
+
+    @property
     def ceiling(self) -> float:
         """The highest bound that ends the search."""
         if self.best is None:
@@ -117,10 +122,6 @@ class Incumbent:
         if (bound := max(bound, self.best_score)) < self.bound:
             self.bound = bound
             self._report()
-
-    def rule_out_the_rest(self) -> None:
-        """Record that no plan's score reaches the floor."""
-        self.limit(self.floor - 1.0 if self._has_whole_scores else self.floor)
 
     @property
     def precision(self) -> float:

@@ -12,8 +12,7 @@ from estimators.arrays import Floats, Ints
 from estimators.design import Kind
 from planner.solvers.bounds.relaxation import Relaxed
 from planner.solvers.clock import Clock
-from planner.solvers.heuristics.local_search import swapped
-from planner.solvers.heuristics.rounding import filled, pruned
+from planner.solvers.heuristics.local_search import improved
 from planner.solvers.model.build import build_objective
 from planner.solvers.model.problem import Problem
 from planner.solvers.model.subproblem import Subproblem
@@ -51,10 +50,15 @@ def published_plan(problem: Problem, clock: Clock) -> Published | None:
 
 
 def _as_claimed(problem: Problem) -> Pool:
-    """The pool as the procedure sees it: every mean bias known, no mismatch and no pairs."""
+    """Return the pool as the procedure sees it: known means, and no shared bias, mismatch or pair."""
     design = problem.pool.design
-    families = tuple(replace(f, bias_mean_se=0.0, mismatch_sd=0.0) for f in design.families)
-    unpaired = replace(design, families=families, partner=np.full(len(design.se), -1))
+    families = tuple(
+        replace(family, bias_mean_se=0.0, mismatch_sd=0.0, bias_correlation=None)
+        for family in design.families
+    )
+    unpaired = design.replace(
+        families=families, partner=np.full(len(design.se), -1), bias_correlation=0.0
+    )
     return replace(problem.pool, design=unpaired, early_controls=())
 
 
@@ -109,5 +113,5 @@ def _steps_one_to_four(
         return None
     if (counts := relaxed.rounded()) is None:
         return None
-    whole = swapped(rest, filled(rest, pruned(rest, counts), clock), relaxed.root.price, clock)
+    whole = improved(rest, counts, relaxed.root.price, clock)
     return (rest.objective.value(rest.restrict(whole)), whole) if claims.fits(whole) else None

@@ -57,7 +57,7 @@ def cheapest_of_equals(problem: Problem, counts: Floats, clock: Clock) -> Floats
     search = Incumbent(problem, Goal(target=least), clock)
     search.offer(counts)
     if not search.proven:
-        target.prove(search, least, enumerate_first=True)
+        target.prove(search, "exact")
     return counts if search.best is None else search.best
 
 
@@ -76,14 +76,13 @@ def _local(search: Incumbent, subproblem: Subproblem) -> None:
 def _exact(search: Incumbent, subproblem: Subproblem) -> None:
     if len(subproblem) <= _SMALL:
         search.gap = 0.0
-    relaxed = _greedy(search, subproblem)
-    if relaxed.root and not search.finished:
-        steps.swap(search, subproblem, relaxed.root.price)
-    if not search.finished:
-        steps.list_leaves(search, relaxed)
+    if not subproblem.is_knapsack:
+        steps.prove(search, subproblem, [] if search.best is None else [search.best])
+    elif (root := _greedy(search, subproblem).root) and not search.finished:
+        steps.swap(search, subproblem, root.price)
+        if not search.finished:
+            steps.prove(search, subproblem, root=root)
     search.gap = search.goal.gap
-    if relaxed.root and not search.finished:
-        steps.fix_and_solve(search, relaxed.root)
 
 
 SOLVERS: dict[str, Callable[[Incumbent, Subproblem], object]] = {
@@ -112,7 +111,7 @@ def _cheapest(
     if goal.solver != "milp" and math.isfinite(least):
         target.round_up_from_relaxation(search, least)
     if goal.solver in ("exact", "milp") and not search.proven:
-        target.prove(search, least, enumerate_first=goal.solver == "exact")
+        target.prove(search, goal.solver)
     return search.solution()
 
 

@@ -1,18 +1,21 @@
 """The steps that solvers are made of. Each improves a search's plan, or its bound."""
 
 import math
-from contextlib import suppress
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from estimators.arrays import Floats
 from planner.solvers.bounds.lagrangian import DualBound, Relaxation
+from planner.solvers.bounds.ranking import rank
 from planner.solvers.bounds.relaxation import Relaxed
-from planner.solvers.enumeration.branch_and_bound import Tree
-from planner.solvers.enumeration.dynamic_program import TooManyStatesError, listings
-from planner.solvers.goal import TIE
+from planner.solvers.enumeration.leaves import enumerate_leaf
 from planner.solvers.heuristics import local_search
-from planner.solvers.heuristics.rounding import filled, floored, pruned
+from planner.solvers.heuristics.rounding import filled, pruned
 from planner.solvers.incumbent import Incumbent
 from planner.solvers.model.subproblem import Subproblem
+
+if TYPE_CHECKING:
+    from planner.solvers.milp.program import Program
 
 
 def relax_and_round(search: Incumbent, subproblem: Subproblem, *, swap: bool = False) -> Relaxed:
@@ -54,51 +57,76 @@ def flip(search: Incumbent, subproblem: Subproblem) -> None:
                 relax_and_round(search, flipped, swap=True)
 
 
-def list_leaves(search: Incumbent, relaxed: Relaxed) -> None:
-    """Split on the prerequisites and list each part, until one proves too large for that."""
-    tree, settled = Tree(relaxed, lambda: search.floor), -math.inf
-    for leaf in tree.leaves():
-        bound = _leaf_bound(search, leaf, is_root=leaf is relaxed.root)
-        settled = max(settled, bound)
-        if bound > search.ceiling:
-            break
-    search.limit(max(settled, tree.bound))
+def prove(
+    search: Incumbent,
+    subproblem: Subproblem,
+    near: Sequence[Floats] = (),
+    root: Relaxation | None = None,
+) -> None:
+    """Close the gap on a subproblem that holds every plan above the search's floor.
+
+    `near` are counts of the whole problem around which the best plan is likely to be.
+    """
+    outside = -math.inf if search.goal.target is None else search.below_floor
+    rest: Subproblem | None = subproblem
+    if subproblem.is_knapsack:
+        root = root or rank(subproblem)
+        assert isinstance(root.proof, DualBound)
+        search.limit(max(enumerate_leaf(search, root.proof), outside))
+        search.gap = search.goal.gap
+        if search.finished:
+            return
+        rest, outside = root.proof.within(_least_value(search)), search.below_floor
+        near = [subproblem.expand(root.counts)]
+    if rest is not None and len(rest):
+        _branch_and_cut(search, rest, outside, near)
+        return
+    if rest is not None:
+        search.offer(rest.fixed)
+    search.limit(outside)
 
 
-def fix_and_solve(search: Incumbent, root: Relaxation) -> None:
-    """Fix every column whose reduced cost exceeds the gap, and give HiGHS the rest."""
-    subproblem = root.proof.subproblem
-    rest = subproblem if search.best is None else root.proof.within(search.floor)
-    if rest is None:
-        search.limit(search.floor)
-    else:
-        integer_program(search, rest, subproblem.expand(root.counts))
-
-
-def _leaf_bound(search: Incumbent, leaf: Relaxation, *, is_root: bool) -> float:
-    """Solve a leaf by listing. Its bound stays above the floor if that takes too long."""
-    subproblem, bound = leaf.proof.subproblem, leaf.bound
-    if (
-        not is_root
-        and (subproblem.rows.slack(counts := floored(subproblem, leaf.counts)) >= 0).all()
-    ):
-        _offer_filled(search, subproblem, counts, leaf.price)
-    if bound < search.floor or not isinstance(leaf.proof, DualBound):
-        return bound
-    with suppress(TooManyStatesError):
-        for listing, depth in listings(leaf.proof, lambda: max(search.floor, 0.0), search.clock):
-            best = listing.most_precise()
-            if (found := listing.cheapest(best - abs(best) * TIE)) is not None:
-                search.offer(found)
-            bound = max(best, depth) if depth > 0 else best
-            if best >= depth or depth <= max(search.floor, 0.0):
-                break
-    return bound
-
-
-def integer_program(search: Incumbent, subproblem: Subproblem, near: Floats | None = None) -> None:
-    """Solve a subproblem outside of which no plan is above the search's floor."""
+def integer_program(search: Incumbent, subproblem: Subproblem, near: Sequence[Floats] = ()) -> None:
+    """Give HiGHS a subproblem that holds every plan above the search's floor."""
     # Imported here, since it loads HiGHS.
     from planner.solvers.milp.integer import solve_integer
 
-    solve_integer(search, subproblem, near)
+    outside = search.below_floor
+    if len(subproblem):
+        solve_integer(search, _program(search, subproblem, near), outside, heuristics=False)
+    else:
+        search.offer(subproblem.fixed)
+        search.limit(outside)
+
+
+def _least_value(search: Incumbent) -> float:
+    return search.floor if search.goal.target is None else search.goal.target
+
+
+def _program(search: Incumbent, subproblem: Subproblem, near: Sequence[Floats]) -> "Program":
+    from planner.solvers.milp.curves import NARROW_FAN
+    from planner.solvers.milp.program import Program
+
+    fixed_cost = float(search.problem.prices.scaled @ subproblem.fixed)
+    scale = search.bound if 0 < search.bound < math.inf else None
+    program = Program(subproblem, search.goal.target, fixed_cost, scale)
+    for counts in near:
+        program.cuts.touch(subproblem.restrict(counts), NARROW_FAN)
+    return program
+
+
+def _branch_and_cut(
+    search: Incumbent, subproblem: Subproblem, outside: float, near: Sequence[Floats]
+) -> None:
+    from planner.solvers.bounds.linear_program import LinearRelaxation
+    from planner.solvers.enumeration.branch_and_bound import Tree
+    from planner.solvers.milp.integer import solve_integer
+
+    program = _program(search, subproblem, near)
+    tree = Tree(search, LinearRelaxation(program, search.clock), outside)
+    tree.run(20_000)
+    global NODES
+    NODES = tree.nodes
+    search.gap = search.goal.gap
+    if not search.finished:
+        solve_integer(search, program, max(outside, search.below_floor), heuristics=True)

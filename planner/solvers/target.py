@@ -3,14 +3,8 @@
 Costs here are in the search's unit of money, and a search's score is minus the cost.
 """
 
-import math
-from contextlib import suppress
-
 from planner.solvers import steps
-from planner.solvers.bounds.lagrangian import DualBound, ReducedCosts
 from planner.solvers.bounds.relaxation import Relaxed
-from planner.solvers.enumeration.branch_and_bound import Tree
-from planner.solvers.enumeration.dynamic_program import TooManyStatesError, listings
 from planner.solvers.goal import RESOLUTION, Goal
 from planner.solvers.incumbent import Incumbent
 from planner.solvers.model.problem import Problem
@@ -58,40 +52,13 @@ def round_up_from_relaxation(search: Incumbent, target: float) -> None:
         margin *= 4
 
 
-def prove(search: Incumbent, target: float, *, enumerate_first: bool) -> None:
+def prove(search: Incumbent, solver: str) -> None:
     """Search the plans that are cheaper than the one in hand."""
-    budget = -search.floor
-    subproblem, near = _with_money(search, budget).subproblem, search.best
-    if enumerate_first and subproblem is not None:
-        relaxed = Relaxed(subproblem, search.clock)
-        tree = Tree(relaxed, lambda: target)
-        listed = all(_enumerate_leaf(search, target, leaf.proof, budget) for leaf in tree.leaves())
-        if relaxed.root is None or (listed and tree.complete):
-            subproblem = None
-        else:
-            near = subproblem.expand(relaxed.root.counts)
-            subproblem = relaxed.root.proof.within(target)
-    if subproblem is not None and len(subproblem):
-        steps.integer_program(search, subproblem, near)
-        return
-    if subproblem is not None:
-        search.offer(subproblem.fixed)
-    search.rule_out_the_rest()
-
-
-def _enumerate_leaf(search: Incumbent, target: float, proof: ReducedCosts, budget: float) -> bool:
-    """Enumerate one leaf by dynamic programming. Return True if it was exhausted."""
-
-    def floor() -> float:
-        # Money left unspent is a loss too, so a cheaper plan in hand leaves less to list.
-        return target + proof.price * max(budget + search.floor, 0.0)
-
-    if not isinstance(proof, DualBound) or not math.isfinite(target):
-        return False
-    with suppress(TooManyStatesError):
-        for listing, depth in listings(proof, floor, search.clock):
-            if (counts := listing.cheapest(target)) is not None:
-                search.offer(counts)
-            if depth <= floor():
-                return True
-    return False
+    assert search.best is not None
+    subproblem = _with_money(search, -search.floor).subproblem
+    if subproblem is None or search.floor > 0:
+        search.limit(search.below_floor)
+    elif solver == "milp":
+        steps.integer_program(search, subproblem)
+    else:
+        steps.prove(search, subproblem, [search.best])

@@ -1,6 +1,6 @@
-"""The proof behind every bound.
+"""The Lagrangian bound.
 
-Fix a tangent to each family's precision, a price for money and a price for each rule. Precision,
+Fix the shared factors, a tangent to each family's precision, a price for money and a price for each rule. Precision,
 plus the priced slack of the budget and the rules, is then at most a sum of one term a column, and
 each term can be maximised alone. That holds for any multipliers, so a bound never rests on the
 accuracy of whatever found them.
@@ -10,33 +10,57 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estimators import kernel
 from estimators.arrays import Floats, Ints
+from estimators.kernel import DIRECT, OBSERVED, PAIRED
 from planner.solvers.model.subproblem import Subproblem
-
-_NO_RULES = np.zeros(0)
 
 
 @dataclass(frozen=True)
 class Multipliers:
-    """A tangent for each group, and prices. `rules` is indexed by `Subproblem.row_ids`."""
+    """A tangent for each group at fixed shared factors, and prices.
+
+    Attributes
+    ----------
+    slopes, constants
+        Of shapes (4, groups) and (groups,). A family that has no study on the effect needs no
+        constant.
+    s, t
+        The shared factors of the bias and of the mismatch.
+    rules
+        The price of each rule, indexed by `Subproblem.row_ids`.
+    """
 
     slopes: Floats
     constants: Floats
+    s: float
+    t: float
     price: float
     rules: Floats
 
-    @classmethod
-    def at(
-        cls,
-        subproblem: Subproblem,
-        balance: Floats,
-        trust: Floats,
-        price: float,
-        rules: Floats = _NO_RULES,
-    ) -> "Multipliers":
-        slopes, constants = kernel.tangent(balance, trust, subproblem.precision.mismatch)
-        return cls(np.array(slopes), constants, price, rules)
+
+def family_gates(subproblem: Subproblem) -> Ints:
+    """Return for each group a column without which it says nothing, such as a licence; or -1."""
+    precision = subproblem.precision
+    gates = np.full(precision.groups, -1)
+    needing, needed = subproblem.needs
+    if not needing.size:
+        return gates
+    observes = precision.gains[OBSERVED] > 0
+    members = np.flatnonzero(observes)
+    # A size is bought only with its study, so the study's needs stand for it.
+    funding = np.where(subproblem.switch[members] >= 0, subproblem.switch[members], members)
+    stands_for = np.bincount(funding, minlength=len(subproblem))
+    group = precision.group.copy()
+    group[funding] = precision.group[members]
+    pairs = np.unique(needing * len(subproblem) + needed)
+    needing, needed = np.divmod(pairs, len(subproblem))
+    keys, key = np.unique(group[needing] * len(subproblem) + needed, return_inverse=True)
+    family, gate = np.divmod(keys, len(subproblem))
+    offered = np.bincount(group[members], minlength=precision.groups)
+    by_all = (np.bincount(key, stands_for[needing]) == offered[family]) & (offered[family] > 0)
+    gates[family[by_all]] = gate[by_all]
+    gates[precision.base[[OBSERVED, DIRECT, PAIRED]].any(axis=0)] = -1
+    return gates
 
 
 class ReducedCosts:
@@ -86,12 +110,14 @@ class DualBound(ReducedCosts):
         self._value = (slopes[:, objective.group] * objective.gains).sum(axis=0)
         self._charge = self.price * subproblem.cost
         bound = (slopes * np.where(slopes > 0, objective.base, 0.0)).sum()
-        bound += multipliers.constants.sum() + self.price * subproblem.budget
+        bound += multipliers.s**2 + multipliers.t**2 + self.price * subproblem.budget
         if len(rows):
             duals = multipliers.rules[subproblem.row_ids]
             self._charge += np.bincount(rows.column, rows.value * duals[rows.row], len(subproblem))
             bound += duals @ rows.limit
         self.reduced = self._value - self._charge
+        if multipliers.constants.any():
+            bound += self._credit_constants()
         self.is_curved = (objective.saturation > 0) | (subproblem.switch >= 0)
         self._peak = np.zeros(len(subproblem))
         if (curved := np.flatnonzero(self.is_curved)).size:
@@ -112,6 +138,16 @@ class DualBound(ReducedCosts):
             funded = (units > 0) | (subproblem.switch[column] < 0)
             loss += self._peak[column] * funded - self._term(column, units)
         return loss
+
+    def _credit_constants(self) -> float:
+        """Credit each family's constant to its gate. Return the sum of those that have none."""
+        subproblem, precision = self.subproblem, self.subproblem.precision
+        speaks = precision.base[[OBSERVED, DIRECT, PAIRED]].any(axis=0)
+        speaks[precision.group[precision.gains[OBSERVED] != 0]] = True
+        speaks[precision.group[precision.gains[PAIRED] != 0]] = True
+        constants, gates = self.multipliers.constants * speaks, family_gates(subproblem)
+        np.add.at(self.reduced, gates[gates >= 0], constants[gates >= 0])
+        return float(constants[gates < 0].sum())
 
     def _ranges(self, allowance: float) -> tuple[Floats, Floats]:
         lower, upper = super()._ranges(allowance)

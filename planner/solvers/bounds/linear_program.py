@@ -1,64 +1,89 @@
 """The relaxation of a subproblem with rules, pairs or sizes, as a linear program in HiGHS."""
 
+import math
+
 import numpy as np
 
-from estimators.arrays import Floats
-from planner.solvers.bounds.lagrangian import DualBound, Multipliers, ReducedCosts, Relaxation
+from planner.solvers.bounds.lagrangian import DualBound, ReducedCosts, Relaxation
 from planner.solvers.clock import GRACE_SECONDS, Clock
-from planner.solvers.milp.cuts import cuts_for, rounds_of_cuts
-from planner.solvers.milp.highs import HighsModel
-from planner.solvers.milp.linear import LinearModel, row_scales
+from planner.solvers.milp.cuts import rounds_of_cuts
+from planner.solvers.milp.highs import HighsModel, Outcome
+from planner.solvers.milp.linear import row_scales
 from planner.solvers.milp.outer_approximation import OuterApproximation
+from planner.solvers.milp.program import Program
 from planner.solvers.model.subproblem import Subproblem
 
-_CUT_ROUNDS = 25
+_CUT_ROUNDS = 30
+# A relaxation that overstates by more than this share misleads the choice of a branch.
+ROUGH = 3e-3
 
 
 class LinearRelaxation:
     """Keeps its cuts and its basis from one solve to the next."""
 
-    def __init__(self, subproblem: Subproblem, clock: Clock, tolerance: float) -> None:
-        self._subproblem, self._clock, self._tolerance = subproblem, clock, tolerance
-        self._model = model = LinearModel.of(subproblem)
-        self._cuts = cuts_for(model, subproblem)
-        model.goal[self._cuts.total] = 1.0
-        self._rule_scales = row_scales(subproblem.rows)
-        # Row 0 is the budget, which the model may have rescaled and eased.
-        row = model.blocks[0]
-        self._money = row.value[0] / subproblem.cost[row.column[0]] if row.value.size else 0.0
-        self._highs = HighsModel(model, clock)
+    def __init__(self, program: Program, clock: Clock) -> None:
+        self.program = program
+        self.highs = HighsModel(program.model, clock)
+        self._clock = clock
 
-    def solve(self, part: Subproblem, budget: float) -> Relaxation | None:
-        """Relax a part of the subproblem, at the whole one's budget. None if infeasible."""
-        subproblem, model, cuts = self._subproblem, self._model, self._cuts
-        counted = len(subproblem)
-        lower = model.lower[:counted] = subproblem.restrict(part.fixed)
-        upper = model.upper[:counted] = subproblem.restrict(part.expand(part.upper))
-        self._highs.set_limit(
-            0, model.blocks[0].limit[0] + (budget - subproblem.budget) * self._money
-        )
-        solved = None
+    def solve(self, tolerance: float, floor: float = -math.inf, share: float = 0.0) -> Outcome:
+        """Solve within the model's bounds, and cut until the solution overstates by `tolerance`.
+
+        It stops early once the bound is below `floor`, a value of the model's goal, or overstates
+        by less than this `share` of its lead over the floor.
+        """
+        program, solved = self.program, Outcome(None, math.inf)
+
+        def separate(values: np.ndarray) -> bool:
+            if solved.bound < floor or self._clock.expired:
+                return False
+            lead = (solved.bound - floor) / max(abs(values[program.cuts.total]), 1.0)
+            enough = max(tolerance, min(share * lead, ROUGH)) if share else tolerance
+            return program.cuts.separate(values, enough)
+
         for outcome in rounds_of_cuts(
-            lambda: self._highs.relax(GRACE_SECONDS),
-            lambda values: not self._clock.expired and cuts.separate(values, self._tolerance),
-            _CUT_ROUNDS,
+            lambda: self.highs.relax(GRACE_SECONDS), separate, _CUT_ROUNDS
         ):
-            if outcome.bound == -np.inf:
-                return None
-            solved = solved if outcome.values is None else outcome
-        if solved is None or solved.values is None:
-            return Relaxation(0 * part.upper, ReducedCosts(part, cuts.most, 0.0, 0 * part.upper))
-        counts = part.restrict(subproblem.expand(np.clip(solved.values[:counted], lower, upper)))
-        price = float(solved.duals[0] * self._money * cuts.unit)
-        if isinstance(cuts, OuterApproximation):
-            return Relaxation(counts, DualBound(part, self._multipliers(cuts, solved.duals, price)))
-        reduced = solved.reduced[np.searchsorted(subproblem.columns, part.columns)] * cuts.unit
-        return Relaxation(counts, ReducedCosts(part, solved.bound * cuts.unit, price, reduced))
+            if outcome.bound < math.inf:
+                solved = outcome
+        return solved
 
-    def _multipliers(self, cuts: OuterApproximation, duals: Floats, price: float) -> Multipliers:
-        subproblem = self._subproblem
-        rules = np.zeros(subproblem.row_ids.max(initial=-1) + 1)
-        rules[subproblem.row_ids] = (
-            duals[1 : 1 + len(subproblem.rows)] * self._rule_scales * cuts.unit
-        )
-        return Multipliers.at(subproblem, *cuts.multipliers(duals), price, rules)
+    def of_part(self, part: Subproblem, budget: float, tolerance: float) -> Relaxation | None:
+        """Relax a part of the subproblem, at the whole one's budget. None if it is infeasible."""
+        program = self.program
+        subproblem, model = program.subproblem, program.model
+        model.lower[: len(subproblem)] = subproblem.restrict(part.fixed)
+        model.upper[: len(subproblem)] = subproblem.restrict(part.expand(part.upper))
+        self.highs.set_limit(0, program.budget_limit + (budget - subproblem.budget) * program.money)
+        outcome = self.solve(tolerance)
+        if outcome.values is not None:
+            return self.relaxation(part, outcome)
+        if outcome.bound < math.inf:
+            return None
+        # HiGHS gave up, which leaves only the crude bound.
+        nothing = np.zeros(len(part))
+        return Relaxation(nothing, ReducedCosts(part, program.cuts.most, 0.0, nothing))
+
+    def relaxation(self, part: Subproblem, outcome: Outcome) -> Relaxation:
+        """Return what a solve within a part's bounds says about the value of that part's plans."""
+        assert outcome.values is not None
+        program, cuts = self.program, self.program.cuts
+        subproblem = program.subproblem
+        counts = part.restrict(subproblem.expand(outcome.values[: len(subproblem)]))
+        duals, price = outcome.duals, outcome.duals[0] * program.money
+        if program.target is not None:
+            # Dividing by what value is worth turns the duals of the least cost into those of value.
+            worth = max(-outcome.reduced[cuts.total], 1e-30)
+            duals, price = duals / worth, (price + 1.0 / program.unit) / worth
+        price = float(price * cuts.unit)
+        if isinstance(cuts, OuterApproximation) and part.precision.kernel.coupling is None:
+            rules = np.zeros(subproblem.row_ids.max(initial=-1) + 1)
+            scales = row_scales(subproblem.rows) * cuts.unit
+            rules[subproblem.row_ids] = duals[1 : 1 + len(subproblem.rows)] * scales
+            return Relaxation(
+                counts, DualBound(part, cuts.multipliers(self.highs.rows, duals, price, rules))
+            )
+        if program.target is not None:
+            return Relaxation(counts, ReducedCosts(part, cuts.most, price, np.zeros(len(part))))
+        reduced = outcome.reduced[np.searchsorted(subproblem.columns, part.columns)] * cuts.unit
+        return Relaxation(counts, ReducedCosts(part, outcome.bound * cuts.unit, price, reduced))

@@ -5,13 +5,23 @@ cost never changes, so only the depth into each side is to be found. Let t be 1/
 of a side's last study. At the optimum both sides have weight s/t for one s, and money is worth
 1/q² with q = (1 + τ²·direct)·(t_observed + t_control) + τ²·s. All of these, and the spend, are
 piecewise linear in s. So the optimum is an interpolation between sorted studies, and exact.
+Here τ² is all the variance that is a family's own. What families share is in `shared_path`.
 """
 
 import numpy as np
 
-from estimators import kernel
 from estimators.arrays import Floats, Ints
+from estimators.kernel import (
+    CONTROL,
+    OBSERVED,
+    PAIRED,
+    Information,
+    family_precision,
+    pool_families,
+)
 from planner.solvers.bounds.lagrangian import DualBound, Multipliers, Relaxation
+from planner.solvers.bounds.shared_path import Curve, follow_path
+from planner.solvers.model.precision import Precision
 from planner.solvers.model.subproblem import Subproblem
 
 # Makes a curve's q strictly increasing, so that it can be inverted.
@@ -60,33 +70,87 @@ class _Family:
 
 def rank(subproblem: Subproblem) -> Relaxation:
     """Solve the relaxation of a subproblem that `is_knapsack`."""
-    objective = subproblem.precision
-    weight = objective.gains.sum(axis=0)
+    precision, kernel = subproblem.precision, subproblem.precision.kernel
+    weight = precision.gains.sum(axis=0)
     counts = np.where(subproblem.cost == 0, subproblem.upper, 0.0)
-    start = objective.information(counts)
-    families = _families(subproblem, weight, start)
+    families = _families(subproblem, weight, precision.information(counts))
+    # These multipliers stand if all can be bought, and for a family that has nothing to choose.
+    everything = precision.information(np.where(weight > 0, subproblem.upper, 0.0))
+    observed, both = everything[OBSERVED], everything[OBSERVED] + everything[CONTROL]
+    balance = np.divide(observed, both, out=np.full(len(both), 0.5), where=both > 0)
+    unmatched = family_precision(Information(*everything[:PAIRED]))
+    terms = precision.terms(everything)
+    weights = terms.precision
+    if not kernel.is_additive:
+        weights = pool_families(terms, kernel.bias, kernel.mismatch).weights
     for family in families:
         for side in family.sides:
-            counts[side.columns] = subproblem.upper[side.columns]
-    # These multipliers stand if all can be bought, and for a family that has nothing to choose.
-    everything = objective.information(np.where(weight > 0, subproblem.upper, 0.0))
-    balance, trust = kernel.multipliers(kernel.Information(*everything), objective.mismatch)
+            counts[side.columns] = subproblem.upper[side.columns] * (weights[family.group] > 0)
     price = 0.0
     if counts @ subproblem.cost > subproblem.budget:
-        q, blend = _clearing_price(families, subproblem.budget)
+        if kernel.is_additive:
+            q, blend = _clearing_price([(f.q, f.spend) for f in families], subproblem.budget)
+            depths = [family.depth(q) @ blend for family in families]
+        else:
+            q, blend, depths, weights = _clear_shared(subproblem, families, terms.precision)
         price = float(blend @ q) ** -2
-        for family in families:
-            s = family.depth(q) @ blend
+        for family, s in zip(families, depths, strict=True):
             t, spend = np.array([side.at(s) for side in family.sides]).T
             for side, money in zip(family.sides, spend, strict=True):
                 share = np.clip((money - side.spent[:-1]) / side.costs, 0.0, 1.0)
-                counts[side.columns] *= share
+                counts[side.columns] = subproblem.upper[side.columns] * share
             balance[family.group] = t[1:].sum() / t.sum()
-            unmatched = family.direct + s / t.sum()
-            trust[family.group] = 1.0 / (1.0 + family.mismatch * unmatched)
-    return Relaxation(
-        counts, DualBound(subproblem, Multipliers.at(subproblem, balance, trust, price))
-    )
+            unmatched[family.group] = family.direct + s / t.sum()
+    multipliers = _multipliers(precision, balance, unmatched, weights, price)
+    return Relaxation(counts, DualBound(subproblem, multipliers))
+
+
+def _multipliers(
+    precision: Precision, balance: Floats, unmatched: Floats, weights: Floats, price: float
+) -> Multipliers:
+    """Return the tangent at each group's share of controls, precision before τ, and weight."""
+    kernel, variance = precision.kernel, precision.unshared_variance
+    s, t = float(kernel.bias @ weights), float(kernel.mismatch @ weights)
+    residual = np.maximum(1.0 - kernel.bias * s - kernel.mismatch * t, 0.0)
+    trusted = residual / (1.0 + variance * unmatched)
+    drops = np.array([trusted * (1.0 - balance), trusted * balance, trusted, 0.0 * trusted])
+    return Multipliers(drops**2, variance * (trusted * unmatched) ** 2, s, t, price, np.zeros(0))
+
+
+def _clear_shared(
+    subproblem: Subproblem, families: list[_Family], settled: Floats
+) -> tuple[Floats, Floats, list[float], Floats]:
+    """Return the clearing corners and their blend, each family's depth, and each group's weight.
+
+    `settled` is the precision of the groups that have nothing to choose.
+    """
+    kernel = subproblem.precision.kernel
+    is_shared = (kernel.bias > 0) | (kernel.mismatch > 0)
+    alone = [(f.q, f.spend) for f in families if not is_shared[f.group]]
+    curves = {f.group: Curve(f.s, f.q, f.spend) for f in families if is_shared[f.group]}
+    for group in np.flatnonzero(is_shared & (settled > 0)).tolist():
+        curves.setdefault(group, Curve(settled[[group]], np.ones(1), np.zeros(1)))
+
+    def is_spent(q: float, spend: float) -> bool:
+        return spend + sum(np.interp(q, *curve) for curve in alone) >= subproblem.budget
+
+    groups, spends = list(curves), list(alone)
+    if groups:
+        loadings = np.array([kernel.bias[groups], kernel.mismatch[groups]]).T
+        corners, path = follow_path(list(curves.values()), loadings, is_spent)
+        corners *= 1.0 + _TILT * np.arange(len(corners))
+        along = zip(path.T, curves.values(), strict=True)
+        spends.append((corners, sum(np.interp(s, curve.s, curve.spend) for s, curve in along)))
+    q, blend = _clearing_price(spends, subproblem.budget)
+    shared = np.zeros(len(is_shared))
+    for group, s in zip(groups, path.T if groups else (), strict=True):
+        shared[group] = np.interp(q, corners, s) * np.maximum(q / corners[-1], 1.0) @ blend
+    # A depth of exactly 0 would leave the balance between a family's sides undefined.
+    depths = [
+        max(shared[f.group], 1e-30 * f.s[-1]) if is_shared[f.group] else f.depth(q) @ blend
+        for f in families
+    ]
+    return q, blend, depths, shared / (blend @ q)
 
 
 def _side_columns(subproblem: Subproblem, columns: Ints) -> list[Ints]:
@@ -104,21 +168,23 @@ def _families(subproblem: Subproblem, weight: Floats, start: Floats) -> list[_Fa
     order = priced[np.argsort(subproblem.cost[priced] / weight[priced], kind="stable")]
     columns = _side_columns(subproblem, order)
     families = []
-    for group, (observed, control, direct) in enumerate(start.T.tolist()):
+    for group, (observed, control, direct, _) in enumerate(start.T.tolist()):
         parts = [(columns[2 * group], observed)]
         if group < objective.groups - 1 and control < np.inf:
             parts.append((columns[2 * group + 1], control))
         offered = [len(members) > 0 for members, _ in parts]
         if any(offered) and all(base or len(members) for members, base in parts):
             sides = [_Side(subproblem, members, weight, base) for members, base in parts]
-            families.append(_Family(group, sides, direct, float(objective.mismatch[group])))
+            families.append(
+                _Family(group, sides, direct, float(objective.unshared_variance[group]))
+            )
     return families
 
 
-def _clearing_price(families: list[_Family], budget: float) -> tuple[Floats, Floats]:
+def _clearing_price(spends: list[tuple[Floats, Floats]], budget: float) -> tuple[Floats, Floats]:
     """The two corners in q between which the budget runs out, and the share of each."""
-    q = np.sort(np.concatenate([family.q for family in families]))
-    spend = np.sum([np.interp(q, family.q, family.spend) for family in families], axis=0)
+    q = np.sort(np.concatenate([corners for corners, _ in spends]))
+    spend = np.sum([np.interp(q, *curve) for curve in spends], axis=0)
     after = min(max(int(np.searchsorted(spend, budget, side="right")), 1), len(q) - 1)
     step = spend[after] - spend[after - 1]
     share = min((budget - spend[after - 1]) / step, 1.0) if step > 0 else 1.0

@@ -29,12 +29,13 @@ class Relaxed:
 
     def __init__(self, subproblem: Subproblem, clock: Clock, tolerance: float = 1e-5) -> None:
         self.subproblem, self.clock = subproblem, clock
-        self._linear: LinearRelaxation | None = None
+        self._tolerance = tolerance
+        self.linear: LinearRelaxation | None = None
         if not subproblem.is_knapsack:
             # Imported here, since a knapsack never needs HiGHS.
             from planner.solvers.bounds import linear_program
 
-            self._linear = linear_program.LinearRelaxation(subproblem, clock, tolerance)
+            self.linear = linear_program.LinearRelaxation(linear_program.Program(subproblem), clock)
         self.root = self.at(subproblem.budget)
 
     def at(self, budget: float) -> Relaxation | None:
@@ -44,18 +45,18 @@ class Relaxed:
             if budget == self.subproblem.budget
             else replace(self.subproblem, budget=budget)
         )
-        if self._linear is None:
+        if self.linear is None:
             return rank(subproblem)
-        return self._linear.solve(subproblem, budget)
+        return self.linear.of_part(subproblem, budget, self._tolerance)
 
     def within(self, lower: Floats, upper: Floats) -> Relaxation | None:
         """The relaxation of the part of the subproblem within these bounds."""
         subproblem = self.subproblem
         if (part := subproblem.narrowed(lower, upper)) is None:
             return None
-        if self._linear is None:
+        if self.linear is None:
             return rank(part)
-        return self._linear.solve(part, subproblem.budget)
+        return self.linear.of_part(part, subproblem.budget, self._tolerance)
 
     def counts(self, part: Relaxation) -> Floats:
         """A part's relaxed plan, as counts of this subproblem."""

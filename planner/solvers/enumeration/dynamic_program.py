@@ -14,7 +14,7 @@ from functools import cache
 import numpy as np
 
 from estimators.arrays import Floats
-from estimators.kernel import Information, family_precision
+from estimators.kernel import DIRECT, OBSERVED, PAIRED, FamilyTerms, pool_families
 from planner.solvers.bounds.lagrangian import DualBound
 from planner.solvers.clock import Clock
 from planner.solvers.enumeration.sections import BLOCK, LONGEST_RULE, Section, sections
@@ -25,6 +25,9 @@ from planner.solvers.model.subproblem import Subproblem
 _EFFORT, _EFFORT_A_COLUMN = 2_000_000, 20_000
 _MAX_PAIRS = 4_000_000
 _FIRST_COLUMNS = 32
+# The most combinations of families whose shared bias is worked out one by one.
+_MAX_POOLED = 20_000
+_ON_THE_EFFECT = [OBSERVED, DIRECT, PAIRED]
 
 # Partial plans, and for each tagged column how many of its sections they cover.
 _Piece = tuple[States, Counter[int]]
@@ -55,6 +58,11 @@ def listings(
         allowance, effort = 3 * allowance, listing.effort_left
 
 
+def _term_keys(family: int) -> range:
+    """Return the keys of the tags that hold a family's terms. They follow those of its sums."""
+    return range(-5 - 3 * family, -8 - 3 * family, -1)
+
+
 def _grid(sizes: tuple[int, ...]) -> Floats:
     return np.indices(sizes, dtype=float).reshape(len(sizes), -1).T
 
@@ -81,6 +89,8 @@ class Listing:
         listed = [self._section(part) for part in parts]
         families = subproblem.precision.groups - 1
         pieces = [self._family(f, listed[2 * f], listed[2 * f + 1]) for f in range(families)]
+        if not subproblem.precision.kernel.is_additive:
+            pieces = self._pooled(pieces)
         pieces += listed[2 * families :]
         pieces = [piece for piece in pieces if piece[0] is not NOTHING]
         # Pieces that share a column go first, since the last two are matched by cost alone.
@@ -89,7 +99,8 @@ class Listing:
             states, covered = self._joined(pieces[0], pieces[1])
             pieces[:2] = [(self._best(states), covered)]
         self._halves = (NOTHING, NOTHING, *(states for states, _ in pieces))[-2:]
-        self._constant = subproblem.precision.base[2, -1]
+        factors = proof.multipliers.s**2 + proof.multipliers.t**2
+        self._constant = subproblem.precision.base[DIRECT, -1] + factors
 
     def most_precise(self) -> float:
         """The best precision listed within the budget, or minus infinity."""
@@ -157,7 +168,7 @@ class Listing:
             columns, counts = columns[own], counts[:, own]
         gains = subproblem.precision.gains[:, columns]
         sums = gains @ (counts / (1.0 + subproblem.precision.saturation[columns] * counts)).T
-        # A paired control adds to all three sums. Those that are not the section's become tags.
+        # A paired control adds to several sums. Those that are not the section's become tags.
         others = (
             part
             for part, adds in enumerate(np.count_nonzero(gains, axis=1))
@@ -168,21 +179,68 @@ class Listing:
         return self._best(States(cost, sums[section.part], loss, tags, (), columns, counts))
 
     def _family(self, family: int, studies: _Piece, controls: _Piece) -> _Piece:
-        """Turn a family's sums into precision, which loses what its tangent overstated."""
-        objective, multipliers = self._subproblem.precision, self._proof.multipliers
+        """Turn a family's sums into its part of the bound, which loses what its tangent overstated."""
+        precision, multipliers = self._subproblem.precision, self._proof.multipliers
         pairs, covered = self._joined(studies, controls)
-        sums = [
-            base + pairs.tags.pop(-1 - part, 0.0)
-            for part, base in enumerate(objective.base[:, family])
-        ]
+        sums = np.empty((4, len(pairs)))
+        for part, base in enumerate(precision.base[:, family]):
+            sums[part] = base + pairs.tags.pop(-1 - part, 0.0)
         for part, (side, index) in enumerate(pairs.parts):
-            sums[part] = sums[part] + side.value[index]
-        value = family_precision(Information(*sums), objective.mismatch[family])
-        terms = zip(multipliers.slopes[:, family], sums, strict=True)
-        tangent = (
-            sum(slope * total for slope, total in terms if slope) + multipliers.constants[family]
+            sums[part] += side.value[index]
+        group = slice(family, family + 1)
+        terms = precision.terms(sums, group)
+        value = precision.at_factors(terms, group, multipliers.s, multipliers.t)
+        slopes = multipliers.slopes[:, family]
+        tangent = slopes[slopes > 0] @ sums[slopes > 0]
+        if constant := multipliers.constants[family]:
+            tangent += constant * (sums[_ON_THE_EFFECT] > 0).any(axis=0)
+        pairs = replace(pairs, value=value, loss=pairs.loss + np.maximum(tangent - value, 0.0))
+        if precision.kernel.is_additive:
+            return self._best(pairs), covered
+        # At other factors the order could differ, so states are compared by the family's terms.
+        keys = _term_keys(family)[: 1 if precision.is_series else 3]
+        pairs.tags.update(zip(keys[1:], terms[1:], strict=False))
+        best = self._best(replace(pairs, value=terms.precision))
+        best.tags[keys[0]] = best.value
+        value = precision.at_factors(
+            self._terms(best, [family]), group, multipliers.s, multipliers.t
         )
-        return self._best(replace(pairs, value=value, loss=pairs.loss + tangent - value)), covered
+        return replace(best, value=value[:, 0]), covered
+
+    def _terms(self, states: States, families: list[int]) -> FamilyTerms:
+        """Return the terms that states carry as tags, each of shape (states, families)."""
+        tags = [[states.tags.get(key) for key in _term_keys(family)] for family in families]
+        precision, exposure, insight = zip(*tags, strict=True)
+        if self._subproblem.precision.is_series:
+            return FamilyTerms(np.column_stack(precision), np.ones(1), np.zeros(1))
+        return FamilyTerms(*map(np.column_stack, (precision, exposure, insight)))
+
+    def _pooled(self, pieces: list[_Piece]) -> list[_Piece]:
+        """Join families that share their bias, and give each combination its true precision.
+
+        None of the combinations can replace another until then. If they are too many, the
+        families stay apart at the proof's factors, and listed values are only upper bounds.
+        """
+        multipliers, kernel = self._proof.multipliers, self._subproblem.precision.kernel
+        (states, covered), *others = sorted(pieces, key=lambda piece: len(piece[0]))
+        for other in others:
+            if len(states) > _MAX_POOLED or len(states) * len(other[0]) > _MAX_PAIRS / 4:
+                break
+            states, covered = self._joined((states, covered), other)
+        else:
+            if len(states) <= _MAX_POOLED:
+                terms = self._terms(states, list(range(len(pieces))))
+                value = pool_families(terms, kernel.bias[:-1], kernel.mismatch[:-1]).precision
+                value -= multipliers.s**2 + multipliers.t**2
+                loss = states.loss + np.maximum(states.value - value, 0.0)
+                pieces = [(replace(states, value=value, loss=loss), covered)]
+        return [
+            (
+                self._best(replace(states, tags={k: v for k, v in states.tags.items() if k >= 0})),
+                covered,
+            )
+            for states, covered in pieces
+        ]
 
     def _joined(self, first: _Piece, second: _Piece) -> _Piece:
         covered = first[1] + second[1]

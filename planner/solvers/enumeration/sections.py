@@ -21,7 +21,7 @@ class Section:
     Attributes
     ----------
     part
-        Which of the kernel's three sums that is.
+        Which of the kernel's sums that is.
     borrowed
         Columns of other sections that this one's rules name, such as a licence.
     """

@@ -6,6 +6,7 @@ import numpy as np
 
 from estimators.arrays import Floats, Ints
 from planner.solvers.clock import Clock
+from planner.solvers.heuristics.rounding import filled, likely_changes, pruned
 from planner.solvers.model.precision import Precision
 from planner.solvers.model.subproblem import Subproblem, affordable
 
@@ -19,6 +20,11 @@ Merit = Callable[[Subproblem, Floats], Floats]
 
 def value_merit(subproblem: Subproblem, plans: Floats) -> Floats:
     return subproblem.objective.values(plans)
+
+
+def improved(subproblem: Subproblem, counts: Floats, price: float, clock: Clock) -> Floats:
+    """Return a rounded plan after pruning, filling and swapping, as counts of the whole problem."""
+    return swapped(subproblem, filled(subproblem, pruned(subproblem, counts), clock), price, clock)
 
 
 def swapped(subproblem: Subproblem, counts: Floats, price: float, clock: Clock) -> Floats:
@@ -41,8 +47,10 @@ def around(subproblem: Subproblem, counts: Floats, columns: Ints) -> Subproblem 
 def closest_calls(subproblem: Subproblem, counts: Floats, price: float) -> Ints:
     """The funded columns least worth their cost, and the unfunded ones most worth theirs."""
     objective = subproblem.objective
-    saving = objective.changes(counts, np.maximum(counts - 1, 0.0)) + price * subproblem.cost
-    profit = objective.changes(counts, counts + 1) - price * subproblem.cost
+    saving = (
+        likely_changes(objective, counts, np.maximum(counts - 1, 0.0)) + price * subproblem.cost
+    )
+    profit = likely_changes(objective, counts, counts + 1) - price * subproblem.cost
     droppable, addable = counts > 0, counts < subproblem.upper
     allowed = addable
     if len(subproblem.rows):

@@ -4,9 +4,18 @@ import numpy as np
 
 from estimators.arrays import Floats
 from planner.solvers.clock import GRACE_SECONDS, Clock
+from planner.solvers.model.objective import Objective
+from planner.solvers.model.precision import Precision
 from planner.solvers.model.subproblem import Subproblem, affordable
 
 _WHOLE = 1e-9
+
+
+def likely_changes(objective: Objective, counts: Floats, new_counts: Floats) -> Floats:
+    """Return `objective.changes`, or a quicker estimate of them that is good enough for a heuristic."""
+    if isinstance(objective, Precision):
+        return objective.hopeful_changes(counts, new_counts)
+    return objective.changes(counts, new_counts)
 
 
 def floored(subproblem: Subproblem, fractional: Floats) -> Floats:
@@ -49,7 +58,7 @@ def filled(subproblem: Subproblem, counts: Floats, clock: Clock) -> Floats:
             return counts
         # Half at a time, since the other side of a family may then be the better buy.
         step = np.ceil(np.maximum(room, 0.0) / 2)
-        gain = subproblem.objective.changes(counts, counts + step)
+        gain = likely_changes(subproblem.objective, counts, counts + step)
         free = (gain > 0) & (subproblem.cost == 0)
         if free.any() and not len(subproblem.rows):
             counts[free] = subproblem.upper[free]
@@ -66,7 +75,7 @@ def pruned(subproblem: Subproblem, counts: Floats) -> Floats:
     counts, objective = counts.copy(), subproblem.objective
     negligible = 1e-13 * abs(objective.value(counts))
     while True:
-        spare = counts * (objective.changes(counts, np.zeros_like(counts)) >= -negligible)
+        spare = counts * (likely_changes(objective, counts, np.zeros_like(counts)) >= -negligible)
         if len(subproblem.rows):
             spare = np.clip(subproblem.rows.room(counts, -1), 0.0, spare)
         if not spare.any():

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from estimators import kernel
 from estimators.arrays import Floats, Ints
 from planner.solvers.milp.linear import SPAN, LinearModel
 from planner.solvers.model.subproblem import Subproblem
@@ -23,7 +22,7 @@ LOOSE = 4 * SPAN
 class Saturations:
     """Columns `output` ≤ input/(1 + rate·input), and 0 while their `switch` column is 0.
 
-    Each column is in its own unit. A tangent's constant is multiplied by the switch, which
+    Each output is in its own unit. A tangent's constant is multiplied by the switch, which
     keeps a fraction of the switch from buying the steep start of the curve.
     """
 
@@ -31,12 +30,11 @@ class Saturations:
         self,
         model: LinearModel,
         source: Ints,
-        unit: Floats,
         most: Floats,
         rate: Floats,
         switch: Ints,
     ) -> None:
-        self._model, self._source, self._source_unit = model, source, unit
+        self._model, self._source = model, source
         self._rate, self._switch = rate, switch
         self._most = most
         self.unit = self._most / (1.0 + rate * self._most) / SPAN
@@ -49,18 +47,19 @@ class Saturations:
         if not rate.size:
             return
         points = inputs[chosen, None] * fan
-        slopes, constant = kernel.tangent(np.zeros(1), 1.0 / (1.0 + rate * points), rate)
-        slope, constant = slopes.direct * self._source_unit[chosen, None] / unit, constant / unit
+        steepness = (1.0 + rate * points) ** -2.0 / unit
+        slope, constant = steepness, steepness * rate * points**2
         columns = np.stack([self.output[chosen], self._source[chosen], self._switch[chosen]], -1)
         values = np.stack([np.ones_like(slope), -slope, -constant * (switch >= 0)], -1)
         wanted = ((points > 0) & (points <= self._most[chosen, None] * 1.2)) | (fan == 1)
         columns = np.broadcast_to(columns[:, None], values.shape)
-        self._model.add_dense(columns[wanted], values[wanted], (constant * (switch < 0))[wanted])
+        limits = (constant * (switch < 0))[wanted]
+        self._model.add_dense(columns[wanted], values[wanted], limits, cuts=True)
 
     def excess(self, values: Floats) -> tuple[Floats, Floats]:
         """How far each output is above its curve, as a share of it, and the point to touch."""
         share = np.where(self._switch >= 0, np.maximum(values[self._switch], 1e-12), 1.0)
-        inputs = np.maximum(values[self._source], 0.0) * self._source_unit
+        inputs = np.maximum(values[self._source], 0.0)
         point = np.minimum(inputs / share, self._most)
         true = inputs / (1.0 + self._rate * point) / self.unit
         return (values[self.output] - true - 1e-9) / np.maximum(true, 1e-9), point
@@ -69,7 +68,8 @@ class Saturations:
         """Add tangents where a solution of the model is above a curve."""
         if len(self.output):
             excess, point = self.excess(values)
-            self.touch(point, NARROW_FAN, np.flatnonzero(excess > tolerance))
+            if (chosen := np.flatnonzero(excess > tolerance)).size:
+                self.touch(point, NARROW_FAN, chosen)
 
 
 class Amounts:
@@ -79,9 +79,7 @@ class Amounts:
         self._subproblem = subproblem
         self._sized = sized = np.flatnonzero(saturation)
         most, switch = subproblem.upper[sized], subproblem.switch[sized]
-        self.curves = Saturations(
-            model, sized, np.ones(len(sized)), most, saturation[sized], switch
-        )
+        self.curves = Saturations(model, sized, most, saturation[sized], switch)
         self.column = np.arange(len(subproblem))
         self.column[sized] = self.curves.output
         self.unit = np.ones(len(subproblem))

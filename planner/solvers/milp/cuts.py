@@ -99,7 +99,7 @@ class TangentCuts:
         constant, slopes = self._function.tangent(counts)
         columns = np.append(self.total, self._amounts.column)
         values = np.append(1.0, -slopes * self._amounts.unit / self.unit)
-        self._model.add_dense([columns], [values], constant / self.unit)
+        self._model.add_dense([columns], [values], constant / self.unit, cuts=True)
 
 
 class _Solved(Protocol):

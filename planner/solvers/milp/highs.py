@@ -12,23 +12,29 @@ import numpy as np
 
 from estimators.arrays import Floats
 from planner.solvers.clock import Clock
-from planner.solvers.milp.linear import LinearModel
+from planner.solvers.milp.linear import CutRows, LinearModel
 from planner.solvers.model.rules import Rows
 
 # HiGHS drops small entries as it loads them, so these are set before any row is added.
 _OPTIONS = {"output_flag": False, "small_matrix_value": 1e-12}
-_RELAXATION_OPTIONS = {"presolve": "off"}
+_RELAXATION_OPTIONS = {
+    "presolve": "off",
+    "primal_feasibility_tolerance": 1e-9,
+    "dual_feasibility_tolerance": 1e-9,
+}
 INTEGER_OPTIONS = {
     "mip_abs_gap": 0.0,
     "mip_feasibility_tolerance": 1e-9,
-    # These look for good plans, which the search usually has already, at a high fixed cost.
     "mip_heuristic_run_feasibility_jump": False,
-    "mip_heuristic_run_rins": False,
-    "mip_heuristic_run_rens": False,
-    "mip_heuristic_run_root_reduced_cost": False,
     "mip_detect_symmetry": False,
-    "mip_allow_restart": False,
 }
+# These have a high fixed cost, and pay only on programs that a quick search fails to close.
+_HEURISTICS = (
+    "mip_heuristic_run_rins",
+    "mip_heuristic_run_rens",
+    "mip_heuristic_run_root_reduced_cost",
+    "mip_allow_restart",
+)
 _WIDE = 1e4
 _FAINT = 1e-7
 _STATUS = highspy.HighsModelStatus
@@ -67,23 +73,29 @@ class HighsModel:
         self._integer = integer
         self._lower = self._upper = self._goal = _NONE
         self._blocks = 0
-        self._rows = model.rows(len(model.blocks))
+        self.rows = model.rows(len(model.blocks))
+        # For how many solves each cut has had no price; minus infinity for other rows.
+        self._idle = _NONE
         self._lots = _lot_sizes(model, integer)
         if integer:
             self._highs = _stated_by_pulp(model, self._lots)
             self._note_loaded(model.rows())
             self._set(INTEGER_OPTIONS)
+            self.use_heuristics(False)
             # Python handles signals only while it runs, and this callback lets it.
             self._highs.cbMipInterrupt += lambda event: event.interrupt(clock.expired)
         else:
             self._highs = highspy.Highs()
             self._set(_OPTIONS | _RELAXATION_OPTIONS)
 
+    def use_heuristics(self, on: bool) -> None:
+        self._set(dict.fromkeys(_HEURISTICS, on))
+
     def set_limit(self, row: int, limit: float) -> None:
         """Change the right-hand side of a row, for this copy of the model only."""
         self._update()
-        if self._rows.limit[row] != limit:
-            self._rows.limit[row] = limit
+        if self.rows.limit[row] != limit:
+            self.rows.limit[row] = limit
             self._highs.changeRowBounds(row, -np.inf, limit)
 
     def relax(self, least_seconds: float = 0.0) -> Outcome:
@@ -99,13 +111,28 @@ class HighsModel:
             return Outcome(None, -math.inf)
         if status != _STATUS.kOptimal:
             return Outcome(None, math.inf)
-        solution, rows = highs.getSolution(), self._rows
+        solution, rows = highs.getSolution(), self.rows
         # The bound follows from the duals alone, so it does not rest on HiGHS's tolerances.
         duals = np.maximum(-np.array(solution.row_dual), 0.0)
+        self._idle += 1.0
+        self._idle[(duals > 0) & (self._idle > 0)] = 0.0
         charges = np.bincount(rows.column, rows.value * duals[rows.row], len(self._goal))
         reduced = self._goal - charges
         bound = duals @ rows.limit + reduced @ np.where(reduced > 0, self._upper, self._lower)
         return Outcome(self._lots * solution.col_value, float(bound), duals, reduced)
+
+    def forget_idle_cuts(self, solves: int, values: Floats) -> None:
+        """Delete the cuts that have had no price for so many solves, the last of which gave `values`.
+
+        The model forgets them too. Rows before its first cut keep their places.
+        """
+        self._update()
+        idle = (self._idle >= solves) & (self.rows.slack(values) > 1e-6)
+        if (rows := np.flatnonzero(idle)).size:
+            self._highs.deleteRows(len(rows), rows)
+            self.rows, self._idle = self.rows.only(~idle), self._idle[~idle]
+            self.model.blocks[:] = [self.rows]
+            self._blocks = 1
 
     def maximise(self, floor: float, gap: float) -> Outcome:
         """Solve the integer program to a relative gap, looking only above `floor`."""
@@ -150,7 +177,7 @@ class HighsModel:
             highs.changeColsCost(
                 len(model.goal), np.arange(len(model.goal)), -model.goal * self._lots
             )
-        rows = self._rows
+        rows = self.rows
         if self._blocks < len(model.blocks):
             new = model.rows(self._blocks)
             starts = np.searchsorted(new.row, np.arange(len(new)))
@@ -158,13 +185,18 @@ class HighsModel:
             value = new.value * self._lots[new.column]
             highs.addRows(len(new), free, new.limit, len(value), starts, new.column, value)
             rows = Rows.stacked([rows, new])
+            ages = [
+                np.full(len(block), 0.0 if isinstance(block, CutRows) else -np.inf)
+                for block in model.blocks[self._blocks :]
+            ]
+            self._idle = np.concatenate([self._idle, *ages])
         self._note_loaded(rows)
 
     def _note_loaded(self, rows: Rows) -> None:
         model = self.model
         self._lower, self._upper = model.lower.copy(), model.upper.copy()
         self._goal = model.goal.copy()
-        self._rows, self._blocks = rows, len(model.blocks)
+        self.rows, self._blocks = rows, len(model.blocks)
 
 
 def _lot_sizes(model: LinearModel, integer: bool) -> Floats:

@@ -9,9 +9,10 @@ from estimators.arrays import Floats
 from planner.solvers.clock import Clock
 from planner.solvers.incumbent import Incumbent
 from planner.solvers.milp.curves import NARROW_FAN
-from planner.solvers.milp.cuts import Cuts, cuts_for, rounds_of_cuts
-from planner.solvers.milp.highs import HighsModel
-from planner.solvers.milp.linear import SPAN, LinearModel
+from planner.solvers.milp.cuts import Cuts, rounds_of_cuts
+from planner.solvers.milp.highs import HighsModel, Outcome
+from planner.solvers.milp.linear import LinearModel
+from planner.solvers.milp.program import Program
 from planner.solvers.model.money import decimal, exact_sum
 from planner.solvers.model.problem import Problem
 from planner.solvers.model.subproblem import Subproblem
@@ -20,52 +21,37 @@ _DIGIT = 10_000
 _MAX_ROUNDS = 200
 
 
-def solve_integer(search: Incumbent, subproblem: Subproblem, near: Floats | None = None) -> None:
-    """Solve a subproblem outside of which no plan's score is above the search's floor.
-
-    `near` is where the best plan is likely to be, as fractional counts of the whole problem.
-    """
-    outside, target = search.floor, search.goal.target
-    if not len(subproblem):
-        search.offer(subproblem.fixed)
-        search.limit(outside)
+def solve_integer(search: Incumbent, program: Program, outside: float, *, heuristics: bool) -> None:
+    """Solve a program, beyond which no plan's score is above `outside`."""
+    subproblem, model = program.subproblem, program.model
+    search.limit(max(program.most, outside))
+    if search.finished:
         return
-    model = LinearModel.of(subproblem)
-    known = target is None and 0 < search.bound < math.inf
-    cuts = cuts_for(
-        model, subproblem, search.bound if known else target if target and target > 0 else None
-    )
-    if near is not None:
-        cuts.touch(subproblem.restrict(near))
     if search.best is not None:
-        cuts.touch(subproblem.restrict(search.best), NARROW_FAN)
-    # The search's score is offset + unit × the model's goal.
-    if target is None:
-        offset, unit = 0.0, cuts.unit
-        model.goal[cuts.total] = 1.0
-        search.limit(max(cuts.most, outside))
-    elif target > cuts.most:
-        search.rule_out_the_rest()
-        return
-    else:
-        offset = -float(search.problem.prices.scaled @ subproblem.fixed)
-        # Whole costs let HiGHS round its bounds.
-        whole = search.problem.prices.unit and subproblem.budget < 1e7
-        unit = 1.0 if whole else (subproblem.budget or 1.0) / SPAN
-        model.goal[: len(subproblem)] = -subproblem.cost / unit
-        model.lower[cuts.total] = max(model.lower[cuts.total], target / cuts.unit)
-    slack = 0.0 if target is None else 1e-2 if unit == 1.0 else 1e-7
+        program.cuts.touch(subproblem.restrict(search.best), NARROW_FAN)
+    highs = HighsModel(model, search.clock, integer=True)
+    highs.use_heuristics(heuristics)
+    exact_rows: set[int] = set()
 
-    def floor() -> float:
-        return (search.floor - offset) / unit - slack
+    def solve() -> Outcome:
+        # Halfway between two whole costs, no tolerance can lose the plans at the floor.
+        floor = (search.floor + search.below_floor) / 2 if search.best is not None else search.floor
+        return highs.maximise(program.goal(floor), search.gap / 2)
 
-    parts = [(search.problem, subproblem, cuts)]
-    for counts, bound in cutting_rounds(
-        model, model.goal, parts, floor, search.gap / 2, search.clock
-    ):
-        if counts is not None:
-            search.offer(subproblem.expand(counts))
-        search.limit(max(offset + unit * bound, outside - slack * unit))
+    def separate(values: Floats) -> bool:
+        blocks, counts = len(model.blocks), program.counts(values)
+        if program.cuts.separate(values, 1e-11):
+            program.cuts.touch(counts, NARROW_FAN)
+        for row, amounts, limit in _overruns(search.problem, subproblem.expand(counts)):
+            if row not in exact_rows:
+                exact_rows.add(row)
+                _add_exact_row(model, subproblem, amounts, limit)
+        return len(model.blocks) > blocks
+
+    for outcome in rounds_of_cuts(solve, separate, _MAX_ROUNDS):
+        if outcome.values is not None:
+            search.offer(subproblem.expand(program.counts(outcome.values)))
+        search.limit(max(program.score(outcome.bound), outside))
         if search.finished:
             break
 

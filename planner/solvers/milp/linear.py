@@ -13,6 +13,10 @@ STEEPEST = 1e12
 SHARED_OPTIONS = {"output_flag": False, "small_matrix_value": 1e-12}
 
 
+class CutRows(Rows):
+    """Rows that a model may forget, since they are found again whenever they are broken."""
+
+
 class LinearModel:
     """Maximise goal·x over columns from `lower` to `upper`, within blocks of rows.
 
@@ -34,11 +38,12 @@ class LinearModel:
         model.add_limits(subproblem.rows)
         return model
 
-    def add_columns(self, upper: ArrayLike, *, whole: bool = False) -> Ints:
+    def add_columns(self, upper: ArrayLike, *, lower: ArrayLike = 0.0, whole: bool = False) -> Ints:
+        """Add a column for each of these upper bounds, and return their indices in that shape."""
         first = len(self.upper)
         self.upper = np.append(self.upper, upper)
         added = len(self.upper) - first
-        self.lower = np.append(self.lower, np.zeros(added))
+        self.lower = np.append(self.lower, np.zeros(np.shape(upper)) + lower)
         self.goal = np.append(self.goal, np.zeros(added))
         self.whole = np.append(self.whole, np.full(added, whole))
         return first + np.arange(added).reshape(np.shape(upper))
@@ -50,15 +55,20 @@ class LinearModel:
         limit = rows.limit * scale + np.where(scale == 1, 0.0, 1e-9 * np.abs(rows.limit * scale))
         self.blocks.append(Rows(rows.row, rows.column, rows.value * scale[rows.row], limit))
 
-    def add_dense(self, columns: ArrayLike, values: ArrayLike, limit: ArrayLike) -> None:
-        """Add rows of equal length, one for each row of `values`.
+    def add_dense(
+        self, columns: ArrayLike, values: ArrayLike, limit: ArrayLike, *, cuts: bool = False
+    ) -> None:
+        """Add rows of equal length, one for each row of `values`; as `CutRows` if they are `cuts`.
 
         A tangent too steep for HiGHS is emptied, which can only loosen a bound.
         """
-        column, value = np.broadcast_arrays(columns, values)
+        column, value = np.asarray(columns), np.asarray(values)
+        if column.shape != value.shape:
+            column, value = np.broadcast_arrays(column, value)
         row, place = np.nonzero(value * (np.abs(value).max(axis=1, keepdims=True) < STEEPEST))
-        limits = np.broadcast_to(limit, len(value)).astype(float)
-        self.blocks.append(Rows(row, column[row, place], value[row, place], limits))
+        limits = np.zeros(len(value)) + limit
+        kind = CutRows if cuts else Rows
+        self.blocks.append(kind(row, column[row, place], value[row, place], limits))
 
     def rows(self, first_block: int = 0) -> Rows:
         return Rows.stacked(self.blocks[first_block:])

@@ -5,7 +5,7 @@ from operator import attrgetter
 import numpy as np
 
 from estimators import kernel
-from estimators.arrays import Floats
+from estimators.arrays import Floats, Ints
 from estimators.errors import InputError
 from planner.solvers.model.money import Prices
 from planner.solvers.model.precision import Precision
@@ -77,26 +77,36 @@ def _layout(scenario: Scenario, prerequisites: Prerequisites) -> Layout:
     )
 
 
-def build_objective(pool: Pool, layout: Layout) -> Precision:
-    """The precision of the pool's completed studies together with the layout's columns."""
-    design = pool.design
-    candidates, groups = len(layout.studies), len(design.families) + 1
-    added = np.array(kernel.study_information(design))
-    gains: Floats = np.zeros((3, len(layout)))
+def column_sums(pool: Pool, layout: Layout) -> tuple[Ints, Floats, Floats]:
+    """Return each column's row of the pool or -1, its gains of shape (4, columns), and saturation.
+
+    The gains are to the sums of that row's own family and question.
+    """
+    design, candidates = pool.design, len(layout.studies)
+    added = kernel.study_sums(design)
+    row = np.full(len(layout), -1)
+    row[:candidates] = np.arange(candidates)
+    gains = np.zeros((4, len(layout)))
     gains[:, :candidates] = added[:, :candidates]
     for study, alone, paired in pool.early_controls:
         gains[:, study] += added[:, paired] - added[:, alone]
-    group = np.full(len(layout), groups - 1)
-    group[:candidates] = design.family[:candidates] % groups
     saturation = np.zeros(len(layout))
     if layout.units:
         sized, units = list(layout.units), list(layout.units.values())
         first_unit = kernel.weight(design.se[sized] ** 2, 0.0)
         gains[:, units] = np.sign(gains[:, sized]) * first_unit
-        saturation[units] = kernel.spread_variances(design)[sized] * first_unit
-        group[units] = group[sized]
+        saturation[units] = kernel.own_variances(design)[sized] * first_unit
+        row[units] = sized
         gains[:, sized] = 0.0
-    base = np.array(kernel.family_information(design))
-    # Where the mean bias is known, an unpaired control adds nothing.
-    gains[1, np.isinf(base[1])[group]] = 0.0
-    return Precision(group, gains, saturation, base, kernel.mismatch_variances(design))
+    return row, gains, saturation
+
+
+def build_objective(pool: Pool, layout: Layout) -> Precision:
+    """Return the precision of the pool's completed studies together with the layout's columns."""
+    design = pool.design
+    groups = len(design.families) + 1
+    row, gains, saturation = column_sums(pool, layout)
+    group = np.append(design.family, -1)[row] % groups
+    # The candidates' rows have a count of 0, and leaving them out saves passes over them.
+    model, base = kernel.reduced(design.take(np.flatnonzero(design.count)))
+    return Precision.of(group, gains, saturation, base, model)

@@ -22,7 +22,10 @@ class Objective(Protocol):
         """Return, for each column, the change in value if it alone took its new count."""
 
     def beyond(self, lower: Floats, kept: Ints) -> Self:
-        """Return the objective of counts of the `kept` columns, bought on top of `lower`."""
+        """Return the objective of counts of the `kept` columns, bought on top of `lower`.
+
+        They may be in any order, and -1 stands for a new column that adds nothing.
+        """
 
 
 @runtime_checkable

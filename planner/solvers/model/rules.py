@@ -61,6 +61,12 @@ class Rows:
     def slack(self, counts: Floats) -> Floats:
         return self.limit - self.total(self.value * counts[self.column])
 
+    def only(self, kept: Bools) -> "Rows":
+        """Return these rows alone."""
+        entries = kept[self.row]
+        row = (np.cumsum(kept) - 1)[self.row[entries]]
+        return Rows(row, self.column[entries], self.value[entries], self.limit[kept])
+
     def dense(self, columns: int) -> Floats:
         matrix = np.zeros((len(self), columns))
         matrix[self.row, self.column] = self.value
@@ -111,13 +117,8 @@ class Rules:
 
     def only(self, kept: Bools) -> "Rules":
         """These rows alone."""
-        stated, entries = self.stated, kept[self.stated.row]
-        row = (np.cumsum(kept) - 1)[stated.row[entries]]
-        return Rules(
-            tuple(label for label, keep in zip(self.labels, kept, strict=True) if keep),
-            Rows(row, stated.column[entries], stated.value[entries], stated.limit[kept]),
-            self.scaled_by[entries],
-        )
+        labels = tuple(label for label, keep in zip(self.labels, kept, strict=True) if keep)
+        return Rules(labels, self.stated.only(kept), self.scaled_by[kept[self.stated.row]])
 
     def _values(self, upper: Floats) -> Floats:
         return self.stated.value * np.append(np.maximum(upper, 1.0), 1.0)[self.scaled_by]

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from estimators.arrays import Bools, Floats, Ints
+from estimators.kernel import DIRECT
 from planner.solvers.model.objective import Objective
 from planner.solvers.model.precision import Precision
 from planner.solvers.model.rules import Rows
@@ -69,9 +70,13 @@ class Subproblem:
     def is_knapsack(self) -> bool:
         """Whether only the budget binds, and each column adds a fixed weight to one sum."""
         objective = self.objective
-        if len(self.rows) or not isinstance(objective, Precision) or objective.saturates:
+        if len(self.rows) or not isinstance(objective, Precision):
             return False
-        return not objective.gains[2, objective.group < objective.groups - 1].any()
+        if objective.saturates or not objective.is_series:
+            return False
+        if objective.base[DIRECT, :-1].any() and not objective.kernel.is_additive:
+            return False
+        return not objective.gains[DIRECT, objective.group < objective.groups - 1].any()
 
     @cached_property
     def helps_a_rule(self) -> Bools:
@@ -79,6 +84,16 @@ class Subproblem:
         helps = np.zeros(len(self), dtype=bool)
         helps[self.rows.column[self.rows.value < 0]] = True
         return helps
+
+    @cached_property
+    def needs(self) -> tuple[Ints, Ints]:
+        """Pairs of columns, of which the first is 0 unless the second, a yes or no, is 1."""
+        rows = self.rows
+        is_pair = (np.bincount(rows.row, minlength=len(rows)) == 2) & (rows.limit == 0)
+        column = rows.column[is_pair[rows.row]].reshape(-1, 2)
+        value = rows.value[is_pair[rows.row]].reshape(-1, 2)
+        linked = (value[:, 0] > 0) & (value[:, 1] < 0) & (self.upper[column[:, 1]] == 1)
+        return column[linked, 0], column[linked, 1]
 
     def narrowed(
         self, lower: Floats | None = None, upper: Floats | None = None

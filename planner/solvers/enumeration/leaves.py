@@ -1,0 +1,60 @@
+"""Settle one part of a search by dynamic programming."""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+
+from planner.solvers.bounds.lagrangian import DualBound
+from planner.solvers.enumeration.dynamic_program import TooManyStatesError, listings
+from planner.solvers.goal import TIE
+from planner.solvers.incumbent import Incumbent
+
+
+def enumerate_leaf(search: Incumbent, proof: DualBound) -> float:
+    """Offer the best plan of a proof's subproblem, and return a bound on the score of the others.
+
+    The bound stays above the search's ceiling if the plans are too many to list.
+    """
+    if search.goal.target is None:
+        return _most_precise(search, proof)
+    return _cheapest(search, proof, search.goal.target)
+
+
+def _most_precise(search: Incumbent, proof: DualBound) -> float:
+    bound = proof.bound
+    if bound < search.floor:
+        return bound
+    with suppress(TooManyStatesError):
+        for listing, depth in listings(proof, lambda: max(search.floor, 0.0), search.clock):
+            best = listing.most_precise()
+            if (found := listing.cheapest(best - abs(best) * TIE)) is not None:
+                search.offer(found)
+            bound = max(best, depth) if depth > 0 else best
+            if best >= depth or depth <= max(search.floor, 0.0):
+                break
+    return bound
+
+
+def _cheapest(search: Incumbent, proof: DualBound, target: float) -> float:
+    prices, subproblem = search.problem.prices.scaled, proof.subproblem
+    most = -search.floor
+    left = most - float(prices @ subproblem.fixed)
+    if left < 0:
+        return -math.inf
+    if not math.isfinite(target):
+        return math.inf
+    if left < subproblem.budget:
+        proof = DualBound(replace(subproblem, budget=left), proof.multipliers)
+
+    def floor() -> float:
+        # Money left unspent is a loss too, so a cheaper plan in hand leaves less to list.
+        return target + proof.price * max(most + search.floor, 0.0)
+
+    with suppress(TooManyStatesError):
+        for listing, depth in listings(proof, floor, search.clock):
+            if (counts := listing.cheapest(target)) is not None:
+                search.offer(counts)
+            if depth <= floor():
+                listed = -math.inf if counts is None else -float(prices @ counts)
+                return max(listed, search.below_floor)
+    return math.inf
