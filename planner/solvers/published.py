@@ -50,7 +50,7 @@ def published_plan(problem: Problem, clock: Clock) -> Published | None:
 
 
 def _as_claimed(problem: Problem) -> Pool:
-    """Return the pool as the procedure sees it: known means, and no shared bias, mismatch or pair."""
+    """Return the pool as the procedure sees it: known means, independent biases, no mismatch."""
     design = problem.pool.design
     families = tuple(
         replace(family, bias_mean_se=0.0, mismatch_sd=0.0, bias_correlation=None)

@@ -10,41 +10,11 @@ from fractions import Fraction
 
 import numpy as np
 
+from estimators import Design
 from scenarios import Scenario
+from tests.support.oracle import dense_precision
 
-
-def dense_precision(rows, families, experiment_sd=0.0):
-    """1/Var(θ) from the full covariance matrix.
-
-    Each row is (name, kind, se, family, pairs_with), and `families` maps names to `Family`.
-    """
-    free = [name for name, family in families.items() if family.bias_mean_se != 0]
-    priors = [name for name in free if families[name].bias_mean_se is not None]
-    size = len(rows) + len(priors)
-    x, covariance = np.zeros((size, 1 + len(free))), np.zeros((size, size))
-    for i, (name, kind, se, family, partner) in enumerate(rows):
-        x[i, 0] = kind != "calibration"
-        covariance[i, i] = se**2 + (experiment_sd**2 if kind == "experiment" else 0.0)
-        if kind == "experiment":
-            continue
-        if family in free:
-            x[i, 1 + free.index(family)] = 1.0
-        for j, (other, other_kind, _, other_family, other_partner) in enumerate(rows):
-            if other_kind != "experiment" and other_family == family:
-                same_bias = i == j or (partner or name) == (other_partner or other)
-                covariance[i, j] += same_bias * families[family].bias_sd ** 2
-                both = kind == other_kind == "observational"
-                covariance[i, j] += both * families[family].mismatch_sd ** 2
-    for i, name in enumerate(priors, start=len(rows)):
-        x[i, 1 + free.index(name)] = 1.0
-        covariance[i, i] = families[name].bias_mean_se ** 2
-    if not size:
-        return 0.0
-    whitened = np.linalg.solve(np.linalg.cholesky(covariance), x)
-    effect, nuisance = whitened[:, 0], whitened[:, 1:]
-    residual = effect - nuisance @ np.linalg.lstsq(nuisance, effect, rcond=None)[0]
-    precision = residual @ residual
-    return float(precision) if precision > 1e-20 * (effect @ effect) else 0.0
+CORRELATIONS = [0.0, None, 0.5, 0.0, 0.9, 1.0, 0.1]
 
 
 def exact(amount):
@@ -141,7 +111,23 @@ class Judge:
             se = study.se or study.unit_sd / math.sqrt(plan[name])
             names = [name] if study.most_copies == 1 else [f"{name}+{i}" for i in range(copies)]
             rows += [(n, study.kind, se, study.family or only, study.pairs_with) for n in names]
-        return dense_precision(rows, scenario.families, scenario.experiment_sd)
+        if not rows:
+            return 0.0
+        names, kinds, ses, families, partners = zip(*rows, strict=True)
+        order = list(scenario.families)
+        design = Design(
+            kind=kinds,
+            se=ses,
+            family=[
+                -1 if k == "experiment" else order.index(f)
+                for k, f in zip(kinds, families, strict=True)
+            ],
+            partner=[names.index(name) if name in names else -1 for name in partners],
+            families=[family.bias_model() for family in scenario.families.values()],
+            experiment_sd=scenario.experiment_sd,
+            bias_correlation=scenario.bias_correlation,
+        )
+        return dense_precision(design)
 
     def plans(self, budget=None):
         """Every allowed plan within the budget, as (plan, cost)."""
@@ -177,7 +163,7 @@ def as_plan(purchases):
 def random_scenario(
     seed, *, rules=False, money=1, effect=1.0, unlimited=True, known=True, size=130
 ):
-    """A scenario small enough to enumerate. The seed alone sets it, up to the two units."""
+    """A scenario small enough to enumerate. The seed sets all but the two units."""
     rng = np.random.default_rng(seed)
 
     def chance(probability):
@@ -228,6 +214,9 @@ def random_scenario(
         "results": [],
     }
     values["experiment_sd"] = spread(0, 0.3) * chance(0.4)
+    values["bias_correlation"] = CORRELATIONS[seed % len(CORRELATIONS)]
+    if seed % 11 == 3:
+        families["claims"]["bias_correlation"] = max(values["bias_correlation"] or 0.0, 0.95)
     if rules:
         _add_rules(values, rng, chance, price)
     for study in studies:
@@ -277,7 +266,7 @@ def _add_rules(values, rng, chance, price):
         values["deadline_months"] = int(rng.integers(4, 12))
 
 
-def noisy_scenario(seed):
+def noisy_scenario(seed, correlation=0.0):
     """A small scenario of unknown spread, whose cheap and noisy controls tempt an optimiser."""
     rng = np.random.default_rng(seed)
     families, studies = {}, []
@@ -323,4 +312,5 @@ def noisy_scenario(seed):
             int(rng.integers(4, 30 - 23 * two)),
             name,
         )
-    return Scenario(budget=int(rng.integers(40, 130)), families=families, studies=studies)
+    budget = int(rng.integers(40, 130))
+    return Scenario(budget=budget, families=families, studies=studies, bias_correlation=correlation)

@@ -1,9 +1,9 @@
 """The Lagrangian bound.
 
-Fix the shared factors, a tangent to each family's precision, a price for money and a price for each rule. Precision,
-plus the priced slack of the budget and the rules, is then at most a sum of one term a column, and
-each term can be maximised alone. That holds for any multipliers, so a bound never rests on the
-accuracy of whatever found them.
+Fix the shared factors, a tangent to each family's precision, a price for money and a price for
+each rule. Precision, plus the priced slack of the budget and the rules, is then at most a sum of
+one term a column, and each term can be maximised alone. That holds for any multipliers, so a
+bound never rests on the accuracy of whatever found them.
 """
 
 from dataclasses import dataclass

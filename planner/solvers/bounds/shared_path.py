@@ -76,7 +76,7 @@ def follow_path(
 
 
 def _segments(curve: Curve, shared_variance: float) -> Floats:
-    """Return the start and end in s of each segment, its slope in q, its spend and that one's slope."""
+    """Return five rows: each segment's start and end in s, slope of q, spend, and its slope."""
     s, q, spend = curve
     kept = np.append(True, s[1:] > s[:-1])
     if len(s) > _NEVER_THINNED:

@@ -253,7 +253,7 @@ class Tree:
         return None
 
     def _fixed(self, outcome: Outcome) -> tuple[Floats, Floats]:
-        """Return the node's bounds, less the counts whose reduced cost takes them below the floor."""
+        """Return the node's bounds, less the counts whose reduced cost exceeds its lead."""
         model = self._model
         lower, upper = model.lower.copy(), model.upper.copy()
         floor = self._program.goal(self._search.floor)

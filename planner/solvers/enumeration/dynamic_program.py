@@ -179,7 +179,7 @@ class Listing:
         return self._best(States(cost, sums[section.part], loss, tags, (), columns, counts))
 
     def _family(self, family: int, studies: _Piece, controls: _Piece) -> _Piece:
-        """Turn a family's sums into its part of the bound, which loses what its tangent overstated."""
+        """Turn a family's sums into its part of the bound, less than its tangent said."""
         precision, multipliers = self._subproblem.precision, self._proof.multipliers
         pairs, covered = self._joined(studies, controls)
         sums = np.empty((4, len(pairs)))

@@ -12,7 +12,7 @@ _WHOLE = 1e-9
 
 
 def likely_changes(objective: Objective, counts: Floats, new_counts: Floats) -> Floats:
-    """Return `objective.changes`, or a quicker estimate of them that is good enough for a heuristic."""
+    """Return `objective.changes`, or a quicker estimate that will do for a heuristic."""
     if isinstance(objective, Precision):
         return objective.hopeful_changes(counts, new_counts)
     return objective.changes(counts, new_counts)

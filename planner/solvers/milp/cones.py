@@ -26,7 +26,7 @@ class Conductors(NamedTuple):
 class Cones:
     """A column `loss` for each conductor, that is at least its flow squared over its conductance.
 
-    The tangent at a drop k, which is a flow over a conductance, is loss ≥ 2·k·flow − k²·conductance.
+    The tangent at a drop k = flow/conductance is loss ≥ 2·k·flow − k²·conductance.
     """
 
     def __init__(self, model: LinearModel, conductors: Conductors, most_loss: float) -> None:

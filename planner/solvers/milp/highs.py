@@ -122,7 +122,7 @@ class HighsModel:
         return Outcome(self._lots * solution.col_value, float(bound), duals, reduced)
 
     def forget_idle_cuts(self, solves: int, values: Floats) -> None:
-        """Delete the cuts that have had no price for so many solves, the last of which gave `values`.
+        """Delete the cuts that are slack at `values`, and have had no price for so many solves.
 
         The model forgets them too. Rows before its first cut keep their places.
         """

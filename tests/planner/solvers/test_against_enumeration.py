@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import planner
 from estimators import NoAnswerError
-from planner.solvers.cheapest import cheapest
+from planner.solvers.goal import Goal
 from planner.solvers.model.build import build_problem
-from planner.solvers.solve import solve
+from planner.solvers.solve import optimise
 from tests.support.enumeration import Judge, as_plan, exact, random_scenario
 
 MONEY = [1, 0.01, 1e12, 1e7, 1 / 3]
@@ -109,7 +109,7 @@ def test_a_plan_depends_on_no_unit_and_no_order(seed, rules, money, exponent, ra
     scenario = random_scenario(seed, rules=rules)
     other = random_scenario(seed, rules=rules, money=money, effect=10**exponent)
     other = other.replace(studies=random.sample(other.studies, len(other.studies)))
-    first, second = (solve(build_problem(each)) for each in (scenario, other))
+    first, second = (optimise(build_problem(each), Goal()) for each in (scenario, other))
     assert (first is None) == (second is None)
     if first:
         assert first.counts.tolist() == second.counts.tolist()
@@ -120,10 +120,12 @@ def test_listing_agrees_with_the_integer_program_beyond_enumeration(seed):
     scenario = random_scenario(seed, rules=seed % 4 > 0, size=10.0 ** (8 + seed % 8))
     studies = [study.replace(min_count=0) for study in scenario.studies]
     problem = build_problem(scenario.replace(studies=studies, limits={}))
-    listed, integer = (solve(problem, solver) for solver in ("exact", "milp"))
-    assert listed.precision == pytest.approx(integer.precision, rel=1e-9)
-    found = [cheapest(problem, 0.8 * listed.precision, solver) for solver in ("exact", "milp")]
-    assert problem.cost(found[0].counts) == problem.cost(found[1].counts) == found[0].cost_bound
+    listed, integer = (optimise(problem, Goal(solver)) for solver in ("exact", "milp"))
+    assert listed.value == pytest.approx(integer.value, rel=1e-9)
+    found = [
+        optimise(problem, Goal(solver, target=0.8 * listed.value)) for solver in ("exact", "milp")
+    ]
+    assert problem.cost(found[0].counts) == problem.cost(found[1].counts) == found[0].bound
 
 
 def test_ses_thirty_orders_apart_still_give_the_best_plan():
@@ -139,11 +141,11 @@ def test_ses_thirty_orders_apart_still_give_the_best_plan():
         problem, judge = build_problem(scenario), Judge(scenario)
         # Dense algebra fails on such numbers, so only the list of plans is independent here.
         precisions = [
-            problem.objective.precision(
+            problem.objective.value(
                 problem.counts((name, k, plan[name]) for name, k in judge.copies(plan).items())
             )
             for plan, _ in judge.plans()
         ]
-        found = solve(problem)
+        found = optimise(problem, Goal())
         assert (found is None) == (not precisions), seed
-        assert not found or found.precision == pytest.approx(max(precisions), rel=1e-8), seed
+        assert not found or found.value == pytest.approx(max(precisions), rel=1e-8), seed

@@ -14,10 +14,11 @@ import pytest
 
 import planner
 from planner.solvers.clock import Clock
+from planner.solvers.goal import Goal
 from planner.solvers.milp import highs, integer
 from planner.solvers.milp.linear import LinearModel
 from planner.solvers.model.build import build_problem
-from planner.solvers.solve import solve
+from planner.solvers.solve import optimise
 from scenarios import Result, Scenario, Setup, Study
 
 SUBSETS = np.array(list(itertools.product([0, 1], repeat=12)))
@@ -141,8 +142,8 @@ def test_a_misspelt_option_is_never_ignored(monkeypatch):
 
 def test_a_starting_plan_is_never_lost():
     problem = build_problem(hard_scenario())
-    start = solve(problem, "local")
-    assert solve(problem, "milp", clock=Clock(0), start=start.counts).precision >= start.precision
+    start = optimise(problem, Goal("local"))
+    assert optimise(problem, Goal("milp"), Clock(0), start).value >= start.value
 
 
 def test_another_users_thread_count_in_the_process_does_no_harm():
