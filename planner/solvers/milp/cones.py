@@ -55,7 +55,7 @@ class Cones:
         drop = flow / np.maximum(conductance, least + 1e-100)
         shortfall = drop * (2.0 * flow - drop * conductance) - loss
         broken = shortfall > _NOISE
-        if shortfall @ broken > allowed:
+        if shortfall @ broken > max(allowed, 0.0):
             cones = np.flatnonzero(shortfall > max(_NOISE, 0.5 * allowed / broken.sum()))
             fanned = np.outer(drop[cones], _SEPARATING_FAN).ravel()
             self.touch(cones.repeat(len(_SEPARATING_FAN)), fanned)
