@@ -9,7 +9,7 @@ import planner
 from benchmarks.catalogues import catalogue
 from benchmarks.harness import machine, print_table, timed, timed_process
 from benchmarks.scip_model import solve_with_scip
-from planner.analysis.plan.portfolio import Portfolio
+from planner.analysis.planning.portfolio import score
 
 GAP = 1e-4
 FAMILIES = (1, 3, 5)
@@ -48,8 +48,9 @@ def race(size: int, families: int, seed: int, rules: bool, time_limit: float) ->
     assert ours.value.status == "optimal"
     peer = solve_with_scip(scenario, GAP, time_limit)
     problem = ours.value.problem
-    rival = Portfolio(problem, problem.counts(peer.purchases))
-    assert rival.broken or rival.precision <= ours.value.bound * (1 + 1e-9)
+    counts = problem.counts(peer.purchases)
+    rival = score(problem, counts, width=0.0)
+    assert not problem.fits(counts) or rival.precision <= ours.value.bound * (1 + 1e-9)
     exact = timed(
         lambda: planner.plan(scenario, objective="variance", gap=0, time_limit=time_limit)
     )
