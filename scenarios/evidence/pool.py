@@ -105,7 +105,8 @@ def _design(scenario: Scenario, rows: Sequence[Study | Result], families: Sequen
             partner[control] = position[scenario.progress.result_name(name)]
     family[kind == Kind.EXPERIMENT] = -1
     blank = [BiasModel()] * max(len(families), 1)
-    return Design(kind, se, family, partner, 0.0, blank, scenario.experiment_sd)
+    design = Design(kind, se, family, partner, 0.0, blank, scenario.experiment_sd)
+    return design.replace(bias_correlation=scenario.bias_correlation)
 
 
 def _bias_models(
