@@ -87,6 +87,7 @@ class Family(Part):
             bias_sd=self.planned_bias_sd or 0.0,
             bias_sd_known=self.bias_sd_known,
             mismatch_sd=self.mismatch_sd,
+            bias_correlation=self.bias_correlation,
             bias_mean=self.bias_mean,
             bias_mean_se=math.inf if self.bias_mean_se is None else self.bias_mean_se,
         )
