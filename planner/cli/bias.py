@@ -1,12 +1,11 @@
 """studyfolio bias"""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
-from planner.cli.shared import options
-from planner.cli.shared.records import by_option, level_option, output_option, show_records
+from planner.cli.shared.delivery import Delivery, delivery_options
+from planner.cli.shared.records import results_options
 
 
 @click.command("bias")
@@ -18,31 +17,20 @@ from planner.cli.shared.records import by_option, level_option, output_option, s
     metavar="NAME",
     help="reml (default), ml, pm, dl, moments or sure.",
 )
-@by_option
-@level_option
-@output_option
-@options.plot_option
-@options.report_option
-@options.json_option
-def command(
-    table: str,
-    output: Path | None,
-    plot: Path | None,
-    page: Path | None,
-    as_json: bool,
-    **choices: Any,
-) -> None:
+@results_options
+@delivery_options("a row for each family")
+def command(table: str, delivery: Delivery, **choices: Any) -> None:
     """\b
     Example:
       studyfolio bias controls.csv
-      studyfolio bias controls.csv --by database --output biases.csv
+      studyfolio bias controls.csv --pool database --output biases.csv
 
-    Fit the distribution of bias to negative controls, and print the [family] block for a scenario.
+    Fit the distribution of bias to controls or benchmarks, and print a block for a scenario.
 
-    TABLE is a table of results, as for estimate. Only its controls are used; if it has no column
-    of kind or truth, all its rows are taken as controls.
+    TABLE is a table of results, as for estimate. If it has no column of kind or truth, all its rows
+    are taken as controls. A benchmark is a question that has both an experiment and an
+    observational study.
     """
     from planner import bias
 
-    result = bias(table, **choices)
-    show_records(result, as_json=as_json, output=output, plot=plot, page=page, inputs=[table])
+    delivery.deliver(bias(table, **choices))

@@ -1,12 +1,12 @@
 """studyfolio estimate"""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 from planner.cli.shared import options
-from planner.cli.shared.records import by_option, level_option, output_option, show_records
+from planner.cli.shared.delivery import Delivery, delivery_options
+from planner.cli.shared.records import results_options
 
 
 @click.command("estimate")
@@ -27,9 +27,13 @@ from planner.cli.shared.records import by_option, level_option, output_option, s
     metavar="NAME",
     help="For plug-in: ml (default), reml, moments, pm, dl. For zero-mean: ml, moments, split.",
 )
-@by_option
 @click.option("--each", is_flag=True, help="Calibrate each observational study by itself.")
-@click.option("--scenario", metavar="FILE", help="Take priors, floors and earlier results from it.")
+@click.option("--scenario", metavar="FILE", help="Take priors, results and decisions from it.")
+@click.option(
+    "--threshold",
+    type=options.NUMBER,
+    help="Give the chance that the effect is above this. Write a ratio as a ratio.",
+)
 @click.option("--bias-sd", type=options.NOT_NEGATIVE, help="Fix the spread of the biases.")
 @click.option("--bias-mean", type=options.NUMBER, help="Fix the mean bias.")
 @click.option(
@@ -42,33 +46,26 @@ from planner.cli.shared.records import by_option, level_option, output_option, s
     type=options.NOT_NEGATIVE,
     help="Fix the spread among experiments, even if they disagree.",
 )
-@level_option
-@output_option
-@options.plot_option
-@options.report_option
-@options.json_option
-def command(
-    tables: tuple[str, ...],
-    output: Path | None,
-    plot: Path | None,
-    page: Path | None,
-    as_json: bool,
-    **choices: Any,
-) -> None:
+@click.option(
+    "--bias-correlation",
+    type=options.Number(0, 1),
+    help="Fix the correlation of two studies' biases on one question; 0 makes them independent.",
+)
+@results_options
+@delivery_options("a row for each answer")
+def command(tables: tuple[str, ...], delivery: Delivery, **choices: Any) -> None:
     """\b
     Example:
       studyfolio estimate results.csv
       studyfolio estimate ohdsi.csv --experiments trial.csv --plot effect.png
+      studyfolio estimate network/ --pool databaseId --threshold 1.3
 
     Estimate the effect from experiments, observational studies and negative controls together.
 
     A TABLE is CSV, TSV or XLSX, with the columns name, kind, estimate and se, and optionally
-    family and pairs_with. Ratios go under hr, rr or or, with lower and upper. The columns of
-    metafor and OHDSI are read as they are.
+    question, family and pairs_with. Ratios go under hr, rr or or, with lower and upper. Counts, and
+    the exports of OHDSI, RevMan, metafor and Stata, are read as they are.
     """
     from planner import estimate
 
-    result = estimate(*tables, **choices)
-    scenario = result.assumptions.scenario
-    inputs = [*tables, *choices["experiments"], *(scenario.files if scenario else ())]
-    show_records(result, as_json=as_json, output=output, plot=plot, page=page, inputs=inputs)
+    delivery.deliver(estimate(*tables, **choices))

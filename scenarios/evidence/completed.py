@@ -1,7 +1,7 @@
-"""A table of results as the completed studies of a scenario."""
+"""Read a table as the completed studies of a scenario."""
 
-from collections import Counter
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -9,64 +9,87 @@ import numpy as np
 
 from estimators.design import Kind
 from estimators.errors import InputError
-from scenarios.evidence.groups import hidden_setting
-from scenarios.evidence.studies import Dropped
+from scenarios.evidence.copies import DEFAULT_FAMILY, respelt
+from scenarios.evidence.gathering import naming, sites
+from scenarios.evidence.gathering.settings import (
+    grouping_columns,
+    label_codes,
+    refuse_hidden_columns,
+)
 from scenarios.readers.results.sheet import read_sheet
-from scenarios.tables import TableSource
+from scenarios.readers.results.studies import Dropped
+from scenarios.tables import InputTable, TableSource, unread_sentence
 
 
 class Completed(NamedTuple):
-    """The rows that have a result, whether the table held ratios, and the rows left out."""
+    """The rows that have a result, and what there is to say about the table."""
 
     studies: list[dict[str, Any]]
     ratio: bool
     dropped: list[Dropped]
+    notes: list[str]
+    table: InputTable
 
 
-def completed_studies(source: TableSource, kinds: Mapping[str, str] | None = None) -> Completed:
-    """Read the results of one question.
+def completed_studies(
+    source: TableSource,
+    kinds: Mapping[str, str] | None = None,
+    *,
+    families: Sequence[str] = (),
+    questions: Sequence[str] = (),
+    columns: Mapping[str, Any] | None = None,
+    measure: str | None = None,
+) -> Completed:
+    """Read a scenario's results. Each study has the fields of a `Result`, and `where`.
 
-    Each study has `name`, `kind`, `estimate` and `se` (logs, for ratios), `family`, `pairs_with`
-    and `where`. `kinds` gives the kind of each candidate, for rows that do not state their own.
+    Parameters
+    ----------
+    kinds
+        The kind of each candidate, for rows that do not state their own.
+    families, questions
+        Those that the scenario declares, or that its candidates name.
     """
-    sheet = read_sheet(source, kinds=kinds)
-    studies, source_name = sheet.studies, sheet.table.source
-    mixed = [column for column in sheet.settings or () if len(set(sheet.column(column))) > 1]
-    if not mixed and (hidden := hidden_setting(sheet, np.zeros(len(studies), np.int64))):
-        mixed = [hidden]
+    sheet = read_sheet(source, kinds=kinds, columns=columns, measure=measure, shared=True)
+    if not families and set((kinds or {}).values()) - {"experiment"}:
+        families = [DEFAULT_FAMILY]
+    [studies], warnings = naming.common_questions([sheet], questions)
+    found = sites.implied([sheet], studies, (), join_databases=True, allowed=families)
+    studies, labels = found.studies, grouping_columns([sheet], (), found.header)
+    refuse_hidden_columns([sheet], studies, label_codes(labels, len(studies)))
+
+    name = sheet.table.source
     faults = [
-        f"{source_name} holds results for more than one {column}, which cannot be mixed. "
-        "Keep the rows of one."
-        for column in mixed
+        f"{name} holds results for more than one {column}, which cannot be mixed. Keep the rows of "
+        f"one{', or declare a [family] for each' if column in sheet.sites else ''}."
+        for column in labels
     ]
-    rows = np.flatnonzero(np.isfinite(studies.se)).tolist()
-    if (asked := int(studies.alone[rows].sum())) > 1:
+    rows = np.flatnonzero(np.isfinite(studies.se))
+    of_interest = rows[studies.alone[rows]]
+    asked = set(zip(studies.family[of_interest], studies.question[of_interest], strict=True))
+    if len(asked) < len(of_interest) or (not questions and len({q for _, q in asked}) > 1):
         faults.append(
-            f"{source_name} has {asked:,} rows of interest, and a scenario is about one effect. "
-            "Keep one."
+            f"{name} has {len(of_interest):,} rows of interest. Keep one, or declare a [question] "
+            "under the name of each."
         )
     if faults:
         raise InputError(*faults)
 
-    # A scenario tells studies apart by name. Only a column called so is bound to be unique.
-    uses = Counter(studies.name[rows]) if sheet.named_by.lower() != "name" else Counter()
-
-    def name(row: int) -> str:
-        given, line = studies.name[row], studies.line[row]
-        if given and uses[given] <= 1:
-            return given
-        return f"{given or PurePath(source_name).name} (row {line})"
-
-    found = [
+    family = respelt(studies.family, families)
+    entries = [
         {
-            "name": name(row),
+            "name": studies.name[row] or f"{PurePath(name).name} (row {studies.line[row]})",
             "kind": Kind(studies.kind[row]).name.lower(),
             "estimate": float(studies.estimate[row]),
             "se": float(studies.se[row]),
-            "family": studies.family[row] or None,
+            "family": family[row] or None,
             "pairs_with": studies.pairs_with[row] or None,
+            "question": studies.question[row] or None,
+            "dof": float(studies.dof[row]) if math.isfinite(studies.dof[row]) else None,
             "where": studies.where(row),
         }
-        for row in rows
+        for row in rows.tolist()
     ]
-    return Completed(found, sheet.ratio, sheet.dropped)
+    notes = [*sheet.warnings, *warnings, *found.warnings, *sheet.notes]
+    if unread := [header for header in sheet.unread if header != found.header]:
+        notes.append(unread_sentence(name, unread))
+    return Completed(entries, sheet.ratio, sheet.dropped, notes, sheet.table)

@@ -1,30 +1,28 @@
-"""From tables to questions: each is a set of studies to be analysed together."""
+"""From resolved rows to questions: each is a set of studies that are analysed together.
 
-from collections import Counter
+A question of interest is answered from its own studies, the controls of its setting, and the
+benchmarks there: the other questions that have both an experiment and an observational study.
+"""
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from estimators.arrays import Bools, Ints
-from estimators.design import Kind
-from estimators.errors import InputError
-from scenarios.evidence.gathering import Sources, gather
-from scenarios.evidence.groups import Labels, Membership, assign, hidden_setting, label_codes
-from scenarios.evidence.merging import repeats
-from scenarios.evidence.pairs import link_pairs
-from scenarios.evidence.studies import Dropped, Studies, repeated
-from scenarios.readers.results.sheet import Sheet
-from scenarios.tables.headers import key
-
-if TYPE_CHECKING:
-    from scenarios.model import Scenario
+from estimators.design import OWN_QUESTION, Kind
+from scenarios.draft import Draft
+from scenarios.evidence.alone import each_alone, named_apart
+from scenarios.evidence.entries import Entries, entries_of, serving, settled, shared_labels
+from scenarios.evidence.gathering.join import Account, Gathered, Reading, Sources, gather
+from scenarios.evidence.gathering.settings import assign, limit_groups, limit_members, rank_in_run
+from scenarios.readers.results.studies import Studies
+from scenarios.tables.labels import word_key
 
 
 @dataclass(frozen=True)
 class Questions:
-    """Studies, and the questions that they are members of. Questions may share controls.
+    """Studies, and the questions that they are members of. Questions may share rows.
 
     Attributes
     ----------
@@ -32,138 +30,161 @@ class Questions:
         For a paired control, the row of its study; otherwise -1.
     groups
         Each question's labels, by column.
-    question, row
-        One entry for each member that has a result, in the order of the questions.
-    ratio
-        The estimates are logs of ratios.
+    names, setting
+        Each question's name, which is "" for the effect at hand, and the index of its setting.
+    question, row, asks
+        One entry for each member that has a result, in the order of the questions. `asks` is as
+        in `Design.question`: 0 for a study of this question, -1 for a lone control, and a label
+        from 1 for a control that repeats or a benchmark.
     """
 
     studies: Studies
     partner: Ints
     groups: list[dict[str, str]]
+    names: list[str]
+    setting: Ints
     question: Ints
     row: Ints
-    ratio: bool
-    dropped: list[Dropped]
-    notes: list[str]
-    warnings: list[str]
+    asks: Ints
+    account: Account
+
+    @property
+    def notes(self) -> list[str]:
+        return self.account.notes
+
+    def members(self, chosen: Bools | Ints | slice) -> "Questions":
+        """Return the same questions, with only these members."""
+        return replace(
+            self, question=self.question[chosen], row=self.row[chosen], asks=self.asks[chosen]
+        )
+
+    def only(self, question: int) -> "Questions":
+        """Return the same questions, with the members of one alone."""
+        return self.members(slice(*np.searchsorted(self.question, [question, question + 1])))
 
 
 def ask(
     sources: Sources,
+    reading: Reading | None = None,
     *,
-    by: Sequence[str] = (),
     each: bool = False,
-    scenario: "Scenario | None" = None,
+    scenario: Draft | None = None,
 ) -> Questions:
-    """Read tables into questions.
+    """Read tables into questions: one for each question of interest in each setting.
 
-    There is one for each group of `by`, and within it one for each of OHDSI's settings and rows of
-    interest, or with `each` for every observational study. Controls that are read by themselves
-    make one question for each family.
+    With `each`, every observational study is a question, with the controls of its family.
     """
-    given = gather(sources, by, scenario)
-    sheets, studies, labels = given.sheets, given.studies, given.labels
-    if each:
-        studies = replace(studies, alone=studies.kind == Kind.OBSERVATIONAL)
-    dropped = [row for sheet in sheets for row in sheet.dropped]
-    code, first = label_codes(labels, len(studies))
+    reading = reading or Reading()
+    given = gather(sources, reading, scenario)
+    given = each_alone(given) if each else replace(given, studies=named_apart(given))
+    studies = given.studies
+    settings = assign(given.labels, given.setting)
+    entries = settled(given, entries_of(studies, settings))
+    is_control = studies.kind[entries.row] == Kind.CALIBRATION
 
-    _refuse_hidden_settings(sheets, code)
-    unique_names = given.by_sheet([sheet.named_by.lower() == "name" for sheet in sheets])
-    again = dict(repeats(studies, code, unique_names))
-    dropped += [studies.drop(row, f"also in {studies.source[at]}") for row, at in again.items()]
-    studies = _without(studies, list(again))
+    # A setting with no study of an effect is still a question, which then has no answer.
+    width = len(entries.names)
+    keys = np.unique(entries.key[~is_control])
+    idle = np.setdiff1d(np.arange(len(settings.labels)), keys // width)
+    keys = np.union1d(keys, idle * width)
+    limit_groups(len(keys))
+    question, row, asks = _members(given, entries, keys)
 
-    controls_only = any(sheet.role == "controls" for sheet in sheets)
-    candidates = {study.name for study in scenario.studies} if scenario else set()
-    expected = {*studies.pairs_with} if controls_only else candidates
-    studies, partner = link_pairs(studies, code, expected)
-
-    further = _own_questions(sheets, studies, code, labels)
-    biased = studies.kind != Kind.EXPERIMENT
-    if (each or controls_only) and "family" not in labels and len({*studies.family[biased]}) > 1:
-        further["family"] = np.where(biased, studies.family, repeated(None, 1))
-    if further:
-        labels |= further
-        code, first = label_codes(labels, len(studies))
-    members = assign(labels, code, first)
-
-    astray = _joining_several(studies, members)
-    passed = given.by_sheet([sheet.role == "experiments" for sheet in sheets])
-    if refused := np.flatnonzero(astray & (passed | (not each))).tolist():
-        raise InputError(*(_which_question(studies, row, labels) for row in refused))
-    unused = np.flatnonzero(astray).tolist()
-    dropped += [studies.drop(row, "an experiment, and each study is taken alone") for row in unused]
-    studies = _without(studies, unused)
-
-    used = np.isfinite(studies.se)[members.row]
-    question, row = members.group[used], members.row[used]
-    groups = members.labels
-    if each and "family" in further:
-        # There, a study's name tells the questions apart; its family only chose its controls.
-        groups = [{k: v for k, v in g.items() if k != "family"} or g for g in groups]
+    names = [entries.names[asked] for asked in (keys % width).tolist()]
+    labels = [settings.labels[setting] for setting in (keys // width).tolist()]
+    if headers := _question_headers(given, reading, names, each=each):
+        labels = [
+            label | dict.fromkeys(headers, name) for label, name in zip(labels, names, strict=True)
+        ]
+    if each and headers and "family" not in reading.by:
+        # A study's name tells the questions apart; its family only chose its controls.
+        for label, name in zip(labels, names, strict=True):
+            label.pop("family" if name else headers[0], None)
     return Questions(
-        studies, partner, groups, question, row, given.ratio, dropped, given.notes, given.warnings
+        studies=studies,
+        partner=given.partner,
+        groups=labels,
+        names=names,
+        setting=keys // width,
+        question=question,
+        row=row,
+        asks=asks,
+        account=given.account,
     )
 
 
-def _refuse_hidden_settings(sheets: Sequence[Sheet], code: Ints) -> None:
-    groups = np.split(code, np.cumsum([len(sheet.rows) for sheet in sheets], dtype=np.int64))
-    for sheet, group in zip(sheets, groups, strict=False):
-        if column := hidden_setting(sheet, group):
-            raise InputError(
-                f"{sheet.table.source} repeats its controls for each '{column}'. Keep them apart "
-                f"with --by '{column}', or delete that column to pool them."
-            )
+def calibration_sets(given: Gathered) -> tuple[Questions, Entries]:
+    """Return the controls and benchmarks of each setting, as a question without studies of its own.
 
-
-def _without(studies: Studies, rows: list[int]) -> Studies:
-    if not rows:
-        return studies
-    se, alone = studies.se.copy(), studies.alone.copy()
-    se[rows], alone[rows] = np.inf, False
-    return replace(studies, se=se, alone=alone)
-
-
-def _own_questions(sheets: Sequence[Sheet], studies: Studies, code: Ints, labels: Labels) -> Labels:
-    """A column that gives each row of interest a label of its own, if they need telling apart."""
-    rows = np.flatnonzero(studies.alone).tolist()
-    names = [studies.label(row) for row in rows]
-    uses = Counter(zip(code[rows].tolist(), names, strict=True))
-    apart = len(set(code[rows].tolist())) == len(rows)
-    asking = (sheet for sheet in sheets if (sheet.studies.kind == Kind.OBSERVATIONAL).any())
-    header = next((sheet.named_by for sheet in asking), "") or "name"
-    if apart and (len(set(names)) <= 1 or key(header) in map(key, labels)):
-        return {}
-    column = repeated(None, len(studies))
-    start = 0
-    for sheet in sheets:
-        # A table of other studies may say, under the same header, which question each is about.
-        if header.lower() != "name" and not sheet.studies.alone.any() and header != sheet.named_by:
-            given = sheet.column(header)
-            column[start : start + len(given)] = np.where(given == "", column[:1], given)
-        start += len(sheet.rows)
-    column[studies.kind == Kind.CALIBRATION] = None
-    column[rows] = [
-        name if uses[code[row], name] == 1 else f"{name} (row {studies.line[row]})"
-        for row, name in zip(rows, names, strict=True)
-    ]
-    return {"row" if header in labels else header: column}
-
-
-def _joining_several(studies: Studies, members: Membership) -> Bools:
-    """The studies of the effect that would be pooled with more than one row of interest."""
-    asks = np.bincount(members.group, studies.alone[members.row], len(members.labels))
-    met = np.bincount(members.row, asks[members.group], len(studies))
-    return (met > 1) & (studies.kind != Kind.CALIBRATION) & ~studies.alone & np.isfinite(studies.se)
-
-
-def _which_question(studies: Studies, row: int, labels: Labels) -> str:
-    lacking = [name for name, column in labels.items() if column[row] is None]
-    columns = [name for name in lacking if name.lower() not in ("name", "row", "table", "family")]
-    remedy = f", or say which by adding to its table: {', '.join(columns)}" if columns else ""
-    return (
-        f"{studies.where(row)}: this study can join only a single row of interest, and there are "
-        f"several. Keep one{remedy}."
+    The entries are those of the same rows, with the ones that have no result.
+    """
+    studies, settings = given.studies, assign(given.labels, given.setting)
+    entries = entries_of(studies, settings)
+    asks = shared_labels(studies, entries)
+    entries, asks = entries.where(asks != 0), asks[asks != 0]
+    sets = Questions(
+        studies=studies,
+        partner=np.full(len(studies), -1),
+        groups=settings.labels,
+        names=[""] * len(settings.labels),
+        setting=np.arange(len(settings.labels)),
+        question=entries.setting,
+        row=entries.row,
+        asks=asks,
+        account=given.account,
     )
+    return sets.members(np.isfinite(studies.se)[entries.row]), entries
+
+
+def _members(given: Gathered, entries: Entries, keys: Ints) -> tuple[Ints, Ints, Ints]:
+    """Return the `question`, `row` and `asks` of the members of the questions with these keys."""
+    studies = given.studies
+    usable = np.isfinite(studies.se)[entries.row]
+    is_control = studies.kind[entries.row] == Kind.CALIBRATION
+    labels = shared_labels(studies, entries, given.declared)
+    if len(entries.names) == 1:
+        return entries.setting[usable], entries.row[usable], labels[usable]
+    serves = serving(studies, entries, given.declared)
+    own = np.flatnonzero(usable & (~is_control | serves) & np.isin(entries.key, keys))
+    own_question = np.searchsorted(keys, entries.key[own])
+
+    shared = np.flatnonzero(usable & (labels != 0) & ~serves)
+    member, joins = _crossed(entries.setting[shared], keys // len(entries.names))
+    shared = shared[member]
+    observed = np.zeros(len(keys), bool)
+    observed[own_question[studies.kind[entries.row[own]] == Kind.OBSERVATIONAL]] = True
+    wanted = is_control[shared] | (observed[joins] & (entries.key[shared] != keys[joins]))
+
+    question = np.concatenate([own_question, joins[wanted]])
+    row = entries.row[np.concatenate([own, shared[wanted]])]
+    asks = np.concatenate([np.where(is_control[own], OWN_QUESTION, 0), labels[shared[wanted]]])
+    order = np.argsort(question, kind="stable")
+    return question[order], row[order], asks[order]
+
+
+def _crossed(values: Ints, targets: Ints) -> tuple[Ints, Ints]:
+    """Return the indices of every pair of equal elements. `targets` is sorted."""
+    first = np.searchsorted(targets, values)
+    reach = np.searchsorted(targets, values, side="right") - first
+    limit_members(int(reach.sum()))
+    return np.arange(len(values)).repeat(reach), first.repeat(reach) + rank_in_run(reach)
+
+
+def _question_headers(
+    given: Gathered, reading: Reading, names: Sequence[str], *, each: bool
+) -> list[str]:
+    """Return the keys under which a question's name joins its labels; none if it needs no name."""
+    asking = [sheet for sheet in given.sheets if (sheet.studies.kind != Kind.CALIBRATION).any()]
+    grouped_by = set(map(word_key, given.labels))
+    several = len(set(names)) > 1
+    if each:
+        header = next((sheet.named_by for sheet in asking), "") or "name"
+        return ["row" if word_key(header) in grouped_by else header] if several else []
+    headers = [sheet.asked_by for sheet in asking if sheet.asked_by]
+    if not any(names) or grouped_by.intersection(map(word_key, headers)):
+        return []
+    if not (several or reading.pool or given.declared or "question" in map(word_key, headers)):
+        return []
+    # OHDSI's own header labels its rows of interest too, as it does its settings.
+    ohdsi = [sheet.asked_by for sheet in asking if sheet.ohdsi and sheet.asked_by]
+    return ["question"] if reading.pool else list(dict.fromkeys([*ohdsi[:1], "question"]))

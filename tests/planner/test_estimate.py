@@ -103,7 +103,7 @@ def test_unlike_groups_in_one_call_equal_separate_calls(method):
         alone = planner.estimate(groups[answer.group["site"]], method=method)
         assert limits(answer) == pytest.approx(limits(alone), abs=1e-4)
         for name, family in alone.families.items():
-            assert answer.families[name][6:] == family[6:]
+            assert answer.families[name][6:10] == family[6:10]
             assert answer.families[name].bias_sd == pytest.approx(
                 family.bias_sd, abs=1e-3, nan_ok=True
             )
@@ -266,7 +266,7 @@ def test_frames_are_tables_and_results_show_in_a_notebook(frame):
     rows = studies(family="<b>")
     found = planner.estimate(frame(rows))
     assert limits(found) == limits(planner.estimate(rows))
-    assert "<table" in found._repr_html_() and "<b>" not in found._repr_html_()
+    assert "The effect is" in found._repr_html_() and "<b>" not in found._repr_html_()
     assert frame(found.rows())["estimate"][0] == found.estimate
 
 
@@ -287,12 +287,12 @@ def test_all_methods_stand_side_by_side(run, saved):
         ({"fit": "reml"}, "no choice of fit"),
         ({"method": "all", "fit": "sure"}, "no fit 'sure'"),
         ({"method": "plug-in", "fit": "dl", "bias_sd": 1}, "no spread to fit"),
-        ({"method": "experiments", "mismatch_sd": 1}, "no use for --mismatch-sd"),
-        ({"method": "oracle", "bias_sd": 1}, "--bias-mean"),
-        ({"bias_sd": float("nan")}, "--bias-sd is nan"),
-        ({"experiment_sd": -1}, "--experiment-sd is -1"),
+        ({"method": "experiments", "mismatch_sd": 1}, "no use for `mismatch_sd`"),
+        ({"method": "oracle", "bias_sd": 1}, "`bias_mean`"),
+        ({"bias_sd": float("nan")}, "`bias_sd` is nan"),
+        ({"experiment_sd": -1}, "`experiment_sd` is -1"),
         ({"level": 95}, "like 0.95"),
-        ({"by": "famly"}, "Did you mean 'family'"),
+        ({"by": "famly"}, "no column 'famly'"),
     ],
 )
 def test_an_option_is_used_or_refused(options, message):
@@ -387,8 +387,16 @@ def test_plain_estimates_beside_ratios_draw_a_warning_at_the_top(run, saved):
     assert screen.index("are read as logs of ratios") < screen.index("The studies as reported")
 
 
-def test_sites_that_form_one_family_draw_a_warning():
-    rows = [row for site in "ab" for row in studies(family=site, site=site)]
-    assert not planner.estimate(rows).to_dict()["notes"]
-    pooled = planner.estimate(pd.DataFrame(rows).drop(columns="family"))
-    assert "differ in 'site'" in pooled.to_dict()["notes"][0]
+def test_a_site_that_sets_the_controls_apart_makes_families():
+    rows = [row for site in "ab" for row in studies(ord(site), family=site, site=site)]
+    by_site = planner.estimate(pd.DataFrame(rows).drop(columns="family"))
+    assert limits(by_site) == limits(planner.estimate(rows))
+    assert list(by_site.families) == ["a", "b"]
+    assert not by_site.to_dict()["unread_columns"]
+
+
+def test_sites_with_one_control_each_stay_one_family():
+    rows = [row for i in range(6) for row in studies(i, 0, 1, 1, family=str(i), site=f"s{i}")]
+    found = planner.estimate(pd.DataFrame(rows).drop(columns="family"))
+    assert list(found.families) == ["default"]
+    assert "differ in 'site'" in found.to_dict()["notes"][0]

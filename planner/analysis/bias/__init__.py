@@ -1,1 +1,1 @@
-"""`bias`: the distribution of biases, from controls."""
+"""`bias`: the distribution of biases, from controls and benchmarks."""

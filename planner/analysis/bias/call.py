@@ -1,9 +1,8 @@
-"""The distribution of biases, from controls."""
+"""Fit the distribution of biases to controls and benchmarks."""
 
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,65 +11,60 @@ from estimators.calibrated import ControlsPosterior, held_out_p_values
 from estimators.errors import InputError, suggestion
 from estimators.methods import check_method
 from estimators.methods.nonparametric.shape import check_shape
-from planner.analysis.groups.batches import Batch, batches
-from planner.analysis.groups.result import Grouped, by_columns
-from scenarios.evidence.questions import Questions, ask
+from planner.analysis.bias import view
+from planner.analysis.bias.result import Bias, BiasesData
+from planner.analysis.bias.sets import family_sets
+from planner.analysis.groups.bands import Band, fit_band
+from planner.analysis.groups.result import by_columns
+from planner.analysis.result import CommandResult
+from planner.report.document import Report
+from scenarios.evidence.batches import Batch, batches
+from scenarios.evidence.gathering.join import Reading, gather
+from scenarios.evidence.questions import Questions
 from scenarios.tables import TableSource
 
-
-@dataclass(frozen=True)
-class Bias:
-    """The biases of one set of controls. If they cannot be fitted, `error` says why.
-
-    Attributes
-    ----------
-    bias_sd_lower, bias_sd_upper
-        The Q-profile interval.
-    posterior_sd, posterior_sd_lower, posterior_sd_upper
-        The median and limits of the spread under the default estimator's prior.
-    prediction_lower, prediction_upper
-        The interval for a new study's bias, which allows for not knowing the mean or the spread.
-    held_out_coverage
-        The share of controls whose interval holds no effect, when calibrated by the others.
-    shape_p, shape
-        The test of whether the biases are normal, and if it fails, how they look instead.
-    """
-
-    group: dict[str, str]
-    controls: int
-    bias_mean: float = math.nan
-    bias_mean_se: float = math.nan
-    bias_sd: float = math.nan
-    bias_sd_lower: float = math.nan
-    bias_sd_upper: float = math.nan
-    posterior_sd: float = math.nan
-    posterior_sd_lower: float = math.nan
-    posterior_sd_upper: float = math.nan
-    prediction_lower: float = math.nan
-    prediction_upper: float = math.nan
-    q: float = math.nan
-    q_p_value: float = math.nan
-    i2: float = math.nan
-    expected_absolute_error: float = math.nan
-    held_out_coverage: float = math.nan
-    shape_p: float | None = None
-    shape: str | None = None
-    error: str | None = None
+# Up to this many sets each get a plot.
+SETS_DRAWN = 6
 
 
-@dataclass(frozen=True, repr=False)
-class Biases(Grouped[Bias]):
-    """A `Bias` for each set of controls. With one set, its fields can be read from here."""
+class Biases(BiasesData, CommandResult):
+    """The fitted biases. With one set, or the sites of one setting, `Bias`'s fields can be read."""
 
-    command: ClassVar[str] = "bias"
+    view = view
 
-    fit: str
+    def report(self) -> Report:
+        return view.report(self, self._bands())
+
+    def show(self, *, details: bool = False) -> None:
+        from planner.report.terminal import print_report
+
+        report = view.report(self)
+        print_report(report.whole() if details else report)
+
+    def _bands(self) -> list[Band]:
+        fitted = [index for index, one in enumerate(self.results) if not one.error]
+        studies, bands = self.questions.studies, []
+        for index in fitted if len(fitted) <= SETS_DRAWN else ():
+            rows = self.questions.only(index).row
+            name = ", ".join(self.results[index].group.values())
+            bands.append(
+                fit_band(name, (studies.estimate[rows], studies.se[rows]), None, self.level)
+            )
+        return bands
 
 
 def bias(
-    table: TableSource, *, fit: str = "reml", by: str | Sequence[str] = (), level: float = 0.95
+    table: TableSource,
+    *,
+    fit: str = "reml",
+    by: str | Sequence[str] = (),
+    pool: str | None = None,
+    level: float = 0.95,
+    columns: Mapping[str, Any] | None = None,
+    measure: str | None = None,
+    unblind: bool = False,
 ) -> Biases:
-    """Fit the distribution of biases to the controls of a table, for each family.
+    """Fit each family's distribution of biases, and the correlation of biases across families.
 
     Parameters
     ----------
@@ -81,43 +75,84 @@ def bias(
         "reml", "ml", "pm", "dl", "moments" or "sure".
     by
         Fit each group of these columns by itself.
+    pool
+        A column whose values are families that run the same controls, such as databases.
     level
         Of the intervals.
+    columns, measure, unblind
+        The header of each field; what to compute from counts; and whether to use blinded results.
     """
     if fit not in FITS:
         raise InputError(f"There is no fit '{fit}'. {suggestion(str(fit), FITS)}")
     check_method("calibrated", None, level)
-    questions = ask([(table, "controls")], by=by_columns(by))
-    found: dict[int, Bias] = {}
-    for batch in batches(questions):
-        if batch.y.shape[1] > 1:
-            found |= _fitted(batch, questions, fit, level)
-    counts = np.bincount(questions.question, minlength=len(questions.groups)).tolist()
-    results = (
-        found.get(index)
-        or Bias(group, count, error=f"A spread needs 2 controls with a result, not {count}.")
-        for index, (group, count) in enumerate(zip(questions.groups, counts, strict=True))
+    reading = Reading(by_columns(by), pool, columns, measure, unblind)
+    sets, families, settings, shared = family_sets(
+        gather([(table, "controls")], reading), reading, level
     )
-    return Biases(tuple(results), questions, level, fit)
+    results = _fit_sets(sets, shared, fit, level)
+    main = results[0] if len(results) == 1 else None
+    if main is None and sets.account.pooled_by and len(settings) == 1:
+        # The sites of one setting also have a fit of all their controls together.
+        together = replace(sets, groups=settings, question=np.zeros_like(sets.question))
+        fields = shared[0] | {"controls": len(sets.row)}
+        [main] = _fit_sets(together, [fields], fit, level)
+    return Biases(
+        results=tuple(results),
+        main=main,
+        questions=sets,
+        level=level,
+        inputs=tuple(sets.account.files),
+        fit=fit,
+        families=tuple(families),
+        settings=tuple(settings),
+    )
 
 
-def _fitted(
-    batch: Batch, questions: Questions, fit: str, level: float
-) -> Iterator[tuple[int, Bias]]:
+def _fit_sets(
+    sets: Questions, shared: Sequence[Mapping[str, Any]], fit: str, level: float
+) -> list[Bias]:
+    # The families are apart already, and without their names all sets share a few batches.
+    nameless = replace(sets.studies, family=np.full(len(sets.studies), "", dtype=object))
+    fitted: dict[int, dict[str, Any]] = {}
+    for batch in batches(replace(sets, studies=nameless)):
+        if batch.y.shape[1] > 1:
+            fitted |= _fit_batch(batch, fit, level)
+    results = []
+    for index, (group, fields) in enumerate(zip(sets.groups, shared, strict=True)):
+        error = f"A spread needs 2 controls or benchmarks with a result, not {fields['controls']}."
+        results.append(Bias(group, **fields, **fitted.get(index, {"error": error})))
+    return results
+
+
+def _fit_batch(batch: Batch, fit: str, level: float) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each set of the batch with the fitted fields of its `Bias`."""
     y, se = batch.y, batch.se
     fitted, posterior = fit_bias(y, se, fit), ControlsPosterior(y, se)
     tails = (1.0 - level) / 2, (1.0 + level) / 2
+    profile = fitted.sd_interval(level)
+    spread = posterior.sd_quantiles([0.5, *tails]).T
+    prediction = posterior.prediction_quantiles(tails).T
     covered = (held_out_p_values(y, se) >= 1.0 - level).sum(axis=1)
-    figures = np.column_stack(
-        [
-            *(fitted.mean, fitted.mean_se, fitted.sd, *fitted.sd_interval(level)),
-            posterior.sd_quantiles([0.5, *tails]),
-            posterior.prediction_quantiles(tails),
-            *(fitted.q, fitted.q_p_value, fitted.i2, fitted.expected_absolute_error),
-            np.where(fitted.controls > 2, covered / fitted.controls, np.nan),
-        ]
-    )
-    members = zip(batch.questions.tolist(), fitted.controls.tolist(), figures.tolist(), strict=True)
-    for row, (question, count, values) in enumerate(members):
-        shape = check_shape(y[row, :count], se[row, :count], values[0], values[2])
-        yield question, Bias(questions.groups[question], count, *values, *shape)  # type: ignore[call-arg]
+    figures = {
+        "bias_mean": fitted.mean,
+        "bias_mean_se": fitted.mean_se,
+        "bias_sd": fitted.sd,
+        "bias_sd_lower": profile[0],
+        "bias_sd_upper": profile[1],
+        "posterior_sd": spread[0],
+        "posterior_sd_lower": spread[1],
+        "posterior_sd_upper": spread[2],
+        "prediction_lower": prediction[0],
+        "prediction_upper": prediction[1],
+        "q": fitted.q,
+        "q_p_value": fitted.q_p_value,
+        "i2": fitted.i2,
+        "expected_absolute_error": fitted.expected_absolute_error,
+        "held_out_coverage": np.where(fitted.controls > 2, covered / fitted.controls, np.nan),
+    }
+    values, counts = np.column_stack(list(figures.values())).tolist(), fitted.controls.tolist()
+    for at, question in enumerate(batch.questions.tolist()):
+        fields = dict(zip(figures, values[at], strict=True))
+        own = slice(counts[at])
+        shape = check_shape(y[at, own], se[at, own], fields["bias_mean"], fields["bias_sd"])
+        yield question, fields | {"shape_p": shape.p_value, "shape": shape.fault}

@@ -1,30 +1,35 @@
-"""The report and the JSON of `bias`."""
+"""The report, the JSON and the rows of `bias`."""
 
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from planner.analysis.bias.call import Bias, Biases
+from estimators.design import DEFAULT_CORRELATION
+from estimators.errors import option
+from planner.analysis.bias.result import Bias, BiasesData
+from planner.analysis.groups.bands import Band
 from planner.analysis.groups.figures import controls_band, forest
 from planner.analysis.groups.view import (
     GROUPS_SHOWN,
-    Scale,
+    Display,
     common_payload,
     failures,
+    flat_row,
     group_column,
     group_label,
     input_warnings,
     left_out,
     more_rows,
     p_clause,
+    some,
 )
 from planner.report import numbers
-from planner.report.document import Block, Column, Facts, Report, Span, Table, Text
+from planner.report.document import Block, Column, Facts, Report, Table, Text
 
-# Up to this many sets each get a plot and a block for a scenario.
-FEW_SETS = 6
+# Up to this many sets each get a block for a scenario.
+SETS_TO_PASTE = 12
 FIT_NAMES = {
     "reml": "restricted maximum likelihood",
     "ml": "maximum likelihood",
@@ -35,86 +40,99 @@ FIT_NAMES = {
 }
 
 
-def payload(result: Biases) -> dict[str, Any]:
-    return {"results": list(map(vars, result)), "fit": result.fit} | common_payload(result)
+def payload(data: BiasesData) -> dict[str, Any]:
+    correlation = data.results[0].bias_correlation if len(data.settings) == 1 else None
+    found = {"results": list(map(vars, data)), "fit": data.fit, "bias_correlation": correlation}
+    return found | common_payload(data)
 
 
-def report(result: Biases) -> Report:
-    fitted = [(index, one) for index, one in enumerate(result) if not one.error]
-    blocks = [*(_one(result) if len(result) == 1 else _many(result)), *left_out(result)]
-    blocks += input_warnings(result)
-    if len(fitted) <= FEW_SETS:
-        blocks.append(Text("To plan with this, paste into a scenario:"))
-        blocks += [Text(_family_block(one, _name(result, i)), "code") for i, one in fitted]
+def rows(data: BiasesData) -> list[dict[str, Any]]:
+    return [flat_row(one, {k: v for k, v in vars(one).items() if k != "group"}) for one in data]
+
+
+def report(data: BiasesData, bands: Sequence[Band] = ()) -> Report:
+    display = Display.of(data)
+    first = [*(_one(data[0], display) if len(data) == 1 else _many(data, display))]
+    first += [*_correlations(data), *input_warnings(data), *left_out(data), *_to_paste(data)]
+    details = [_fit_facts(data[0], data.fit, display)] if len(data) == 1 else [_limits(data)]
+    details += [controls_band(band, display) for band in bands]
     assumed = Text(
         "Every control's true effect is nil, and its error is independent and normal, with the SE "
-        f"given. The biases are drawn from one normal distribution, fitted by "
-        f"{FIT_NAMES[result.fit]}. It describes a new study only if that study's design and data "
-        "are like the controls'."
+        "given. A benchmark's experiment is unbiased. The biases are drawn from one normal "
+        f"distribution, fitted by {FIT_NAMES[data.fit]}. It describes a new study only if that "
+        "study's design and data are like theirs."
     )
-    return Report("Bias, from the controls", blocks, [assumed])
+    source = "benchmarks" if all(one.from_benchmarks for one in data) else "controls"
+    return Report(f"Bias, from the {source}", first, [assumed], details)
 
 
-def _one(result: Biases) -> Iterator[Block]:
-    one, scale, number = result[0], Scale.of(result), numbers.number
-    new_study = scale.interval(one.prediction_lower, one.prediction_upper)
+def _counted(one: Bias) -> str:
+    if one.from_benchmarks:
+        return f"{one.benchmarks:,} benchmarks"
+    return f"{one.controls:,} controls"
+
+
+def _one(one: Bias, display: Display) -> Iterator[Block]:
+    new_study = display.interval(one.prediction_lower, one.prediction_upper)
+    if display.ratio:
+        new_study = f"a factor of {new_study}"
     yield Text(
-        f"The {one.controls:,} controls have a mean bias of {number(one.bias_mean)} and a spread "
-        f"of {number(one.bias_sd)}{' on the log scale' * scale.ratio}. A new study like them is "
-        f"off by {'a factor of ' * scale.ratio}{new_study} ({scale.interval_name}), before any "
-        "sampling error.",
+        f"The {_counted(one)} have a mean bias of {numbers.number(one.bias_mean)} and a spread of "
+        f"{numbers.number(one.bias_sd)}{display.on_logs}. A new study like them is off by "
+        f"{new_study} ({display.interval_name}), before any sampling error.",
         "lead",
     )
+    if one.benchmarks and not one.from_benchmarks:
+        beyond = (
+            f"a further spread of {numbers.number(one.mismatch_sd)}"
+            if one.mismatch_sd
+            else "no bias"
+        )
+        yield Text(f"{numbers.count(one.benchmarks, 'benchmark')}: {beyond} beyond the controls'.")
     if one.shape and one.shape_p is not None:
         yield Text(
             f"The biases look too {one.shape} for a normal distribution ({p_clause(one.shape_p)}). "
-            "Check the controls, and try estimate --method nonparametric.",
+            f"Check the controls, and try estimate with {option('method', 'nonparametric')}.",
             "warning",
         )
-    as_ratio = f", a ratio of {scale.value(one.bias_mean)}" * scale.ratio
-    limits = f"{scale.interval_name} {numbers.interval(one.bias_sd_lower, one.bias_sd_upper)}"
+
+
+def _fit_facts(one: Bias, fit: str, display: Display) -> Block:
+    number = numbers.number
+    mean = f"{number(one.bias_mean)} (SE {number(one.bias_mean_se)})"
+    if display.ratio:
+        mean += f", a ratio of {display.value(one.bias_mean)}"
+    limits = f"{display.interval_name} {numbers.interval(one.bias_sd_lower, one.bias_sd_upper)}"
     if not one.bias_sd_upper:
-        limits = (
-            f"they scatter less than their SEs imply; it may reach {number(one.posterior_sd_upper)}"
-        )
+        most = number(one.posterior_sd_upper)
+        limits = f"they scatter less than their SEs imply; it may reach {most}"
     items = [
-        ("Mean bias", f"{number(one.bias_mean)} (SE {number(one.bias_mean_se)}){as_ratio}"),
+        ("Mean bias", mean),
         ("Spread", f"{number(one.bias_sd)} ({limits})"),
         ("A new study's bias", numbers.interval(one.prediction_lower, one.prediction_upper)),
         ("Expected absolute error", number(one.expected_absolute_error)),
-        ("Q", f"{number(one.q)} for {one.controls:,} controls ({p_clause(one.q_p_value)})"),
+        ("Q", f"{number(one.q)} for {_counted(one)} ({p_clause(one.q_p_value)})"),
         ("I²", f"{numbers.percent(one.i2)} of their scatter is bias"),
     ]
     if not math.isnan(one.held_out_coverage):
         share = numbers.percent(one.held_out_coverage)
         items.append(("Held-out coverage", f"{share}, each calibrated by the others"))
-    yield Facts(f"Fitted by {FIT_NAMES[result.fit]}" + ", on the log scale" * scale.ratio, items)
-    yield _band(result, 0)
+    return Facts(f"Fitted by {FIT_NAMES[fit]}{display.on_logs}", items)
 
 
-def _band(result: Biases, index: int) -> Block:
-    one, questions = result[index], result.questions
-    rows = questions.row[questions.question == index]
-    title = "The controls and their fitted bias" + f": {group_label(one)}" * bool(one.group)
-    controls = questions.studies.estimate[rows], questions.studies.se[rows]
-    return controls_band(title, controls, None, Scale.of(result))
-
-
-def _many(result: Biases) -> Iterator[Block]:
-    scale = Scale.of(result)
-    fitted = [one for one in result if not one.error]
-    means, spreads = ([getattr(one, name) for one in fitted] for name in ("bias_mean", "bias_sd"))
+def _many(data: BiasesData, display: Display) -> Iterator[Block]:
+    fitted = [one for one in data if not one.error]
+    means, spreads = [one.bias_mean for one in fitted], [one.bias_sd for one in fitted]
     yield Text(
-        f"In {numbers.count(len(fitted), 'set')} of controls, the mean bias runs from "
+        f"In {numbers.count(len(fitted), 'set')}, the mean bias runs from "
         f"{numbers.interval(min(means), max(means))} and the spread from "
-        f"{numbers.interval(min(spreads), max(spreads))}{', on the log scale' * scale.ratio}.",
+        f"{numbers.interval(min(spreads), max(spreads))}{display.on_logs}.",
         "lead",
     )
-    if odd := [one for one in fitted if one.shape]:
-        named = "; ".join(f"{group_label(one)} ({one.shape})" for one in odd[:3])
+    if odd := [f"{group_label(one)} ({one.shape})" for one in fitted if one.shape]:
         yield Text(
             f"In {numbers.count(len(odd), 'set')} the biases do not look normal, where chance "
-            f"alone would flag about 1 in 100: {named}{'; and others' * (len(odd) > 3)}.",
+            f"alone would flag about 1 in 100: {some(odd, 3)}.",
             "warning",
         )
     shown = fitted[:GROUPS_SHOWN]
@@ -124,53 +142,113 @@ def _many(result: Biases) -> Iterator[Block]:
     def cell(x: float) -> str:
         return f"{x:z,.{decimals}f}" if 0 <= decimals <= 5 and abs(x) < 1e6 else numbers.number(x)
 
+    columns = {"Controls": [f"{one.controls:,}" for one in shown]}
+    if any(one.benchmarks for one in shown):
+        columns["Benchmarks"] = [f"{one.benchmarks:,}" for one in shown]
+    columns["Mean"] = [cell(one.bias_mean) for one in shown]
+    columns["Its SE"] = [cell(one.bias_mean_se) for one in shown]
+    columns["Spread"] = [cell(one.bias_sd) for one in shown]
     yield Table(
-        f"Fitted by {FIT_NAMES[result.fit]}",
-        [group_column(shown), *map(Column, ("Controls", "Mean", "Its SE", "Spread"))],
-        [
-            (
-                group_label(o),
-                f"{o.controls:,}",
-                *map(cell, (o.bias_mean, o.bias_mean_se, o.bias_sd)),
-            )
-            for o in shown
-        ],
-        note=more_rows(len(fitted) - len(shown))
-        or "--output FILE.csv and --json add the intervals, Q, I² and the checks.",
+        "Each set",
+        [group_column(shown), *map(Column, columns)],
+        list(zip(map(group_label, shown), *columns.values(), strict=True)),
+        note=more_rows(len(fitted) - len(shown)),
     )
     spans = [
-        Span(group_label(one), *limits, scale.both(one.bias_mean, *limits), one.bias_mean)
+        display.span(group_label(one), one.bias_mean, one.prediction_lower, one.prediction_upper)
         for one in shown
-        for limits in [(one.prediction_lower, one.prediction_upper)]
     ]
-    yield forest(f"A new study's bias, with its {scale.interval_name}", spans, scale, "Bias")
-    if len(fitted) <= FEW_SETS:
-        yield from (_band(result, index) for index, one in enumerate(result) if not one.error)
-    yield from failures(result.results)
+    noun = "bias, as a ratio" if display.ratio else "bias"
+    yield forest(f"A new study's bias, with its {display.interval_name}", spans, display, noun)
+    yield from failures(data.results)
 
 
-def _name(result: Biases, index: int) -> str:
-    """A set is named by its group, or else by its controls' family."""
-    questions = result.questions
-    first = questions.row[questions.question.searchsorted(index)]
-    return group_label(result[index]) if result[index].group else questions.studies.family[first]
+def _limits(data: BiasesData) -> Block:
+    shown = [one for one in data if not one.error][:GROUPS_SHOWN]
+    titles = ("Limits of the spread", "A new study's bias", "I²", "Held out")
+    cells = [
+        (
+            group_label(one),
+            numbers.interval(one.bias_sd_lower, one.bias_sd_upper, 2),
+            numbers.interval(one.prediction_lower, one.prediction_upper, 2),
+            numbers.percent(one.i2),
+            numbers.percent(one.held_out_coverage),
+        )
+        for one in shown
+    ]
+    note = "Held out: the share that show no effect, each calibrated by the others."
+    title = f"Fitted by {FIT_NAMES[data.fit]}{Display.of(data).on_logs}"
+    return Table(title, [group_column(shown), *map(Column, titles)], cells, note=note)
 
 
-def _family_block(one: Bias, name: str) -> str:
+def _correlations(data: BiasesData) -> Iterator[Block]:
+    settings = data.questions.setting.tolist()
+    learnt = {at: one for at, one in zip(settings, data, strict=True) if one.repeated}
+    cells = [
+        (
+            ", ".join(data.settings[at].values()),
+            f"{one.repeated:,}",
+            f"{one.bias_correlation:.2f}",
+            f"{one.bias_correlation_lower:.2f} to {one.bias_correlation_upper:.2f}",
+        )
+        for at, one in list(learnt.items())[:GROUPS_SHOWN]
+    ]
+    interval = Display.of(data).interval_name
+    if cells and len(data.settings) == 1:
+        [(_, repeated, median, limits)] = cells
+        yield Text(
+            f"Studies of one question share their bias: across families its correlation is "
+            f"{median} ({interval} {limits}), from {repeated} controls that repeat."
+        )
+    elif cells:
+        columns = [Column(", ".join(data.settings[0]), numeric=False)]
+        columns += map(Column, ("Repeated", "Correlation", interval))
+        note = more_rows(len(learnt) - len(cells))
+        yield Table("The correlation of biases across families", columns, cells, note=note)
+    elif len(data) > len(data.settings):
+        yield Text(
+            "No control repeats across families, so the correlation of their biases cannot be "
+            f"learnt. Plans assume {DEFAULT_CORRELATION:g}."
+        )
+
+
+def _to_paste(data: BiasesData) -> Iterator[Block]:
+    fitted = [(one, name) for one, name in zip(data, data.families, strict=True) if not one.error]
+    if len(fitted) > SETS_TO_PASTE:
+        return
+    lines = []
+    if len(data.settings) == 1 and data[0].repeated:
+        lines += ["# Above the scenario's first [heading]:"]
+        lines += [f"bias_correlation = {data[0].bias_correlation:.3f}", ""]
+    for number, (one, family) in enumerate(fitted):
+        name = group_label(one) if one.group else family
+        lines += [*_family_block(one, name, explain=number == 0), ""]
+    yield Text("To plan with this, paste into a scenario:")
+    yield Text("\n".join(lines[:-1]), "code")
+
+
+def _family_block(one: Bias, name: str, *, explain: bool) -> list[str]:
     key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else json.dumps(name, ensure_ascii=False)
     lines, spread = [f"[family.{key}]"], one.bias_sd
     # A fit near 0 mostly reflects few or noisy controls, and would make a plan promise too much.
     if spread < one.posterior_sd / 2:
         lines.append("# The posterior median: the fit is too low to plan on.")
         spread = one.posterior_sd
-    lines += [
-        f"bias_sd = {_toml(spread)}",
-        # Pasted beside the controls that it was made from, the prior would count them twice.
-        "# A prior, if these controls will not be in the results:",
-        f"# bias_mean = {_toml(one.bias_mean)}",
-        f"# bias_mean_se = {_toml(one.bias_mean_se)}",
-    ]
-    return "\n".join(lines)
+    lines.append(f"bias_sd = {_toml(spread)}")
+    if one.from_benchmarks:
+        lines.append("# Benchmarks show the whole bias, so none is missed.")
+    elif one.benchmarks:
+        lines.append("# What the benchmarks show beyond the controls:")
+    elif explain:
+        lines.append("# Controls cannot show what they miss. Raise this")
+        lines.append("# unless they share all of the study's confounding.")
+    lines.append(f"mismatch_sd = {_toml(one.mismatch_sd if one.benchmarks else 0.0)}")
+    # Pasted beside the controls that it was made from, the prior would count them twice.
+    if explain:
+        lines.append("# A prior, if this table will not be in the results:")
+    lines.append(f"# bias_mean = {_toml(one.bias_mean)}")
+    lines.append(f"# bias_mean_se = {_toml(one.bias_mean_se)}")
+    return lines
 
 
 def _toml(x: float) -> str:

@@ -1,56 +1,135 @@
-"""The effect, from completed studies."""
+"""Estimate the effect from completed studies."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-import scenarios
-from estimators.design import BiasModel, Kind
-from estimators.errors import InputError, NoAnswerError, StudyfolioError
-from estimators.methods import METHODS
-from planner.analysis.estimate.answers import Answer, answers
+from estimators.arrays import LARGEST, Floats
+from estimators.errors import InputError, NoAnswerError, option
+from planner.analysis.estimate import diagnostics, view
+from planner.analysis.estimate.answers import Answer, answer_all
 from planner.analysis.estimate.assumptions import Assumptions
-from planner.analysis.estimate.diagnostics import Evidence
-from planner.analysis.groups.batches import batches
-from planner.analysis.groups.result import Grouped, by_columns
-from scenarios.evidence.questions import ask
-from scenarios.readers.results.sheet import Role
+from planner.analysis.estimate.diagnostics import Evidence, HeldOut, Subject
+from planner.analysis.estimate.next_round import plan_next_round
+from planner.analysis.estimate.result import EstimatesData, Explanation, NextRound
+from planner.analysis.estimate.verdict import decide
+from planner.analysis.groups.result import by_columns
+from planner.analysis.result import CommandResult
+from planner.report.document import Report
+from planner.report.plain import builtin
+from scenarios.evidence.gathering.join import Reading
+from scenarios.evidence.questions import Questions, ask
+from scenarios.evidence.so_far.beliefs import Finding
+from scenarios.loader import ScenarioSource, load
+from scenarios.readers.results.row_kinds import Role
 from scenarios.tables import TableSource
 
-if TYPE_CHECKING:
-    from scenarios.loader import ScenarioSource
-
-# The nonparametric method takes the questions one at a time.
-MAX_NONPARAMETRIC_QUESTIONS = 2_000
+# Among many questions, this many get the checks that need further fits.
+QUESTIONS_CHECKED = 30
 
 
-@dataclass(frozen=True, repr=False)
-class Estimates(Grouped[Answer]):
-    """An `Answer` for each question and method, in that order.
+class Estimates(EstimatesData, CommandResult):
+    """The answers, with the calls that explain them.
 
-    With one question, the fields of its first answer can be read from here: `.estimate`, `.se`,
-    `.lower`, `.upper`, `.p_value`, `.families` and so on.
+    The fields of the answer at hand can be read from here: `.estimate`, `.se`, `.lower`, `.upper`,
+    `.p_value`, `.families` and so on. Diagnostics take many more fits than the answers do, so each
+    is worked out by its own call, once.
     """
 
-    command: ClassVar[str] = "estimate"
+    view = view
 
-    assumptions: Assumptions
-    _models: dict[str, BiasModel]
-    _evidence: dict[int, Evidence] = field(default_factory=dict)
-
-    def evidence(self, question: int = 0) -> Evidence:
-        """The diagnostics of one question."""
-        question = range(len(self.questions.groups))[question]
-        if error := self.results[question * len(self.assumptions.methods)].error:
+    def evidence(self, question: int | None = None) -> Evidence:
+        """Diagnose one question: by default the one at hand, or else the first."""
+        index = range(len(self.leading))[(self.focus or 0) if question is None else question]
+        if error := self.leading[index].error:
             raise NoAnswerError(error)
-        if question not in self._evidence:
-            floor = self.assumptions.least_experiment_sd
-            [batch] = batches(self.questions, self._models, floor, only=question)
-            self._evidence[question] = Evidence.of(batch, self.questions.studies, self.assumptions)
-        return self._evidence[question]
+        if index not in self._diagnosed:
+            found = diagnostics.diagnose(
+                self._subject(index), self.leading[index], self.assumptions
+            )
+            self._diagnosed[index] = found
+        return self._diagnosed[index]
+
+    @cached_property
+    def next_round(self) -> NextRound | None:
+        """Whether more evidence would pay; None unless a scenario's questions have stakes."""
+        return plan_next_round(self)
+
+    def report(self) -> Report:
+        return view.report(self, self._explanation(evidence=True, pictures=True))
+
+    def to_dict(self) -> dict[str, Any]:
+        return builtin(view.payload(self, self._explanation(evidence=True, pictures=False)))
+
+    def show(self, *, details: bool = False) -> None:
+        from planner.report.terminal import print_report
+
+        report = view.report(self, self._explanation(evidence=details, pictures=False))
+        print_report(report.whole() if details else report)
+
+    @cached_property
+    def _diagnosed(self) -> dict[int, Evidence]:
+        return {}
+
+    def _subject(self, question: int) -> Subject:
+        return Subject.of(self.questions, question, self.assumptions)
+
+    def _explanation(self, *, evidence: bool, pictures: bool) -> Explanation:
+        focus, told = self.focus, self.assumptions
+        if focus is None or self.leading[focus].error:
+            return Explanation(self._missed_biases(), self._held_out(), self.next_round)
+        answer = self.leading[focus]
+        if evidence:
+            subject = diagnosed = self.evidence()
+            missed, held_out = diagnosed.tipping_missed_bias, diagnosed.held_out
+        else:
+            subject, diagnosed = self._subject(focus), None
+            missed = diagnostics.undoing_bias(subject, answer, told)
+            held_out = diagnostics.hold_out(subject, answer, self.level)
+        drawn = (
+            diagnostics.fit_pictures(subject, self.answers_to(focus), told) if pictures else None
+        )
+        return Explanation(
+            missed_bias={focus: missed},
+            held_out=held_out,
+            next_round=self.next_round,
+            subject=subject,
+            evidence=diagnosed,
+            pictures=drawn,
+        )
+
+    def _missed_biases(self) -> dict[int, float]:
+        """Return each question's tipping bias, for as many as need no search and a few that do."""
+        found, searches = {}, 0
+        for index, answer in enumerate(self.leading):
+            if answer.error or not answer.used_families:
+                continue
+            if not (answer.side and answer.experiments):
+                found[index] = diagnostics.margin(answer)
+            elif (searches := searches + 1) <= QUESTIONS_CHECKED:
+                subject = self._subject(index)
+                found[index] = diagnostics.undoing_bias(subject, answer, self.assumptions)
+        return found
+
+    def _held_out(self) -> HeldOut | None:
+        """Hold out the controls of each setting once, unless there are very many settings."""
+        first: dict[int, int] = {}
+        for index, answer in enumerate(self.leading):
+            if not answer.error and answer.used_families:
+                first.setdefault(int(self.questions.setting[index]), index)
+        if not 0 < len(first) <= QUESTIONS_CHECKED:
+            return None
+        parts = [
+            diagnostics.hold_out(self._subject(index), self.leading[index], self.level)
+            for index in first.values()
+        ]
+        covered, tried, pooled = zip(*parts, strict=True)
+        return HeldOut(sum(covered), sum(tried), all(pooled))
 
 
 def estimate(
@@ -59,15 +138,21 @@ def estimate(
     method: str = "calibrated",
     fit: str | None = None,
     by: str | Sequence[str] = (),
+    pool: str | None = None,
     each: bool = False,
-    scenario: "ScenarioSource | None" = None,
+    scenario: ScenarioSource | None = None,
+    threshold: float | None = None,
     bias_sd: float | None = None,
     bias_mean: float | None = None,
     mismatch_sd: float | None = None,
     experiment_sd: float | None = None,
+    bias_correlation: float | None = None,
     level: float = 0.95,
+    columns: Mapping[str, Any] | None = None,
+    measure: str | None = None,
+    unblind: bool = False,
 ) -> Estimates:
-    """Estimate the effect from experiments, observational studies and controls.
+    """Estimate each effect from experiments, observational studies, controls and benchmarks.
 
     Parameters
     ----------
@@ -78,59 +163,60 @@ def estimate(
     method, fit
         A named method, or "all"; and how "plug-in" or "zero-mean" fits the biases.
     by, each
-        Ask a question for each group of these columns, or for each observational study.
+        Analyse each group of these columns apart, or each observational study.
+    pool
+        A column whose values are families of one question, such as the databases of a network.
     scenario
-        Supplies priors, floors on the spreads, completed results, and what its candidates are.
-    bias_sd, bias_mean, mismatch_sd, experiment_sd
+        Supplies priors, floors on the spreads, completed results, candidates and decisions.
+    threshold
+        The effect for `p_above`. A ratio is written as a ratio, as in a scenario.
+    bias_sd, bias_mean, mismatch_sd, experiment_sd, bias_correlation
         Fix a value for every family, instead of learning it or guarding it.
     level
         Of the intervals.
+    columns, measure, unblind
+        The header of each field; what to compute from counts; and whether to use blinded results.
 
     Raises
     ------
     NoAnswerError
         If no question has an answer. Otherwise a question without one is among the results.
     """
-    loaded = None if scenario is None else scenarios.load(scenario)
-    told = Assumptions(method, fit, level, loaded, bias_sd, bias_mean, mismatch_sd, experiment_sd)
-    questions = ask(
-        _sources(tables, experiments, loaded), by=by_columns(by), each=each, scenario=loaded
+    loaded = None if scenario is None else load(scenario)
+    told = Assumptions(
+        method=method,
+        fit=fit,
+        level=level,
+        scenario=loaded,
+        bias_sd=bias_sd,
+        bias_mean=bias_mean,
+        mismatch_sd=mismatch_sd,
+        experiment_sd=experiment_sd,
+        bias_correlation=bias_correlation,
     )
-    models = told.models(set(questions.studies.family))
-    methods, size = told.methods, len(questions.groups)
-
-    found: dict[tuple[int, str], Answer] = {}
-    errors: dict[tuple[int, str], str] = {}
-    for batch in batches(questions, models, told.least_experiment_sd):
-        for name in methods:
-            try:
-                if name == "nonparametric" and size > MAX_NONPARAMETRIC_QUESTIONS:
-                    raise InputError(
-                        f"Method nonparametric takes at most {MAX_NONPARAMETRIC_QUESTIONS:,} "
-                        f"questions, and there are {size:,}. Split the table."
-                    )
-                fitted = told.run(name, batch.design, batch.y, batch.se)
-            except StudyfolioError as error:
-                if isinstance(error, InputError) and name == methods[0]:
-                    raise
-                errors |= {(question, name): str(error) for question in batch.questions.tolist()}
-                continue
-            found |= {(q, name): a for q, a in answers(batch, fitted, name, questions.groups)}
-
-    held = np.zeros((size, len(Kind)), int)
-    np.add.at(held, (questions.question, questions.studies.kind[questions.row]), 1)
-
-    def failure(question: int, name: str) -> Answer:
-        why = errors.get((question, name), f"Method {name} needs {METHODS[name].needs}.")
-        return Answer(questions.groups[question], name, error=f"{why} {_census(held[question])}")
-
-    results = [found.get((q, name)) or failure(q, name) for q in range(size) for name in methods]
-    return Estimates(tuple(results), questions, level, told, models)
+    sources = _sources(tables, experiments)
+    if not sources and loaded is None:
+        raise InputError("Give a table of results, such as: studyfolio estimate results.csv")
+    reading = Reading(by_columns(by), pool, columns, measure, unblind)
+    questions = ask(sources, reading, each=each, scenario=loaded)
+    results = answer_all(questions, told, _thresholds(questions, told, threshold))
+    if loaded and loaded.questions:
+        names = [name for name in questions.names for _ in told.methods]
+        results = [_decided(*named, told) for named in zip(results, names, strict=True)]
+    focus = _focus(questions, results[:: len(told.methods)], told)
+    return Estimates(
+        results=tuple(results),
+        main=None if focus is None else results[focus * len(told.methods)],
+        questions=questions,
+        level=level,
+        inputs=tuple(questions.account.files),
+        assumptions=told,
+        focus=focus,
+        pool=questions.account.pooled_by if pool else None,
+    )
 
 
-def _sources(
-    tables: Sequence[TableSource], experiments: Any, scenario: object
-) -> list[tuple[TableSource, Role]]:
+def _sources(tables: Sequence[TableSource], experiments: Any) -> list[tuple[TableSource, Role]]:
     if experiments is None:
         experiments = []
     # A list of dicts is one table, with a dict for each row.
@@ -140,8 +226,6 @@ def _sources(
         experiments = [experiments]
     sources: list[tuple[TableSource, Role]] = [(table, "results") for table in tables]
     sources += [(table, "experiments") for table in experiments]
-    if not sources and scenario is None:
-        raise InputError("Give a table of results, such as: studyfolio estimate results.csv")
     seen = set()
     for source, _ in sources:
         identity = os.path.realpath(source) if isinstance(source, str | os.PathLike) else id(source)
@@ -154,9 +238,44 @@ def _sources(
     return sources
 
 
-def _census(held: np.ndarray) -> str:
-    experiments, studies, controls = held
-    return (
-        f"Rows with a result: {experiments:,} experimental, {studies:,} observational, "
-        f"{controls:,} control."
-    )
+def _thresholds(questions: Questions, told: Assumptions, given: float | None) -> Floats:
+    """Return each question's threshold on the analysis scale: as given, or the scenario's."""
+    ratio, scenario = questions.account.ratio, told.scenario
+    if scenario and scenario.questions and ratio and scenario.scale != "ratio":
+        raise InputError(
+            'The results are ratios, and the scenario\'s questions are not. Set scale = "ratio".'
+        )
+    if given is None:
+        declared = scenario.questions if scenario else ()
+        own = {name: scenario.decision(name).threshold for name in declared if scenario}
+        return np.array([own.get(name, 0.0) for name in questions.names])
+    if not abs(given) <= LARGEST:
+        raise InputError(f"{option('threshold')} is {given:g}. Give a finite number.")
+    if ratio and given <= 0:
+        raise InputError(
+            f"{option('threshold')} is {given:g}, and the results are ratios. Give a ratio, such "
+            "as 1.3, not its log."
+        )
+    return np.full(len(questions.names), math.log(given) if ratio else float(given))
+
+
+def _decided(answer: Answer, name: str, told: Assumptions) -> Answer:
+    if answer.error or told.scenario is None or name not in told.scenario.questions:
+        return answer
+    decision = told.scenario.decision(name)._replace(threshold=answer.threshold)
+    limits = answer.lower, answer.upper
+    finding = Finding(answer.estimate, answer.se, *limits, answer.conflict_p, told.level)
+    return replace(answer, decision=decide(decision, finding, answer.p_above))
+
+
+def _focus(questions: Questions, answers: Sequence[Answer], told: Assumptions) -> int | None:
+    """Return the only question, or else the effect at hand if the others are its benchmarks."""
+    if len(answers) == 1:
+        return 0
+    own = list(told.scenario.questions) if told.scenario and told.scenario.questions else [""]
+    if len(own) > 1 or questions.setting.any() or own[0] not in questions.names:
+        return None
+    index = questions.names.index(own[0])
+    others = [*answers[:index], *answers[index + 1 :]]
+    are_benchmarks = all(answer.experiments and answer.families for answer in others)
+    return index if are_benchmarks and not answers[index].error else None

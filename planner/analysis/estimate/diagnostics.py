@@ -1,103 +1,224 @@
 """One question in depth: its studies, and how much its answer can bear."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from estimators.arrays import Floats
-from estimators.calibrated import Calibrated, diagnostics, posterior_density
+from estimators.arrays import Bools, Floats
+from estimators.calibrated import Calibrated, diagnostics, held_out_p_values, posterior_density
+from estimators.crossing import first_crossing
 from estimators.design import Design, Kind
+from estimators.errors import StudyfolioError
+from planner.analysis.estimate.answers import Answer
 from planner.analysis.estimate.assumptions import Assumptions
-from planner.analysis.groups.batches import Batch
-from scenarios.evidence.studies import Studies
+from planner.analysis.groups.bands import Band, fit_band
+from scenarios.evidence.batches import batches
+from scenarios.evidence.questions import Questions
+from scenarios.readers.results.studies import Studies
+
+FAMILIES_DRAWN = 4
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """The diagnostics of one question. Each is worked out when it is first asked for.
+class Subject:
+    """The studies of one question that have a result, in the order of `design`.
 
-    Attributes
-    ----------
-    studies
-        The studies that have a result, in the order of `design` and of every figure here.
-    families
-        The names of the design's families.
-    method
-        The method diagnosed: the one asked for, or the default among all.
+    `families` names the design's families.
     """
 
     studies: Studies
     design: Design
     families: list[str]
-    method: str
-    assumptions: Assumptions
 
     @classmethod
-    def of(cls, batch: Batch, studies: Studies, assumptions: Assumptions) -> "Evidence":
-        design = replace(batch.design, se=batch.se[0])
-        method = assumptions.methods[0]
-        return cls(studies.take(batch.rows[0]), design, [*batch.families[0]], method, assumptions)
+    def of(cls, questions: Questions, index: int, told: Assumptions) -> "Subject":
+        [batch] = batches(questions.only(index), told.priors)
+        return cls(questions.studies.take(batch.rows[0]), batch.single(), [*batch.families[0]])
 
-    @cached_property
-    def fit(self) -> Calibrated:
-        return self.assumptions.run(self.method, self.design, self.studies.estimate)
+    def of_effect(self, kind: Kind) -> Bools:
+        """Flag the studies of this kind that are about the question itself."""
+        return (self.design.kind == kind) & (self.design.question == 0)
 
-    @cached_property
-    def by_study(self) -> diagnostics.StudyFigures | None:
-        """Each study's weight, bias, influence and calibrated p-value, for the default method."""
-        if self.method != "calibrated":
-            return None
-        level, guards = self.assumptions.level, self.assumptions.guards
-        return diagnostics.study_figures(
-            self.design, self.studies.estimate, self.fit, level, guards
-        )
 
-    @cached_property
-    def tipping_mismatch_sd(self) -> float:
-        """The least mismatch that moves a limit of the interval across no effect; inf if none."""
-        sources = None
-        if self.method == "calibrated":
-            y, guards = self.studies.estimate, self.assumptions.guards
-            sources = diagnostics.exact_sources(self.design, y, guards)
-        return diagnostics.tipping_mismatch(self.fit, self.assumptions.level, sources)
+class HeldOut(NamedTuple):
+    """How many controls show no effect when each is calibrated by the rest, of how many tried.
 
-    @property
-    def worth_se(self) -> float:
-        """The SE of one experiment that would add as much as all the other studies did."""
-        return diagnostics.calibrated_worth(self.fit, self.assumptions.level)
+    If `pooled`, each control is pooled over its families, just as the effect is.
+    """
 
-    @property
-    def worth_experiments(self) -> float:
-        """That worth, counted in experiments like those in hand. NaN if there are none."""
-        held = int((self.design.kind == Kind.EXPERIMENT).sum())
-        return held * float(self.fit.experiments_se / self.worth_se) ** 2 if held else math.nan
+    covered: int
+    tried: int
+    pooled: bool = False
 
-    @property
-    def controls_covered(self) -> tuple[int, int]:
-        """How many controls have an interval that holds no effect when calibrated by the others,
-        and how many could be tried."""
-        if self.by_study is None:
-            return 0, 0
-        p_values = self.by_study.p_value[self.design.kind == Kind.CALIBRATION]
-        return int((p_values >= 1.0 - self.assumptions.level).sum()), int(
-            np.isfinite(p_values).sum()
-        )
 
-    def density(self, method: str, effects: Floats) -> Floats:
-        """A method's posterior density, or the nonparametric one's scaled profile likelihood."""
-        y, guards = self.studies.estimate, self.assumptions.guards
-        options = {"guard_conflict": guards.conflict, "guard_spread": guards.spread}
-        if method == "calibrated":
-            return posterior_density(self.design, y, effects, **options)
-        if method == "nonparametric":
-            from estimators.methods.nonparametric.effect import profile_effect
+@dataclass(frozen=True)
+class Evidence(Subject):
+    """The diagnostics of one question.
 
-            profile = profile_effect(self.design, y, level=0.95, **options)
-            height = np.exp(profile.log_likelihood)
-            height /= np.trapezoid(height, profile.effects)
-            return np.interp(effects, profile.effects, height, left=0.0, right=0.0)
-        fit = self.assumptions.run(method, self.design, y)
-        z = np.clip((effects - fit.estimate) / fit.se, -30.0, 30.0)
-        return np.exp(-(z**2) / 2) / (fit.se * math.sqrt(2 * math.pi))
+    Attributes
+    ----------
+    method, fit
+        The method diagnosed, which is the default among all, and its fit.
+    by_study
+        Each study's weight, bias, influence and calibrated p-value, for the default method.
+    tipping_missed_bias
+        The least bias, missed by the controls, that undoes the conclusion. It is infinite if none
+        does, and NaN if the interval holds the threshold already.
+    tipping_mismatch_sd
+        The least mismatch that moves a limit of the interval across no effect; inf if none.
+    worth_se, worth_experiments
+        The SE of one experiment that would add as much as all the other studies did, and that
+        worth in experiments like those in hand, which is NaN if there are none.
+    """
+
+    method: str
+    fit: Calibrated
+    by_study: diagnostics.StudyFigures | None
+    held_out: HeldOut
+    tipping_missed_bias: float
+    tipping_mismatch_sd: float
+    worth_se: float
+    worth_experiments: float
+
+
+class Pictures(NamedTuple):
+    """Each family's band, and each method's density at `effects`."""
+
+    bands: list[Band]
+    effects: Floats
+    densities: dict[str, Floats]
+
+
+def diagnose(subject: Subject, answer: Answer, told: Assumptions) -> Evidence:
+    """Work out every diagnostic of an answer."""
+    design, y = subject.design, subject.studies.estimate
+    fit = told.run(answer.method, design, y)
+    by_study, sources = None, None
+    if answer.method == "calibrated":
+        by_study = diagnostics.study_figures(design, y, fit, told.level, told.guards)
+        sources = diagnostics.exact_sources(design, y, told.guards)
+    worth_se = diagnostics.calibrated_worth(fit, told.level)
+    worth_experiments = math.nan
+    if answer.experiments:
+        worth_experiments = answer.experiments * (answer.experiments_se / worth_se) ** 2
+    return Evidence(
+        studies=subject.studies,
+        design=design,
+        families=subject.families,
+        method=answer.method,
+        fit=fit,
+        by_study=by_study,
+        held_out=hold_out(subject, answer, told.level),
+        tipping_missed_bias=undoing_bias(subject, answer, told),
+        tipping_mismatch_sd=diagnostics.tipping_mismatch(fit, told.level, sources),
+        worth_se=worth_se,
+        worth_experiments=worth_experiments,
+    )
+
+
+def hold_out(subject: Subject, answer: Answer, level: float) -> HeldOut:
+    """Answer each control as the effect is answered, with the default method."""
+    if answer.method != "calibrated":
+        return HeldOut(0, 0)
+    design, y = subject.design, subject.studies.estimate
+    is_control = design.kind == Kind.CALIBRATION
+    if (is_control & (design.question > 0)).any() and hasattr(diagnostics, "held_out_questions"):
+        p_values = diagnostics.held_out_questions(design, y)[1]
+        if tried := int(np.isfinite(p_values).sum()):
+            return HeldOut(int((p_values >= 1.0 - level).sum()), tried, pooled=True)
+    # One row for each family, so that all of them take one fit.
+    family = design.family[is_control]
+    if len(family) < 3:
+        return HeldOut(0, 0)
+    place = np.arange(len(family)) - np.searchsorted(family, family)
+    estimates, se = np.zeros((2, len(design.families), place.max() + 1))
+    se += np.inf
+    estimates[family, place], se[family, place] = y[is_control], design.se[is_control]
+    p_values = held_out_p_values(estimates, se)
+    return HeldOut(int((p_values >= 1.0 - level).sum()), int(np.isfinite(p_values).sum()))
+
+
+def margin(answer: Answer) -> float:
+    """Return the distance from the threshold to the interval; NaN if it lies inside."""
+    if not answer.side:
+        return math.nan
+    return max(answer.lower - answer.threshold, answer.threshold - answer.upper)
+
+
+def undoing_bias(subject: Subject, answer: Answer, told: Assumptions) -> float:
+    """Return the least missed bias that brings the threshold into the interval.
+
+    The bias is taken out of every observational study of the effect, and the analysis is run as
+    it was: it is not told of the bias, and its guards act.
+    """
+    if not (answer.side and answer.experiments):
+        return margin(answer)
+    used = answer.used_families.values()
+    if not used:
+        return math.inf
+    shift = answer.side * subject.of_effect(Kind.OBSERVATIONAL)
+
+    def undone(biases: Floats) -> Bools:
+        y = subject.studies.estimate - biases[:, None] * shift
+        fit = told.run(answer.method, subject.design, y)
+        nearer = fit.lower if answer.side > 0 else fit.upper
+        return answer.side * (nearer - answer.threshold) <= 0
+
+    # Far past the experiments the families are refuted, and a larger bias changes no more.
+    gaps = [abs(f.estimate - answer.experiments_estimate) + 4 * f.se for f in used]
+    reach = max(gaps) + 4 * answer.experiments_se + margin(answer)
+    return first_crossing(undone, reach * np.append(np.linspace(0.0, 1.0, 20), [2, 10]), rounds=3)
+
+
+def fit_pictures(subject: Subject, answers: Sequence[Answer], told: Assumptions) -> Pictures:
+    """Work out what the plots show of one question, given each method's answer."""
+    design, y = subject.design, subject.studies.estimate
+    bands = []
+    for index, name in enumerate(subject.families):
+        controls = (design.family == index) & (design.kind == Kind.CALIBRATION)
+        studies = (design.family == index) & subject.of_effect(Kind.OBSERVATIONAL)
+        if controls.sum() > 1 and answers[0].families and len(bands) < FAMILIES_DRAWN:
+            points = [(y[rows], design.se[rows]) for rows in (controls, studies)]
+            bands.append(fit_band(name if len(subject.families) > 1 else "", *points, told.level))
+
+    shown = {answer.method: (answer.estimate, answer.se) for answer in answers if not answer.error}
+    for method in ("calibrated", "experiments", "plug-in"):
+        if method not in shown:
+            with suppress(StudyfolioError):
+                fit = told.run(method, design, y)
+                shown[method] = float(fit.estimate), float(fit.se)
+    # A method that falls back on the experiments would only hide their curve.
+    distinct: dict[tuple[float, float], str] = {}
+    for method, figures in shown.items():
+        distinct.setdefault(figures, method)
+    # Each curve gets points of its own, so that a narrow one beside a wide one stays smooth.
+    effects = np.unique([mean + se * np.linspace(-4.0, 4.0, 161) for mean, se in distinct])
+    densities = {
+        method: _density(subject, method, figures, effects, told)
+        for figures, method in distinct.items()
+    }
+    return Pictures(bands, effects, densities)
+
+
+def _density(
+    subject: Subject, method: str, normal: tuple[float, float], effects: Floats, told: Assumptions
+) -> Floats:
+    """Return a method's posterior density, or the nonparametric one's scaled profile likelihood."""
+    design, y = subject.design, subject.studies.estimate
+    guards = {"guard_conflict": told.guards.conflict, "guard_spread": told.guards.spread}
+    if method == "calibrated":
+        return posterior_density(design, y, effects, **guards)
+    if method == "nonparametric":
+        from estimators.methods.nonparametric.effect import profile_effect
+
+        profile = profile_effect(design, y, level=0.95, **guards)
+        height = np.exp(profile.log_likelihood)
+        height /= np.trapezoid(height, profile.effects)
+        return np.interp(effects, profile.effects, height, left=0.0, right=0.0)
+    mean, se = normal
+    z = np.clip((effects - mean) / se, -30.0, 30.0)
+    return np.exp(-(z**2) / 2) / (se * math.sqrt(2 * math.pi))

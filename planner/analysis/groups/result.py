@@ -5,51 +5,55 @@ from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 from estimators.errors import NoAnswerError
-from planner.analysis.shown import Shown
 from scenarios.evidence.questions import Questions
-from scenarios.evidence.studies import Dropped
+from scenarios.readers.results.studies import Dropped
 
 
-class Record(Protocol):
+class GroupRecord(Protocol):
     @property
     def group(self) -> dict[str, str]: ...
     @property
     def error(self) -> str | None: ...
 
 
-R = TypeVar("R", bound=Record)
+R = TypeVar("R", bound=GroupRecord)
 
 
 @dataclass(frozen=True, repr=False)
-class Grouped(Shown, Generic[R]):
-    """Records, of which at least one has an answer. It can be indexed and looped over."""
+class Grouped(Generic[R]):
+    """Records, of which at least one has an answer. It can be indexed and looped over.
+
+    Attributes
+    ----------
+    main
+        The record whose fields can be read from here, if one speaks for the whole.
+    """
 
     results: tuple[R, ...]
+    main: R | None
     questions: Questions
     level: float
+    inputs: Sequence[str]
 
     def __post_init__(self) -> None:
         if all(result.error for result in self.results):
             groups = len(self.questions.groups)
-            opening = f"None of the {groups:,} groups has an answer. The first: " * (groups > 1)
+            opening = f"None of the {groups:,} groups has an answer. The first: "
+            reason = f"{opening if groups > 1 else ''}{self.results[0].error}"
             left_out = [
                 f"{row.table}, row {row.row} was left out: {row.reason}." for row in self.dropped
             ]
-            raise NoAnswerError(f"{opening}{self.results[0].error}", *left_out)
+            raise NoAnswerError(reason, *self.questions.account.warnings, *left_out)
 
     @property
     def dropped(self) -> list[Dropped]:
         """The rows that were left out, and why."""
-        return self.questions.dropped
+        return self.questions.account.dropped
 
     @property
     def ratio(self) -> bool:
         """Whether the figures are logs of ratios."""
-        return self.questions.ratio
-
-    def rows(self) -> list[dict[str, Any]]:
-        """A flat dict for each record, ready for a data frame."""
-        return [_flat(vars(result)) for result in self.results]
+        return self.questions.account.ratio
 
     def __len__(self) -> int:
         return len(self.results)
@@ -64,26 +68,17 @@ class Grouped(Shown, Generic[R]):
         # While a copy is being made there are no results yet, and Python asks for hooks.
         if name.startswith("_") or name == "results" or not hasattr(self.results[0], name):
             raise AttributeError(f"{type(self).__name__} has no attribute '{name}'")
-        if (groups := len(self.questions.groups)) > 1:
+        if self.main is None:
+            groups = len(self.questions.groups)
             raise AttributeError(f"There are {groups:,} groups: read .{name} from one of .results.")
-        return getattr(self.results[0], name)
+        return getattr(self.main, name)
 
     def __repr__(self) -> str:
-        more = f" and {len(self) - 1:,} more" * (len(self) > 1)
+        more = f" and {len(self) - 1:,} more" if len(self) > 1 else ""
         return f"<{type(self).__name__}: {self.results[0]}{more}>"
 
 
-def _flat(fields: dict[str, Any]) -> dict[str, Any]:
-    figures = {name: value for name, value in fields.items() if name not in ("group", "families")}
-    labels = {f"group {n}" if n in figures else n: value for n, value in fields["group"].items()}
-    families = fields.get("families", {})
-    if len(families) == 1:
-        [family] = families.values()
-        figures |= {name: getattr(family, name) for name in ("bias_mean", "bias_sd", "mismatch_sd")}
-    return labels | figures
-
-
 def by_columns(by: str | Sequence[str]) -> list[str]:
-    """The columns of "a,b", or of a list."""
+    """Return the columns of "a,b", or of a list."""
     names = by.split(",") if isinstance(by, str) else by
     return list(dict.fromkeys(filter(None, map(str.strip, names))))

@@ -1,0 +1,43 @@
+"""The decision on one of a scenario's questions, from its belief and an estimate."""
+
+import math
+from statistics import NormalDist
+from typing import Literal, NamedTuple
+
+from estimators.value import sample_value
+from scenarios.draft import Decision
+from scenarios.evidence.so_far.beliefs import Finding, updated_belief
+
+
+class Verdict(NamedTuple):
+    """On which side of its threshold to act, under the belief as the estimate updates it.
+
+    Attributes
+    ----------
+    mean, sd
+        The updated belief, on the analysis scale.
+    p_wrong
+        The probability that the effect is on the other side.
+    expected_loss
+        In money, or None without a stake. It is also the most that any evidence could be worth.
+    """
+
+    act: Literal["above", "below"]
+    mean: float
+    sd: float
+    p_wrong: float
+    expected_loss: float | None
+
+
+def decide(decision: Decision, finding: Finding, p_above: float) -> Verdict:
+    """Return the verdict. Without a belief, the estimate's own `p_above` gives the risk."""
+    mean, sd = updated_belief(decision, finding)
+    distance = abs(mean - decision.threshold)
+    above = mean > decision.threshold
+    p_wrong = NormalDist().cdf(-distance / sd)
+    if math.isinf(decision.sd):
+        p_wrong = 1.0 - p_above if above else p_above
+    loss = None if decision.stake is None else float(sample_value(decision.stake, distance, sd))
+    return Verdict(
+        act="above" if above else "below", mean=mean, sd=sd, p_wrong=p_wrong, expected_loss=loss
+    )

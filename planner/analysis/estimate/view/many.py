@@ -1,0 +1,180 @@
+"""The report of several questions: a row for each, and what to do about each."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from planner.analysis.estimate.answers import Answer
+from planner.analysis.estimate.result import EstimatesData, Explanation
+from planner.analysis.estimate.view import words
+from planner.analysis.groups.figures import forest
+from planner.analysis.groups.view import (
+    GROUPS_SHOWN,
+    Display,
+    failures,
+    group_column,
+    group_label,
+    input_warnings,
+    more_rows,
+    some,
+)
+from planner.report import numbers
+from planner.report.document import Block, Chart, Column, Facts, Span, Table, Text
+
+# The terminal draws a forest of up to this many lines.
+LINES_DRAWN = 30
+
+
+def first_screen(data: EstimatesData, explanation: Explanation) -> Iterator[Block]:
+    display, methods = Display.of(data), data.assumptions.methods
+    answered = [answer for answer in data.leading if not answer.error]
+    if conflicts := sorted((a for a in answered if a.in_conflict), key=lambda a: a.conflict_p):
+        yield Text(
+            f"The studies conflict in {numbers.count(len(conflicts), 'question')}, where chance "
+            f"alone would flag about 1 in 100: {some(list(map(group_label, conflicts[:6])), 5)}.",
+            "warning",
+        )
+    yield Text(_sentence(data, answered, display), "lead")
+    yield from input_warnings(data)
+    if len(methods) == 1:
+        yield from words.overconfident_warning(methods[0])
+    yield from _decisions(data, explanation, display)
+    yield answers_table(data, explanation.missed_bias, "Answers")
+    yield from _forest(answered, display)
+    if checks := list(words.controls_line(explanation.held_out, data.level)):
+        yield Facts("Checks", checks)
+    if partial := sum(any(f.caveat for f in a.families.values()) for a in answered):
+        yield Text(
+            f"In {numbers.count(partial, 'answer')}, a family could not be used in full. "
+            "With --json, its caveat says why.",
+            "warning",
+        )
+    yield from failures(data.leading)
+
+
+def details(data: EstimatesData) -> Iterator[Block]:
+    """Table each family's own answer to each question."""
+    display = Display.of(data)
+    parts = [
+        (answer, name, family)
+        for answer in data.leading
+        for name, family in answer.used_families.items()
+        if len(answer.families) > 1 or answer.experiments
+    ]
+    rows = [
+        (
+            group_label(answer),
+            name,
+            display.value(family.estimate),
+            display.interval(family.lower, family.upper),
+            numbers.p_value(family.p_value),
+            numbers.percent(family.weight),
+        )
+        for answer, name, family in parts[: 4 * GROUPS_SHOWN]
+    ]
+    if rows:
+        columns = [group_column(data.leading), Column("Family", numeric=False)]
+        columns += [*words.answer_columns(display), Column("Weight")]
+        note = more_rows(len(parts) - len(rows))
+        yield Table("Each family alone, once calibrated", columns, rows, note=note)
+
+
+def _sentence(data: EstimatesData, answered: Sequence[Answer], display: Display) -> str:
+    asked, method = len(data.leading), data.assumptions.methods[0]
+    count = f"All {asked:,}" if len(answered) == asked else f"{len(answered):,} of the {asked:,}"
+    way = "" if method == "calibrated" else f" by method {method}"
+    marks = {answer.threshold for answer in answered}
+    mark = "their thresholds" if len(marks) > 1 else display.mark(next(iter(marks), 0.0))
+    above, below = (sum(answer.side == side for answer in answered) for side in (1, -1))
+    return (
+        f"{count} questions have an answer{way}. Of their {display.interval_name}s, {above:,} lie "
+        f"wholly above {mark} and {below:,} wholly below, with no correction for asking many."
+    )
+
+
+def answers_table(data: EstimatesData, missed_bias: Mapping[int, float], title: str) -> Table:
+    display, methods = Display.of(data), data.assumptions.methods
+    answered = [(index, answer) for index, answer in enumerate(data) if not answer.error]
+    indices, shown = zip(*answered[:GROUPS_SHOWN], strict=True)
+    columns = [group_column(shown), *words.answer_columns(display)]
+    rows = [[group_label(answer), *words.answer_cells(answer, display)] for answer in shown]
+    notes = [more_rows(len(answered) - len(shown))]
+
+    def add(heading: str, cells: Sequence[str], note: str = "") -> None:
+        if any(cells):
+            columns.append(Column(heading))
+            notes.append(note)
+            for row, cell in zip(rows, cells, strict=True):
+                row.append(cell)
+
+    if any(answer.threshold for answer in shown):
+        chances = [numbers.percent(answer.p_above) for answer in shown]
+        add("Above", chances, "Above: the chance that it exceeds the threshold.")
+    if len(methods) > 1:
+        columns.insert(1, Column("Method", numeric=False))
+        for row, answer in zip(rows, shown, strict=True):
+            row.insert(1, words.starred(answer.method))
+        notes.append(words.overconfident_note(methods))
+    else:
+        add(
+            "Undone by",
+            [_undone_by(missed_bias.get(index, math.nan), display) for index in indices],
+            "Undone by: the least bias, missed in calibration, that undoes the conclusion.",
+        )
+        add("Experiments alone", [_experiments_alone(answer, display) for answer in shown])
+    return Table(title, columns, rows, note=" ".join(filter(None, notes)))
+
+
+def _undone_by(bias: float, display: Display) -> str:
+    if math.isnan(bias):
+        return ""
+    return "none" if math.isinf(bias) else display.size(bias).replace("a factor of ", "×")
+
+
+def _experiments_alone(answer: Answer, display: Display) -> str:
+    if not (answer.experiments and answer.used_families):
+        return ""
+    return display.interval(answer.experiments_lower, answer.experiments_upper)
+
+
+def _decisions(data: EstimatesData, explanation: Explanation, display: Display) -> Iterator[Block]:
+    decided = ((answer, answer.decision) for answer in data.leading if answer.decision)
+    rows = []
+    for answer, verdict in islice(decided, GROUPS_SHOWN):
+        row = [group_label(answer), f"{verdict.act} {display.mark(answer.threshold)}"]
+        row.append(numbers.percent(verdict.p_wrong))
+        if verdict.expected_loss is not None:
+            row.append(words.money(data, verdict.expected_loss))
+        rows.append(row)
+    if not rows:
+        return
+    columns = [group_column(data.leading), Column("Act as if it is", numeric=False)]
+    columns += [Column("Chance of error"), Column("Expected loss")]
+    yield Table("Decisions, with any earlier beliefs", columns[: len(rows[0])], rows)
+    if explanation.next_round:
+        sentence = f"More evidence {words.more_evidence(data, explanation.next_round)}"
+        yield Text(sentence.removesuffix(".") + ".")
+
+
+def _forest(answered: Sequence[Answer], display: Display) -> Iterator[Block]:
+    """Draw each answer, under the answers of its families if they fit on the plot."""
+    shown = answered[:GROUPS_SHOWN]
+    parts = [words.family_spans(a, display) if len(a.used_families) > 1 else [] for a in shown]
+    if len(shown) + sum(map(len, parts)) > GROUPS_SHOWN:
+        parts = [[] for _ in shown]
+    spans: list[Span] = []
+    for answer, own in zip(shown, parts, strict=True):
+        whole = display.span(group_label(answer), answer.estimate, answer.lower, answer.upper)
+        spans += [replace(whole, strong=any(parts)), *own]
+    if not spans:
+        return
+    title = "Each pooled answer, and under it each family's" if any(parts) else "Each answer"
+    title += f", with {display.interval_name}s"
+    if len(shown) < len(answered):
+        title += f": the first {len(shown)}"
+    marks = {answer.threshold for answer in shown}
+    threshold = marks.pop() if len(marks) == 1 else 0.0
+    if len(spans) <= (LINES_DRAWN if any(parts) else LINES_DRAWN // 2):
+        yield Chart(title, spans, reference=threshold, on_pages=False)
+    yield forest(title, spans, display, threshold=threshold)
