@@ -15,7 +15,7 @@ from planner.analysis.compare.problems import shared_problems
 from planner.analysis.compare.result import MOST_SIDE_BY_SIDE, ComparisonData, ScenarioPlan, Score
 from planner.analysis.compare.scoring import cross_table, scores
 from planner.analysis.parallel import Progress
-from planner.analysis.planning.settings import DEFAULT_GAP, Settings
+from planner.analysis.planning.settings import DEFAULT_GAP, PlanSettings
 from planner.analysis.result import CommandResult, View
 from planner.analysis.sensitivity.call import around
 from planner.analysis.sweeps.timing import Deadline
@@ -117,7 +117,7 @@ def compare(
     sources = [scenarios] if isinstance(scenarios, Scenario | str | PathLike) else scenarios
     grid = _grid(load_all([*sources, *more], columns), vary or {}, variants, budget)
     base = grid.bases[0]
-    settings = Settings.of(base, objective, "exact", gap, deadline.longest_search)
+    settings = PlanSettings.of(base, objective, "exact", gap, deadline.longest_search)
     if sensitivity is None:
         sensitivity = len(grid) == 1 and len(base.all_families) + len(base.questions) <= _FEW
     stage = deadline.part(_STAGE_SHARE if len(grid) > 1 or sensitivity else 1.0)
@@ -200,7 +200,7 @@ def _no_plans(plans: Sequence[ScenarioPlan]) -> Exception:
     return InputError(*faults) if bad_input else NoAnswerError(*faults)
 
 
-def _with_compromises(result: Comparison, settings: Settings, deadline: Deadline) -> Comparison:
+def _with_compromises(result: Comparison, settings: PlanSettings, deadline: Deadline) -> Comparison:
     """Add the robust plan and, if there are weights, the best expected one.
 
     Neither is sought while some scenario's own plan is unknown, since it might not fit there.

@@ -8,7 +8,7 @@ from planner.analysis.compare.result import Answer, ScenarioPlan
 from planner.analysis.parallel import Progress
 from planner.analysis.plan.call import Plan
 from planner.analysis.planning.optimum import find_optimum, problem_for
-from planner.analysis.planning.settings import Settings
+from planner.analysis.planning.settings import PlanSettings
 from planner.analysis.sweeps.summary import Summary
 from planner.analysis.sweeps.timing import Deadline, sweep_until
 from scenarios.variation.grid import Cell, Grid
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def plan_grid(
     grid: Grid,
-    settings: Settings,
+    settings: PlanSettings,
     deadline: Deadline,
     *,
     with_fields: bool,
@@ -36,7 +36,11 @@ def plan_grid(
 
 
 def _answer(
-    grid: Grid, settings: Settings, deadline: Deadline, with_fields: bool, item: tuple[int, Cell]
+    grid: Grid,
+    settings: PlanSettings,
+    deadline: Deadline,
+    with_fields: bool,
+    item: tuple[int, Cell],
 ) -> Answer:
     index, cell = item
     clock = deadline.clock(waiting=len(grid) - index)

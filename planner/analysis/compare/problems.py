@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from estimators.errors import InputError
 from planner.analysis.planning.optimum import problem_for
-from planner.analysis.planning.settings import Settings
+from planner.analysis.planning.settings import PlanSettings
 from planner.solvers.model.problem import Problem
 from scenarios.variation.changes import COST_FACTOR, Target
 from scenarios.variation.grid import Cell, Grid
@@ -18,7 +18,9 @@ _TERMS_ONLY = {COST_FACTOR, "cost", "months", "uses", "deadline_months", "min", 
 _EVIDENCE_ONLY = {"experiment_sd", "bias_correlation"}
 
 
-def shared_problems(grid: Grid, settings: Settings, cells: Sequence[Cell]) -> list[Problem | None]:
+def shared_problems(
+    grid: Grid, settings: PlanSettings, cells: Sequence[Cell]
+) -> list[Problem | None]:
     """Return each cell's problem, or None if its values do not make a valid scenario.
 
     The numbers are the cell's own. Its `scenario` may be that of another cell of the same base.
@@ -34,7 +36,7 @@ def shared_problems(grid: Grid, settings: Settings, cells: Sequence[Cell]) -> li
 
 
 class _Builder:
-    def __init__(self, grid: Grid, settings: Settings) -> None:
+    def __init__(self, grid: Grid, settings: PlanSettings) -> None:
         self._grid = grid
         self._settings = settings
         self._terms: dict[tuple, Problem] = {}

@@ -11,7 +11,7 @@ from estimators.errors import StudyfolioError
 from planner.analysis.plan.call import Plan
 from planner.analysis.planning.optimum import Optimum, problem_for
 from planner.analysis.planning.portfolio import Portfolio, standard_error
-from planner.analysis.planning.settings import Settings
+from planner.analysis.planning.settings import PlanSettings
 from planner.analysis.sensitivity.result import SensitivityData
 from planner.analysis.sweeps.mixes import Mix
 from planner.analysis.sweeps.summary import Summary
@@ -43,7 +43,7 @@ class ScenarioPlan:
 
     grid: Grid
     cell: Cell
-    settings: Settings
+    settings: PlanSettings
     answer: Answer
 
     def __repr__(self) -> str:

@@ -15,7 +15,7 @@ from planner.analysis.frontier.points import plan_points
 from planner.analysis.frontier.result import FrontierData, Landmarks, MixChange
 from planner.analysis.parallel import Progress
 from planner.analysis.planning.optimum import problem_for
-from planner.analysis.planning.settings import DEFAULT_GAP, Settings
+from planner.analysis.planning.settings import DEFAULT_GAP, PlanSettings
 from planner.analysis.result import CommandResult, View
 from planner.analysis.sweeps.timing import Deadline
 from planner.report.document import Report
@@ -38,7 +38,7 @@ class Frontier(FrontierData, CommandResult):
     view: ClassVar[View] = view
 
     problem: Problem
-    settings: Settings
+    settings: PlanSettings
     seconds_left: float
 
     def explain(self) -> Self:
@@ -97,7 +97,7 @@ def frontier(
     """
     deadline = Deadline.after(time_limit)
     scenario = load(scenario)
-    settings = Settings.of(scenario, objective, "exact", gap, deadline.longest_search)
+    settings = PlanSettings.of(scenario, objective, "exact", gap, deadline.longest_search)
     budgets = _budgets(scenario.budget, start, stop, steps)
     problem = problem_for(scenario, settings, budgets[-1])
     points, interrupted = plan_points(

@@ -9,7 +9,7 @@ from estimators.errors import NoAnswerError
 from planner.analysis.frontier.result import CHANGE_TOLERANCE, MixChange, Point
 from planner.analysis.planning.optimum import find_optimum
 from planner.analysis.planning.portfolio import score
-from planner.analysis.planning.settings import Settings
+from planner.analysis.planning.settings import PlanSettings
 from planner.analysis.sweeps.mixes import Mix
 from planner.solvers.clock import Clock
 from planner.solvers.model.problem import Problem
@@ -39,7 +39,7 @@ class _Probe(NamedTuple):
 
 
 def mix_changes(
-    problem: Problem, settings: Settings, points: Sequence[Point], clock: Clock
+    problem: Problem, settings: PlanSettings, points: Sequence[Point], clock: Clock
 ) -> Iterator[MixChange]:
     """Yield each change between neighbouring points, narrowed while there is time."""
     probes = [
@@ -62,7 +62,7 @@ def mix_changes(
 
 
 def _narrowed(
-    problem: Problem, settings: Settings, same: _Probe, other: _Probe, clock: Clock
+    problem: Problem, settings: PlanSettings, same: _Probe, other: _Probe, clock: Clock
 ) -> tuple[_Probe, _Probe]:
     """Return two close budgets whose plans differ in kind.
 

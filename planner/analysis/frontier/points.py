@@ -12,7 +12,7 @@ from planner.analysis.plan.call import Plan
 from planner.analysis.planning.budgets import descending
 from planner.analysis.planning.optimum import Optimum, only_experiments
 from planner.analysis.planning.portfolio import score
-from planner.analysis.planning.settings import Settings
+from planner.analysis.planning.settings import PlanSettings
 from planner.analysis.sweeps.summary import Summary
 from planner.analysis.sweeps.timing import GRACE_SECONDS, Deadline, sweep_until
 from planner.solvers.goal import Goal
@@ -30,7 +30,7 @@ Found = dict[float, Optimum | NoAnswerError]
 
 def plan_points(
     problem: Problem,
-    settings: Settings,
+    settings: PlanSettings,
     budgets: Sequence[float],
     deadline: Deadline,
     executor: "Executor | None",
@@ -62,7 +62,11 @@ def plan_points(
 
 
 def _run(
-    problem: Problem, settings: Settings, budgets: Sequence[float], deadline: Deadline, run: range
+    problem: Problem,
+    settings: PlanSettings,
+    budgets: Sequence[float],
+    deadline: Deadline,
+    run: range,
 ) -> Iterator[tuple[float, Optimum | NoAnswerError]]:
     """Yield each budget of a run from the top, with its plan and the best plan of experiments."""
     own = [budgets[index] for index in run]
@@ -79,12 +83,16 @@ def _run(
 
 
 def _plan_run(
-    problem: Problem, settings: Settings, budgets: Sequence[float], deadline: Deadline, run: range
+    problem: Problem,
+    settings: PlanSettings,
+    budgets: Sequence[float],
+    deadline: Deadline,
+    run: range,
 ) -> Found:
     return dict(_run(problem, settings, budgets, deadline, run))
 
 
-def _points(problem: Problem, settings: Settings, found: Found) -> Iterator[Point]:
+def _points(problem: Problem, settings: PlanSettings, found: Found) -> Iterator[Point]:
     """Yield the points in rising order, none of them worse than one of a smaller budget."""
     below: Plan | None = None
     for budget, outcome in sorted(found.items()):
@@ -108,6 +116,8 @@ def _is_better(cheaper: Plan, plan: Plan) -> bool:
 
     It can be, within the gap, after a time limit, or where the search on widths has no proof.
     """
-    if plan.settings.objective == "interval":
-        return cheaper.width < plan.width
-    return cheaper.precision > plan.precision
+    more_precise = cheaper.precision > plan.precision
+    if plan.settings.objective != "interval":
+        return more_precise
+    searched = plan.is_wide or plan.most_precise is not None
+    return cheaper.width < plan.width and (more_precise or searched)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from planner.analysis.frontier.result import CHANGE_TOLERANCE, FrontierData, MixChange, Point
+from planner.analysis.plan import view as plan_view
 from planner.analysis.planning.assumptions import assumptions
 from planner.analysis.planning.words import amount
 from planner.analysis.result import Row
@@ -53,7 +54,7 @@ def payload(frontier: FrontierData) -> dict[str, Any]:
     points = [
         {
             "budget": point.budget,
-            "plan": point.plan and point.plan.to_dict(),
+            "plan": point.plan and plan_view.payload(point.plan),
             "mix": mix_fields(point.mix),
             "error": point.error,
         }

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from estimators.errors import NoAnswerError
 from planner.analysis.planning.optimum import Optimum, find_optimum
-from planner.analysis.planning.settings import Settings
+from planner.analysis.planning.settings import PlanSettings
 from planner.solvers.clock import Clock
 from planner.solvers.model.problem import Problem
 
@@ -14,7 +14,7 @@ GREED = 3.0
 
 
 def optima_at(
-    problem: Problem, settings: Settings, budgets: Sequence[float], clock: Clock
+    problem: Problem, settings: PlanSettings, budgets: Sequence[float], clock: Clock
 ) -> list[Optimum | None]:
     """Return the best plan at each of some rising budgets, or None where none was found.
 
@@ -34,7 +34,7 @@ def optima_at(
 
 
 def descending(
-    problem: Problem, settings: Settings, budgets: Sequence[float], turn: Callable[[int], Clock]
+    problem: Problem, settings: PlanSettings, budgets: Sequence[float], turn: Callable[[int], Clock]
 ) -> Iterator[Optimum | NoAnswerError]:
     """Yield the plan of each budget, or why it has none, from the last budget to the first.
 

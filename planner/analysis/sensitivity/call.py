@@ -10,7 +10,7 @@ from planner.analysis.parallel import Progress
 from planner.analysis.plan.call import Plan
 from planner.analysis.planning.budgets import GREED
 from planner.analysis.planning.optimum import find_optimum, problem_for
-from planner.analysis.planning.settings import DEFAULT_GAP, Settings
+from planner.analysis.planning.settings import DEFAULT_GAP, PlanSettings
 from planner.analysis.result import CommandResult, View
 from planner.analysis.sensitivity import view
 from planner.analysis.sensitivity.assumptions import Assumption, assumptions_of
@@ -48,7 +48,7 @@ def sensitivity(
     """
     deadline = Deadline.after(time_limit)
     scenario = load(scenario)
-    settings = Settings.of(scenario, objective, "exact", gap, deadline.longest_search)
+    settings = PlanSettings.of(scenario, objective, "exact", gap, deadline.longest_search)
     if budget is not None:
         scenario = scenario.replace(budget=budget)
     problem = problem_for(scenario, settings)
@@ -83,7 +83,7 @@ def around(
 
 def _swing(
     scenario: Scenario,
-    settings: Settings,
+    settings: PlanSettings,
     selected: Sequence[Purchase],
     deadline: Deadline,
     item: tuple[Assumption, int],

@@ -8,7 +8,7 @@ from estimators.crossing import bisect
 from estimators.errors import NoAnswerError
 from planner.analysis.planning.optimum import find_optimum, problem_for
 from planner.analysis.planning.portfolio import score
-from planner.analysis.planning.settings import Settings
+from planner.analysis.planning.settings import PlanSettings
 from planner.analysis.sensitivity.assumptions import Assumption
 from planner.analysis.sensitivity.result import Setting, Swing
 from planner.analysis.sweeps.mixes import Mix
@@ -29,7 +29,7 @@ class Mover:
     def __init__(
         self,
         scenario: Scenario,
-        settings: Settings,
+        settings: PlanSettings,
         selected: Sequence[Purchase],
         assumption: Assumption,
         deadline: Deadline,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from planner.analysis.plan.data import PlanData
+from planner.analysis.plan.result import PlanData
 from planner.analysis.planning.optimum import Stop
 from planner.analysis.planning.portfolio import Portfolio
 from planner.analysis.sweeps.mixes import Mix, spending

@@ -1,92 +1,76 @@
-"""What a plan for many scenarios is judged by, and the state of a search on it."""
+"""What a plan for many scenarios is judged by: the least, or the mean, of one term for each.
 
-from collections.abc import Callable, Sequence
+A term is a scenario's objective, scaled and shifted so that the scenarios can be compared. The
+least and the mean are bounded by the cuts of the terms, so the solvers of a single plan apply.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from estimators.arrays import Floats
-from planner.solvers.clock import Clock
-from planner.solvers.heuristics import interval
-from planner.solvers.incumbent import TIE, Incumbent
-from planner.solvers.model.problem import Problem
-from planner.solvers.robust.scenario_set import ScenarioSet
+from estimators.arrays import Floats, Ints
+from planner.solvers.model.objective import Objective
+from planner.solvers.model.subproblem import Subproblem
+
+if TYPE_CHECKING:
+    from planner.solvers.milp.cuts import Cuts
+    from planner.solvers.milp.linear import LinearModel
 
 
 @dataclass(frozen=True)
 class Criterion:
-    """The least, or else the sum, of scale × a measure, with one term for each distinct measure.
+    """An objective: the least if `worst`, or else the sum, of scale × part + offset.
 
-    `members` are the scenarios that stand for the terms.
+    Attributes
+    ----------
+    parts
+        One objective for each term, all over the same columns.
+    size
+        About how large a term can be, in its own unit.
     """
 
-    joint: ScenarioSet
-    members: Sequence[int]
+    parts: Sequence[Objective]
     scale: Floats
+    offset: Floats
     worst: bool
-    measure: Callable[[Problem, Floats], Floats]
+    size: float = 1.0
 
-    @classmethod
-    def of(
-        cls,
-        joint: ScenarioSet,
-        groups: list[list[int]],
-        best: Floats,
-        weights: Floats | None,
-        measure: Callable[[Problem, Floats], Floats],
-    ) -> "Criterion":
-        if weights is None:
-            scale = [1 / best[group].max() for group in groups]
-        else:
-            groups = [group for group in groups if weights[group].any()]
-            scale = [(weights[group] / best[group]).sum() for group in groups]
-        return cls(joint, [group[0] for group in groups], np.array(scale), weights is None, measure)
+    def terms(self, values: Sequence[Floats] | Floats) -> Floats:
+        """Return the terms, of shape (parts, n), from each part's n values."""
+        return self.scale[:, None] * np.asarray(values) + self.offset[:, None]
 
-    def terms(self, plans: Floats) -> Floats:
-        """Of shape (terms, plans)."""
-        joint = self.joint
-        measured = [
-            self.measure(joint.problems[j], plans[:, joint.places(j)]) for j in self.members
-        ]
-        return self.scale[:, None] * measured
-
-    def combined(self, terms: Floats) -> Floats:
+    def combined(self, values: Sequence[Floats] | Floats) -> Floats:
+        terms = self.terms(values)
         return terms.min(axis=0) if self.worst else terms.sum(axis=0)
 
-    def __call__(self, plans: Floats) -> Floats:
-        return self.combined(self.terms(plans))
+    def only(self, kept: Sequence[int]) -> Self:
+        chosen = list(kept)
+        parts = [self.parts[term] for term in chosen]
+        return replace(self, parts=parts, scale=self.scale[chosen], offset=self.offset[chosen])
 
-    def only(self, terms: Sequence[int]) -> "Criterion":
-        members = [self.members[term] for term in terms]
-        return replace(self, members=members, scale=self.scale[list(terms)])
+    def part_values(self, counts: Floats) -> Floats:
+        """Return each part's value of one plan, of shape (parts, 1)."""
+        return np.array([[part.value(counts)] for part in self.parts])
 
-    def focus(self, counts: Floats, most: int) -> "Criterion":
-        """The terms that matter most to this plan."""
-        terms = self.terms(counts[None])[:, 0]
-        return self.only(np.argsort(terms if self.worst else -terms, kind="stable")[:most].tolist())
+    def value(self, counts: Floats) -> float:
+        return float(self.combined(self.part_values(counts))[0])
 
+    def values(self, plans: Floats) -> Floats:
+        return self.combined([part.values(plans) for part in self.parts])
 
-def plan_precisions(problem: Problem, plans: Floats) -> Floats:
-    return np.array([problem.objective.precision(plan) for plan in plans])
+    def changes(self, counts: Floats, new_counts: Floats) -> Floats:
+        before = self.part_values(counts)
+        after = before + [part.changes(counts, new_counts) for part in self.parts]
+        return self.combined(after) - self.combined(before)
 
+    def beyond(self, lower: Floats, kept: Ints) -> Self:
+        return replace(self, parts=[part.beyond(lower, kept) for part in self.parts])
 
-def sharpness(problem: Problem, plans: Floats) -> Floats:
-    return interval.widths(problem, plans) ** -2.0
+    def cuts(self, model: "LinearModel", subproblem: Subproblem, scale: float | None) -> "Cuts":
+        # Imported here, since one term needs no linear model.
+        from planner.solvers.robust.cuts import TermCuts
 
-
-class RobustIncumbent(Incumbent):
-    """A search whose `precision` is the score."""
-
-    def __init__(self, score: Criterion, gap: float, clock: Clock) -> None:
-        super().__init__(score.joint.problem, gap, clock)
-        self.score = score
-
-    def offer(self, counts: Floats) -> bool:
-        if not self.problem.fits(counts):
-            return False
-        value = float(self.score(counts[None])[0])
-        dearer = self.best is not None and self.problem.prices.scaled @ (counts - self.best) >= 0
-        if value <= self.precision * (1 + TIE if dearer else 1 - TIE):
-            return False
-        self.best, self.precision = counts, value
-        return True
+        parts = [replace(subproblem, objective=part) for part in self.parts]
+        return TermCuts(model, parts, self.scale, self.offset, self.worst, self.size)

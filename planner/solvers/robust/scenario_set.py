@@ -9,6 +9,7 @@ import numpy as np
 
 from estimators.arrays import Floats, Ints
 from planner.solvers.model.money import Prices
+from planner.solvers.model.objective import Objective
 from planner.solvers.model.problem import Problem, Purchase
 from planner.solvers.model.rules import Rule, RuleBook
 from planner.solvers.model.scenario_rules import plain
@@ -18,7 +19,7 @@ _Row = tuple[tuple[int, ...], tuple[float, ...], int]
 
 
 def missing(problem: Problem, purchases: Iterable[Purchase]) -> list[str]:
-    """The purchases that this problem does not offer, or sizes in another way."""
+    """Return the purchases that this problem does not offer, or sizes in another way."""
     layout, absent = problem.layout, []
     for name, _, units in purchases:
         column = layout.column.get(name, len(layout.studies))
@@ -28,7 +29,7 @@ def missing(problem: Problem, purchases: Iterable[Purchase]) -> list[str]:
 
 
 def grouped(keys: Iterable[Hashable]) -> list[list[int]]:
-    """The positions of equal keys, in order of first appearance."""
+    """Return the positions of equal keys, in order of first appearance."""
     groups: dict[Hashable, list[int]] = {}
     for position, key in enumerate(keys):
         groups.setdefault(key, []).append(position)
@@ -72,27 +73,30 @@ class ScenarioSet:
             book.at_most(rule, dict(costs), budget)
         upper = self._add_caps(book)
         prices = Prices.of(self._spread(self.lead, lead.prices.written))
-        self.problem = replace(lead, prices=prices, upper=upper, rules=book.rules())
-        self.problem = self.aimed_at(self.lead)
+        objective = self.objective(self.lead)
+        self.problem = replace(
+            lead, prices=prices, upper=upper, rules=book.rules(), objective=objective
+        )
 
     def alike(self, part: Callable[[Problem], object]) -> list[list[int]]:
-        """The scenarios, grouped by their columns and by which object this part of them is."""
+        """Group the scenarios that have the same columns and share this part of their problems."""
         return grouped(zip(self._shape, (id(part(p)) for p in self.problems), strict=True))
 
     def places(self, j: int) -> Ints:
-        """Where each of scenario j's columns stands among the joint ones."""
+        """Return where each of scenario j's columns stands among the joint ones."""
         return self._places[self._shape[j]]
 
-    def aimed_at(self, j: int) -> Problem:
-        """The joint problem, with the precision of scenario j as its objective."""
-        own = self.problems[j].objective
-        group = self._spread(j, own.group, own.groups - 1)
-        gains, saturation = self._spread(j, own.gains), self._spread(j, own.saturation)
-        objective = replace(own, group=group, gains=gains, saturation=saturation)
-        return replace(self.problem, objective=objective)
+    def objective(self, j: int) -> Objective:
+        """Return the objective of scenario j, over the joint columns."""
+        own, places = self.problems[j].objective, self.places(j)
+        if np.array_equal(places, np.arange(len(self._keys))):
+            return own
+        # The columns of other scenarios add nothing here.
+        columns = self._spread(j, np.arange(len(places)), -1)
+        return own.beyond(np.zeros(len(places)), columns)
 
     def counts(self, purchases: Sequence[Purchase]) -> Floats | None:
-        """A plan in joint columns; None if some scenario does not offer all of it."""
+        """Return a plan in joint columns; None if some scenario does not offer all of it."""
         counts = np.zeros(len(self._keys))
         for j, *_ in grouped(self._shape):
             if missing(self.problems[j], purchases):
@@ -100,14 +104,10 @@ class ScenarioSet:
             counts[self.places(j)] = self.problems[j].counts(purchases)
         return counts
 
-    def restricted(self, j: int, variation: Problem) -> "ScenarioSet":
-        """With the lower caps and further rules of a variation on scenario j's problem."""
-        book, places = RuleBook(self.problem.rules), self.places(j)
-        for rule, row, limit in _rows(variation, places, len(self.problems[j].rules.labels)):
-            _add(book, rule, row, limit)
-        upper = np.minimum(self.problem.upper, self._spread(j, variation.upper, np.inf))
+    def within(self, variation: Problem) -> "ScenarioSet":
+        """Return the same scenarios under a variation on the joint problem."""
         joint = copy(self)
-        joint.problem = replace(self.problem, upper=upper, rules=book.rules())
+        joint.problem = variation
         return joint
 
     def _spread(self, j: int, values: np.ndarray, fill: float = 0) -> np.ndarray:
@@ -139,7 +139,7 @@ class ScenarioSet:
                         _add(book, named, row, limit)
 
     def _add_caps(self, book: RuleBook) -> Floats:
-        """The largest cap on each column. Lower ones become rules, so a conflict can name them."""
+        """Return each column's largest cap. Lower ones become rules, which a conflict can name."""
         chosen = np.array([key[0] in ("study", "units") for key in self._keys], dtype=bool)
         most, least = np.zeros(len(chosen)), np.full(len(chosen), np.inf)
         strictest = np.zeros(len(chosen), dtype=int)
@@ -156,7 +156,7 @@ class ScenarioSet:
 
 
 def _keys(problem: Problem, structures: dict[Hashable, int]) -> tuple[tuple, ...]:
-    """What each column stands for. Set-ups are shared only where the same studies need them."""
+    """Return what each column stands for. Set-ups match only if the same studies need them."""
     layout, prerequisites = problem.layout, problem.prerequisites
     needs = frozenset(prerequisites.needs.items()), prerequisites.met
     structure = structures.setdefault(needs, len(structures))
@@ -166,12 +166,12 @@ def _keys(problem: Problem, structures: dict[Hashable, int]) -> tuple[tuple, ...
     return (*keys, *(("flag", layout.names[column]) for column in layout.flags))
 
 
-def _rows(problem: Problem, places: Ints, first: int = 0) -> Iterator[tuple[Rule, _Row, float]]:
+def _rows(problem: Problem, places: Ints) -> Iterator[tuple[Rule, _Row, float]]:
     rules, stated = problem.rules, problem.rules.stated
     ends = np.searchsorted(stated.row, np.arange(len(stated) + 1)).tolist()
     columns, values = places[stated.column].tolist(), stated.value.tolist()
     scaled_by = np.append(places, -1)[rules.scaled_by].tolist()
-    for row in range(first, len(stated)):
+    for row in range(len(stated)):
         span = slice(ends[row], ends[row + 1])
         entries = tuple(columns[span]), tuple(values[span]), max(scaled_by[span], default=-1)
         yield rules.labels[row], entries, float(stated.limit[row])

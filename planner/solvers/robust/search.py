@@ -1,215 +1,175 @@
-"""The one plan for all scenarios: of the best worst efficiency, or the best expected one.
+"""The one plan for all scenarios: of the best worst case, or the best on average.
 
-A plan's efficiency in a scenario is its precision there, over that of the scenario's own plan.
-Each precision is concave, and so are their minimum and their mean. So the cuts of a single plan
-bound them too, and the integer program is exact.
+This is constraint generation. The plan is solved for a few of the scenarios, scored in all, and
+solved again with its worst scenario added, until that is among those already held.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from estimators.arrays import Floats
-from planner.solvers.bounds.relaxation import pruned
 from planner.solvers.clock import Clock
-from planner.solvers.heuristics import interval, local_search
-from planner.solvers.incumbent import Solution
-from planner.solvers.model.subproblem import Subproblem
-from planner.solvers.robust.criterion import Criterion, RobustIncumbent, plan_precisions, sharpness
+from planner.solvers.goal import Goal, Solution
+from planner.solvers.heuristics.real_search import best_real
+from planner.solvers.incumbent import Incumbent
+from planner.solvers.model.problem import Problem
+from planner.solvers.robust.criterion import Criterion
 from planner.solvers.robust.scenario_set import ScenarioSet
-from planner.solvers.solve import solve
+from planner.solvers.solve import optimise
 
-# With more distinct precisions than this in a mean, the integer program is too large to help.
+# With more distinct terms than this in a mean, the integer program is too large to help.
 MAX_TERMS = 150
-_FOCUS = 4
-_ROUGH_GAP = 0.01
-_DESCENTS = 3
-# Past this many columns, a start for the search on widths is rounded: a proof can take minutes.
-_MOST_PROVEN = 500
+# The search on real intervals looks at so many terms of a mean, and at first of a minimum.
+_REAL_TERMS_OF_MEAN, _REAL_TERMS_OF_LEAST = 8, 2
+_REAL_ROUNDS = 6
+
+# The real value of each of (plans, columns) in one scenario's problem.
+RealValues = Callable[[Problem, Floats], Floats]
 
 
-def most_efficient(
-    joint: ScenarioSet,
-    best: Floats,
-    weights: Floats | None,
-    gap: float,
-    clock: Clock,
-    starts: Sequence[Floats] = (),
-    *,
-    prove: bool = True,
-) -> Solution | None:
-    """The plan of the best worst efficiency, or with `weights` of the best expected one.
+@dataclass(frozen=True)
+class Terms:
+    """The criterion of a set of scenarios, with one term for each distinct objective.
 
-    `best` is the precision of each scenario's own plan. The solution's `precision` and `bound`
-    are efficiencies. None if no plan fits every scenario, or time ran out before one was found.
+    `members` are the scenarios that stand for the terms.
     """
-    groups = joint.alike(lambda problem: problem.objective)
-    score = Criterion.of(joint, groups, best, weights, plan_precisions)
-    search = RobustIncumbent(score, gap, clock)
+
+    joint: ScenarioSet
+    members: Sequence[int]
+    criterion: Criterion
+
+    @classmethod
+    def of(
+        cls, joint: ScenarioSet, best: Floats, weights: Floats | None, money: float | None = None
+    ) -> Self:
+        """Judge each scenario beside `best`, the value of its own plan.
+
+        A term is the value over the size of the best. If the values are money, of about the size
+        `money`, it is the value less the best: minus the regret.
+        """
+        scale = 1.0 / np.abs(best) if money is None else np.ones(len(best))
+        offset = np.zeros(len(best)) if money is None else -best
+        groups = joint.alike(lambda problem: problem.objective)
+        if weights is None:
+            # Of scenarios with one objective, that of the best own plan is always the worst.
+            members = [max(group, key=best.__getitem__) for group in groups]
+            scale, offset = scale[members], offset[members]
+        else:
+            groups = [group for group in groups if weights[group].any()]
+            members = [group[0] for group in groups]
+            scale = np.array([weights[group] @ scale[group] for group in groups])
+            offset = np.array([weights[group] @ offset[group] for group in groups])
+        parts = [joint.objective(member) for member in members]
+        return cls(joint, members, Criterion(parts, scale, offset, weights is None, money or 1.0))
+
+    @property
+    def problem(self) -> Problem:
+        """The joint problem, whose objective is the criterion."""
+        return replace(self.joint.problem, objective=self.criterion)
+
+    def only(self, kept: Sequence[int]) -> Self:
+        members = [self.members[term] for term in kept]
+        return replace(self, members=members, criterion=self.criterion.only(kept))
+
+    def real_parts(self, real: RealValues, plans: Floats) -> Floats:
+        """Return the real values (terms, plans) of plans in joint columns, before any scaling."""
+        joint = self.joint
+        return np.array([real(joint.problems[j], plans[:, joint.places(j)]) for j in self.members])
+
+
+def best_compromise(
+    terms: Terms, goal: Goal, clock: Clock, starts: Sequence[Floats] = ()
+) -> Solution | None:
+    """Return the plan that is best by the criterion, with its proof.
+
+    None if no plan fits every scenario, or time ran out before one was found.
+    """
+    criterion = terms.criterion
+    search = Incumbent(terms.problem, goal, clock)
     for counts in starts:
         search.offer(counts)
-    if joint.problem.subproblem is None or not _solve_singly(
-        search, "exact" if prove else "greedy"
-    ):
-        return None
-    if not search.finished and len(joint.problem.subproblem):
-        _improve(search)
-        if prove and (score.worst or len(score.members) <= MAX_TERMS):
-            # Imported here, since it loads HiGHS.
-            from planner.solvers.robust.program import close_gap
-
-            close_gap(search)
-    _prune(search)
+    if criterion.worst:
+        _generate(terms, search)
+    elif len(criterion.parts) <= MAX_TERMS:
+        _solve(terms, search, goal)
+    else:
+        _solve(terms.only(_spread_out(criterion, MAX_TERMS)), search, goal, bounds=False)
     return search.solution()
 
 
-def _solve_singly(search: RobustIncumbent, solver: str) -> bool:
-    """Solve for one term at a time. Often one scenario is always the worst, and that is all."""
-    score, tried = search.score, set[int]()
-    term = int(np.argmin(score.scale) if score.worst else np.argmax(score.scale))
-    while term not in tried and len(tried) < _FOCUS and not search.proven:
-        tried.add(term)
-        problem = score.joint.aimed_at(score.members[term])
-        # Beside other terms this only gives a start, so its proof need not be close.
-        alone = len(score.members) == 1 or (score.worst and len(tried) == 1)
-        gap = search.gap if alone else max(search.gap, _ROUGH_GAP / 10)
-        if (found := solve(problem, solver, gap, search.clock, search.best)) is None:
-            break
-        search.offer(found.counts)
-        if score.worst or len(score.members) == 1:
-            search.limit(found.bound * score.scale[term])
-        term = int(np.argmin(score.terms(found.counts[None])[:, 0]))
-    if search.best is not None and not len(search.problem.subproblem or ()):
-        search.limit(search.precision)
-    return search.best is not None
+def _generate(terms: Terms, search: Incumbent) -> None:
+    """Find the terms that matter by rounding, which is quick, and then prove the plan."""
+    criterion = terms.criterion
+    first = np.argmin(criterion.scale) if search.best is None else _worst(criterion, search.best)
+    held = [int(first)]
+    for solver in dict.fromkeys(["local", search.goal.solver]):
+        while True:
+            counts = _solve(terms.only(held), search, replace(search.goal, solver=solver))
+            if search.finished and search.best is not None:
+                return
+            if counts is None or (worst := _worst(criterion, counts)) in held:
+                break
+            held.append(worst)
 
 
-def _improve(search: RobustIncumbent) -> None:
-    assert search.best is not None
-    score = search.score.focus(search.best, 2 * _FOCUS if search.score.worst else MAX_TERMS)
-    objectives = [score.joint.aimed_at(j).objective for j in score.members]
-
-    def merit(part: Subproblem, plans: Floats) -> Floats:
-        precisions = [o.beyond(part.fixed, part.columns).precisions(plans) for o in objectives]
-        terms = score.scale[:, None] * precisions
-        return score.combined(terms) + 1e-10 * terms.mean(axis=0)
-
-    search.offer(_descend(score, search.best, merit, search.clock))
-
-
-def _descend(score: Criterion, counts: Floats, merit: local_search.Merit, clock: Clock) -> Floats:
-    """Local search among the closest calls of the first few scenarios."""
-    joint = score.joint
-    if (subproblem := joint.problem.subproblem) is not None and len(
-        subproblem
-    ) > local_search.SHORTLIST:
-        calls = []
-        for j in score.members[:2]:
-            own, places = joint.problems[j], joint.places(j)
-            if own.subproblem is not None:
-                calls += places[
-                    own.subproblem.columns[interval.shortlist(own, own.subproblem, counts[places])]
-                ].tolist()
-        subproblem = local_search.around(
-            subproblem,
-            subproblem.restrict(counts),
-            np.flatnonzero(np.isin(subproblem.columns, calls)),
-        )
-    return (
-        counts
-        if subproblem is None
-        else subproblem.expand(
-            local_search.descend(subproblem, subproblem.restrict(counts), merit, clock)
-        )
-    )
+def _solve(terms: Terms, search: Incumbent, goal: Goal, *, bounds: bool = True) -> Floats | None:
+    """Solve for some terms, and offer the plan. If they `bound` the whole, record that too."""
+    criterion, problem = terms.criterion, terms.problem
+    scale = 1.0
+    if len(criterion.parts) == 1 and not criterion.offset.any():
+        # One scenario's own objective has faster solvers.
+        problem = replace(problem, objective=criterion.parts[0])
+        scale = float(criterion.scale[0])
+    solution = optimise(problem, goal, search.clock, search.best)
+    if solution is None:
+        return None
+    search.offer(solution.counts)
+    if bounds:
+        search.limit(scale * solution.bound)
+    return solution.counts
 
 
-def _prune(search: RobustIncumbent) -> None:
-    """Drop what is useless in every scenario."""
-    joint, subproblem = search.score.joint, search.problem.subproblem
-    assert subproblem is not None and search.best is not None
-    counts, needed = subproblem.restrict(search.best), np.zeros(len(subproblem))
-    for j in search.score.members:
-        objective = joint.aimed_at(j).objective.beyond(subproblem.fixed, subproblem.columns)
-        needed = np.maximum(needed, pruned(replace(subproblem, objective=objective), counts))
-        if (needed == counts).all():
-            return
-    search.offer(subproblem.expand(needed))
+def _worst(criterion: Criterion, counts: Floats) -> int:
+    return int(criterion.terms(criterion.part_values(counts)).argmin())
 
 
-def narrowest(
-    joint: ScenarioSet,
-    counts: Floats,
-    best_widths: Floats,
-    weights: Floats | None,
-    clock: Clock,
-    starts: Sequence[Floats] = (),
+def _spread_out(criterion: Criterion, most: int) -> list[int]:
+    """Return a systematic sample of the terms, which stands in for their mean."""
+    last = len(criterion.parts) - 1
+    return np.unique(np.linspace(0, last, min(most, last + 1)).round()).astype(int).tolist()
+
+
+def best_real_compromise(
+    terms: Terms, real: RealValues, starts: Sequence[Floats], clock: Clock, scale: float = 0.0
 ) -> Floats:
-    """The plan itself if its real interval is near nominal in every scenario, as for any plan.
+    """Return the plan that is found best by the criterion on real values.
 
-    Otherwise the best found by the same criterion, with 1/width² in the place of precision.
-    Neither is worse by that criterion than the compromise of experiments only.
+    It is no worse than any of the starts, which must fit. The first is kept in a tie.
     """
-    best = best_widths**-2.0
-    score = Criterion.of(joint, joint.alike(lambda problem: problem.pool), best, weights, sharpness)
-    real = score.terms(counts[None])[:, 0]
-    nominal = (
-        replace(score, measure=plan_precisions).terms(counts[None])[:, 0] / interval.NOMINAL_SES**2
-    )
-    if (real >= nominal * (1 - 1e-9)).all():
-        return counts
-    lead = joint.problems[joint.lead]
-    in_a_family = np.flatnonzero(lead.pool.design.family[: len(lead.layout.studies)] >= 0)
-    restrictions = [joint.restricted(joint.lead, lead.capped(in_a_family, 0.0))]
-    too_wide = np.flatnonzero(real * interval.TOLERATED**2 < nominal)
-    widest = too_wide[np.argsort(real[too_wide] / nominal[too_wide])][:2].tolist()
-    for term in widest:
-        j = score.members[term]
-        variations = interval.variations(joint.problems[j], counts[joint.places(j)])
-        restrictions += [joint.restricted(j, variation) for variation in variations]
-    precisions = best * interval.NOMINAL_SES**2
-    found = (
-        most_efficient(
-            each,
-            precisions,
-            weights,
-            _ROUGH_GAP,
-            clock,
-            prove=len(each.problem.subproblem or ()) <= _MOST_PROVEN,
-        )
-        for each in restrictions
-    )
-    plans = [counts, *(solution.counts for solution in found if solution)]
-    # Where there are many scenarios, the search looks at those that matter most to this plan.
-    telling = np.argsort(real if score.worst else -real, kind="stable")[: 2 * _FOCUS].tolist()
-    if too_wide.size:
-        plans += [plan for plan in starts if joint.problem.fits(plan)]
-        few = score.only(list(dict.fromkeys(widest + telling)))
-        order = np.argsort(-few(np.array(plans)), kind="stable")
-        plans += [_narrowed(few, plans[i], clock) for i in order[:_DESCENTS]]
-    # The first is kept in a tie, since it is the one with a proof.
-    others, merit = np.array(plans[1:]), score.combined(real[:, None])[0] * (1 + 1e-9)
-    if score.worst and len(others):
-        others = others[score.only(telling)(others) > merit]
-    if len(others) and (merits := score(others)).max() > merit:
-        return others[merits.argmax()]
+    criterion = terms.criterion
+    parts = terms.real_parts(real, np.array(starts))
+    merits = criterion.combined(parts)
+    best = int(merits.argmax())
+    counts, merit = starts[best], merits[best]
+    if criterion.worst:
+        held = np.argsort(criterion.terms(parts)[:, best])[:_REAL_TERMS_OF_LEAST].tolist()
+    else:
+        held = _spread_out(criterion, _REAL_TERMS_OF_MEAN)
+    for _ in range(_REAL_ROUNDS):
+        few = terms.only(held)
+
+        def real_criterion(plans: Floats, few: Terms = few) -> Floats:
+            return few.criterion.combined(few.real_parts(real, plans))
+
+        found = best_real(few.problem, real_criterion, [*starts, counts], clock, scale).counts
+        parts = terms.real_parts(real, found[None])
+        if (value := criterion.combined(parts)[0]) > merit + 1e-9 * abs(merit):
+            counts, merit = found, value
+        worst = int(criterion.terms(parts).argmin())
+        if not criterion.worst or worst in held or clock.expired:
+            break
+        held.append(worst)
     return counts
-
-
-def _narrowed(score: Criterion, counts: Floats, clock: Clock) -> Floats:
-    """Local search on the widths themselves."""
-    objectives = [score.joint.aimed_at(j).objective for j in score.members]
-
-    def merit(part: Subproblem, plans: Floats) -> Floats:
-        # Widths are dear to compute, so only the most precise moves get one.
-        precisions = [o.beyond(part.fixed, part.columns).precisions(plans) for o in objectives]
-        promise = score.combined(score.scale[:, None] * precisions)
-        promise[0] = np.inf
-        scored = local_search.best_of(promise, promise > 0, 100)
-        merits = np.full(len(plans), -1.0)
-        merits[scored] = score(np.array([part.expand(plan) for plan in plans[scored]]))
-        return merits
-
-    end = _descend(score, counts, merit, clock)
-    return end if score.joint.problem.fits(end) else counts

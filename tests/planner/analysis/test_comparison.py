@@ -16,6 +16,7 @@ from tests.support.enumeration import random_scenario
 WORLD = Scenario(
     name="base",
     budget=600,
+    bias_correlation=0,
     families={"claims": Family(bias_sd=0.5, bias_sd_known=True)},
     studies=[
         Study(name="trial", kind="experiment", cost=25, se=2, max_count=math.inf),

@@ -6,12 +6,10 @@ import numpy as np
 import pytest
 
 import planner
-from benchmarks.catalogues import catalogue
 from estimators.errors import InputError, NoAnswerError
-from planner.solvers.robust import enumeration, program
 from tests.support.enumeration import Judge, as_plan, exact, random_scenario
 
-SEEDS = range(12)
+SEEDS = range(16)
 
 
 def what_ifs(seed):
@@ -50,15 +48,6 @@ def key(plan):
     return frozenset((name, size) for name, size in plan.items() if size)
 
 
-@pytest.fixture(params=["listing", "integer program"])
-def method(request, monkeypatch):
-    """Start from so few columns that these small scenarios need several rounds."""
-    monkeypatch.setattr(program, "_FIRST_COLUMNS", 2)
-    if request.param != "listing":
-        monkeypatch.setattr(enumeration, "_MOST_STATES", 0)
-
-
-@pytest.mark.usefixtures("method")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_compromises_and_cross_table_equal_enumeration(seed):
     worlds = what_ifs(seed)
@@ -127,14 +116,3 @@ def test_frontier_points_equal_enumeration(seed):
             trials = {study.name for study in scenario.studies if study.kind == "experiment"}
             rival = max(p for p, _, plan in within if {name for name, _ in key(plan)} <= trials)
             assert point.plan.experiments_only.precision == pytest.approx(rival, abs=1e-9)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_listing_and_the_integer_program_agree_on_larger_scenarios(seed, monkeypatch):
-    scenario = catalogue(36, 2, seed)
-    vary = {"family.family 0.bias_sd": [0.02, 0.5], "cost_factor.experiment": [0.3, 0.5]}
-    listed = planner.compare(scenario, vary=vary, objective="variance", gap=0).robust
-    monkeypatch.setattr(enumeration, "_MOST_STATES", 0)
-    branched = planner.compare(scenario, vary=vary, objective="variance", gap=0).robust
-    assert listed.worst_efficiency == pytest.approx(branched.worst_efficiency, rel=1e-9)
-    assert listed.status == branched.status == "optimal"
