@@ -35,19 +35,42 @@ def pool(y: Floats, weights: Floats) -> Pooled:
     return Pooled(mean, total, np.vecdot(weights * residual, residual))
 
 
+def residuals(y: Floats, weights: Floats, loading: Floats | None = None) -> tuple[Floats, Floats]:
+    """Return the residuals from the weighted mean, and Cochran's Q.
+
+    With `loading`, the errors also share one standard normal factor, which is fitted too.
+    """
+    total = weights.sum(axis=-1, keepdims=True)
+    shares = ratio(weights, total)
+    residual = y - np.vecdot(shares, y)[..., None]
+    if loading is None:
+        return residual, np.vecdot(weights * residual, residual)
+    contrast = loading - np.vecdot(shares, loading)[..., None]
+    weighted = weights * contrast
+    factor = np.vecdot(weighted, residual) / (1.0 + np.vecdot(weighted, contrast))
+    residual = residual - contrast * factor[..., None]
+    return residual, np.vecdot(weights * residual, residual) + factor**2
+
+
 def present(variance: Floats) -> Ints:
     """How many studies there are."""
     return np.isfinite(variance).sum(axis=-1)
 
 
 def paule_mandel(
-    y: Floats, variance: Floats, target: ArrayLike | None = None, *, count: ArrayLike = 1.0
+    y: Floats,
+    variance: Floats,
+    target: ArrayLike | None = None,
+    *,
+    count: ArrayLike = 1.0,
+    loading: Floats | None = None,
 ) -> Floats:
     """The least t ≥ 0 at which Q, with weights 1/(variance + t), is at most `target`.
 
     The default target, k − 1, gives the Paule-Mandel estimate; quantiles of χ² give the limits of
     the Q-profile interval. 1/Q is concave in t, so Newton's method on it rises to the root from 0
-    and cannot overshoot. `count` gives each study's copies, and must be positive.
+    and cannot overshoot. `count` gives each study's copies, and must be positive. `loading`, of
+    shape (rows, k), is as in `residuals`.
     """
     y, variance, copies = np.broadcast_arrays(y, variance, count)
     shape, size = y.shape[:-1], y.shape[-1]
@@ -61,8 +84,8 @@ def paule_mandel(
         if not rows.size:
             break
         weights = copies / (variance + spread[rows, None])
-        mean, _, q = pool(y, weights)
-        pull = weights * (y - mean[:, None])
+        residual, q = residuals(y, weights, None if loading is None else loading[rows])
+        pull = weights * residual
         excess = np.maximum(q / goal[rows] - 1.0, 0.0)
         spread[rows] += excess * ratio(q, np.vecdot(pull, pull / copies))
         # Convergence is quadratic: the step just taken leaves an error near excess².

@@ -17,6 +17,7 @@ class Status(IntEnum):
     NO_STUDY = 2  # no observational study
     NO_CONTROL = 3  # neither a control nor a prior on the mean bias
     TOO_FEW = 4  # too few studies to learn the spread, and no pair
+    ONE_QUESTION = 5  # used, but its controls are one question, and cannot show how others differ
 
 
 class Census(NamedTuple):
@@ -25,6 +26,10 @@ class Census(NamedTuple):
     studies: Floats
     unpaired_controls: Floats
     pairs: Floats
+
+    def by_question(self, control_questions: Floats) -> "Census":
+        """The census at a correlation of 1, where the studies of a question count as one."""
+        return Census(np.minimum(self.studies, 1.0), control_questions, np.minimum(self.pairs, 1.0))
 
     def anchored(self, model: BiasModel) -> Bools:
         """Whether a control or a prior says what the mean bias is."""
@@ -35,7 +40,7 @@ class Census(NamedTuple):
         return (self.studies > 0) & self.anchored(model)
 
     def freedom(self, model: BiasModel) -> Floats:
-        """The power of 1/γ at which the likelihood falls. Below 1, γ's posterior is improper."""
+        """Residual degrees of freedom for γ: studies less fitted means. Under 1, γ is unknown."""
         means = (self.linked(model) & (self.pairs == 0)) + float(model.prior_weight == 0)
         return self.studies + self.unpaired_controls - means
 

@@ -8,15 +8,26 @@ import numpy as np
 from estimators import kernel
 from estimators.arrays import Floats, Ints
 from estimators.bias.moments import ratio
-from estimators.calibrated import Calibrated, calibrate, held_out_p_values, leave_one_out
-from estimators.calibrated.guards import for_estimated_weights
-from estimators.calibrated.posterior import Guards, Posterior, data_blocks
-from estimators.calibrated.product import SILENT, Product, Source
-from estimators.design import Design, Kind
+from estimators.calibrated.combine import Evidence
+from estimators.calibrated.controls import held_out_p_values
+from estimators.calibrated.data import data_blocks
+from estimators.calibrated.effect import EffectPosterior
+from estimators.calibrated.experiments import Experiments
+from estimators.calibrated.fit import calibrate, leave_one_out, one_posterior
+from estimators.calibrated.guards import Guards
+from estimators.calibrated.posterior import Posterior
+from estimators.calibrated.questions.benchmarks import benchmarks_as_controls
+from estimators.calibrated.questions.layout import Layout
+from estimators.calibrated.questions.network import Network
+from estimators.calibrated.result import Calibrated, FamilyFit, Inference
+from estimators.crossing import first_crossing
+from estimators.design import OWN_QUESTION, Design, Kind
 from estimators.distributions import normal_quantile
 
-# Refits are made for the most influential studies first, up to this many studies in all of them.
+# Refits are made for the most influential studies first, up to this much work in all of them.
+# A study is one unit of work. A family, or a study that shares its question within one, is more.
 REFIT_BUDGET = 1_000_000
+FAMILY_WORK, REPEAT_WORK = 150, 10
 MAX_REFITS = 1_000
 # A spread that cannot be learnt is taken to be this many times the largest SE.
 LARGE_SPREAD = 1e4
@@ -28,7 +39,7 @@ class StudyFigures(NamedTuple):
     Attributes
     ----------
     weight
-        Its share of the precision, at the fitted spreads.
+        Its share of the precision, at the fitted spreads. A benchmark's is on its study's row.
     bias
         Its bias, shrunk towards its family's mean.
     without
@@ -52,65 +63,128 @@ def study_figures(
     design: Design, y: Floats, fit: Calibrated, level: float, guards: Guards
 ) -> StudyFigures:
     """Diagnose each study, given the default method's `fit` of this one data set."""
-    fitted = _at_fit(design, fit)
-    weight = _weights(fitted, fit)
-    bias, residual = _biases(fitted, y, fit)
-    influence = np.sqrt(weight) * np.abs(residual) / np.sqrt(_total_variances(fitted))
-    refits = min(MAX_REFITS, max(REFIT_BUDGET // len(y), 1))
-    ranked = np.lexsort((-weight, -influence))
-    without, calibrated, lower, upper, p_value = np.full((5, len(y)), np.nan)
+    figures = StudyFigures(*np.full((len(StudyFigures._fields), len(y)), np.nan))
+    figures.weight[:] = 0.0
+    rows, fitted, values = _at_fit(design, y, fit)
+    weight = figures.weight[rows] = _weights(fitted, fit)
+    figures.bias[rows], residual = _biases(fitted, values, fit)
 
+    influence = np.sqrt(weight) * np.abs(residual)
+    refits = _affordable_refits(fitted)
     # A lone study lies on the estimate, so it has no residual and yet all the weight.
-    rows = np.union1d(ranked[:refits], np.argmax(weight))
-    without[rows] = leave_one_out(
-        design, y, rows, level=level, guard_conflict=guards.conflict, guard_spread=guards.spread
+    refitted = rows[np.union1d(np.lexsort((-weight, -influence))[:refits], np.argmax(weight))]
+    figures.without[refitted] = leave_one_out(
+        design, y, refitted, level=level, guard_conflict=guards.conflict, guard_spread=guards.spread
     ).estimate
 
     heaviest = np.argsort(-weight, kind="stable")
-    for index in range(len(design.families)):
-        controls = np.flatnonzero((design.family == index) & (design.kind == Kind.CALIBRATION))
-        if len(controls) > 2:
-            p_value[controls] = held_out_p_values(y[controls], design.se[controls])
-        studies = heaviest[
-            ((design.family == index) & (design.kind == Kind.OBSERVATIONAL))[heaviest]
-        ]
-        if (studies := studies[:refits]).size:
-            alone = _each_alone(design, y, studies, controls, level)
-            calibrated[studies], p_value[studies] = alone.estimate, alone.p_value
-            lower[studies], upper[studies] = alone.lower, alone.upper
-    return StudyFigures(weight, bias, without, calibrated, lower, upper, p_value)
+    heaviest = heaviest[fitted.kind[heaviest] == Kind.OBSERVATIONAL]
+    for index, family in enumerate(fit.families):
+        controls = np.flatnonzero((fitted.family == index) & (fitted.kind == Kind.CALIBRATION))
+        figures.p_value[rows[controls]] = _held_out_within(fitted, values, controls)
+        studies = heaviest[fitted.family[heaviest] == index][:refits]
+        alone: Calibrated | FamilyFit = family
+        if not studies.size:
+            continue
+        if np.count_nonzero(fitted.family[heaviest] == index) > 1 or family.mismatch_sd > 0:
+            given = fitted.replace(families=design.families)
+            alone = _each_alone(given, values, studies, controls, fit, level)
+        figures.calibrated[rows[studies]] = alone.estimate
+        figures.lower[rows[studies]], figures.upper[rows[studies]] = alone.lower, alone.upper
+        figures.p_value[rows[studies]] = alone.p_value
+    return figures
 
 
-def _at_fit(design: Design, fit: Calibrated) -> Design:
-    large = LARGE_SPREAD * design.se.max()
+def held_out_questions(design: Design, y: Floats) -> tuple[Ints, Floats]:
+    """Answer each control that several families ask as the effect is, calibrated by the others.
+
+    Returns their labels, and their p-values after any widening; NaN for one that has no answer.
+    """
+    [block] = data_blocks(y, design.se, design.count)[1]
+    layout = Layout(design, block)
+    network = Network.of(layout, layout.families(raise_mismatch=False)[0], hold_out=True)
+    if not network.repeats:
+        return np.zeros(0, int), np.zeros(0)
+    p_values = []
+    for questions in network.question_blocks():
+        effect = network.held_out(questions, screen=True)
+        tail = effect.product.tail(np.zeros(len(effect.informed)))
+        p_values.append(np.where(effect.informed, 2.0 * tail, np.nan))
+    return layout.repeat_columns[0], np.concatenate(p_values)
+
+
+def _at_fit(design: Design, y: Floats, fit: Calibrated) -> tuple[Ints, Design, Floats]:
+    """The rows that bear on the effect, their design at the fitted spreads, and their results.
+
+    Benchmarks have become controls.
+    """
+    [block] = data_blocks(y, design.se, design.count)[1]
+    controls, block = benchmarks_as_controls(design, block)
+    rows = np.flatnonzero((design.question <= 0) | (design.kind != Kind.EXPERIMENT))
+    present = np.flatnonzero(block.count[0, 0])
+    se = np.sqrt(block.variance[0, 0])
+    large = LARGE_SPREAD * se[present].max()
     families = tuple(
         replace(
             model,
-            bias_sd=float(np.nan_to_num(family.bias_sd, nan=large)),
+            bias_sd=large if np.isnan(family.bias_sd) else float(family.bias_sd),
             mismatch_sd=float(family.mismatch_sd),
         )
         for model, family in zip(design.families, fit.families, strict=True)
     )
-    return replace(design, families=families, experiment_sd=float(fit.experiment_sd))
+    fitted = controls.replace(
+        se=se,
+        families=families,
+        experiment_sd=float(fit.experiment_sd),
+        bias_correlation=float(fit.bias_correlation),
+    )
+    return rows[present], fitted.take(present), block.y[0, 0, present]
 
 
-def _total_variances(design: Design) -> Floats:
-    return design.se**2 + kernel.spread_variances(design)
+def _cells(design: Design) -> Ints:
+    """Number each question within each family. Experiments and lone controls are each alone."""
+    alone = (design.question < 0) | (design.kind == Kind.EXPERIMENT)
+    question = np.unique(design.question, return_inverse=True)[1]
+    cell = np.where(
+        alone, -1 - np.arange(len(alone)), question * len(design.families) + design.family
+    )
+    return np.unique(cell, return_inverse=True)[1]
+
+
+def _affordable_refits(design: Design) -> int:
+    cell = _cells(design)
+    repeats = len(cell) - cell.max() - 1
+    work = len(cell) + FAMILY_WORK * len(design.families) + REPEAT_WORK * repeats
+    return int(np.clip(REFIT_BUDGET // work, 1, MAX_REFITS))
 
 
 def _weights(design: Design, fit: Calibrated) -> Floats:
-    """Each source's share of the precision, divided among its studies by the kernel's tangent."""
-    sums, mismatch = kernel.family_information(design), kernel.mismatch_variances(design)
-    used = np.isfinite([*(float(family.se) for family in fit.families), 0.0])
-    precision = kernel.family_precision(sums, mismatch) * used
-    balance, trust = kernel.multipliers(sums, mismatch)
-    slopes, _ = kernel.tangent(balance, trust, mismatch)
-    source = design.family % len(precision)
-    added = kernel.study_information(design)
-    share = np.maximum(sum(s[source] * a for s, a in zip(slopes, added, strict=True)), 0.0)
-    _divide_within_pairs(design, share, balance[source])
-    scale = ratio(precision, np.bincount(source, share, len(precision)) * precision.sum())
-    return share * scale[source]
+    """Each source's share of the answer, divided among its studies by the kernel's tangent."""
+    # A control question counts once in its family, however many rows it has.
+    cell = _cells(design)
+    labelled = design.question > 0
+    design = design.replace(
+        count=design.count / np.where(labelled, np.bincount(cell, design.count)[cell], 1.0),
+        question=np.where(labelled, OWN_QUESTION, design.question),
+    )
+    # Each family is taken alone, so all that its studies share is its own.
+    spreads = kernel.Kernel.of(design)
+    none = np.zeros(spreads.bias.shape)
+    alone = kernel.Kernel(none, none, spreads.own_bias + spreads.bias**2, none)
+    source = design.family % len(none)
+    added = kernel.study_sums(design) * design.count
+    sums = kernel.group_sums(added, source, len(none))
+    sums[kernel.CONTROL, :-1] += [model.prior_weight for model in design.families]
+    slopes, shared = alone.slopes_at(sums, none + 1.0, none)
+    share = np.maximum((slopes[:, source] * added).sum(axis=0), 0.0)
+    _divide_within_pairs(design, share, np.sqrt(slopes[kernel.PAIRED, source]))
+
+    # The bias that a family's studies of the effect share is charged to them.
+    studies = share * (design.kind == Kind.OBSERVATIONAL)
+    share += studies * ratio(shared, np.bincount(source, studies, len(none)))[source]
+    weights = [float(family.weight) for family in fit.families]
+    weights.append(max(1.0 - sum(weights), 0.0))
+    return share * ratio(weights, np.bincount(source, share, len(none)))[source]
 
 
 def _divide_within_pairs(design: Design, share: Floats, balance: Floats) -> None:
@@ -121,100 +195,121 @@ def _divide_within_pairs(design: Design, share: Floats, balance: Floats) -> None
     """
     controls = np.flatnonzero(design.partner >= 0)
     studies, variance = design.partner[controls], design.se**2
-    spread, balance = kernel.spread_variances(design)[controls], balance[controls]
-    rho, row_weight = kernel.paired_row(variance[controls], variance[studies], spread)
-    of_control = row_weight * (rho + balance * (1.0 - rho))
-    of_study = kernel.weight(variance[studies], spread) * (1.0 - balance) + rho * of_control
+    spread, balance = kernel.own_variances(design)[controls], balance[controls]
+    slope, row_weight = kernel.paired_row(variance[controls], variance[studies], spread)
+    of_control = row_weight * (slope + balance * (1.0 - slope))
+    of_study = kernel.weight(variance[studies], spread) * (1.0 - balance) + slope * of_control
     both = ratio(share[controls] + share[studies], of_control + of_study)
     share[controls], share[studies] = both * of_control, both * of_study
 
 
 def _biases(design: Design, y: Floats, fit: Calibrated) -> tuple[Floats, Floats]:
-    """Each study's posterior mean bias at the fitted values, and its residual from them."""
+    """Each study's mean bias given its family at the fitted values, and its scaled residual."""
     # Experiments have family -1, and so read the last entry.
-    mean, own, own_se = (
+    mean, own, own_se, mismatch_sd = (
         np.array([*(getattr(family, name) for family in fit.families), 0.0])[design.family]
-        for name in ("bias_mean", "estimate", "se")
+        for name in ("bias_mean", "estimate", "se", "mismatch_sd")
     )
-    mismatch = kernel.mismatch_variances(design)[design.family]
-    missed = np.nan_to_num(ratio(mismatch, mismatch + own_se**2) * (own - fit.estimate))
-    is_study = design.kind == Kind.OBSERVATIONAL
-    expected = np.nan_to_num(mean) + missed * is_study
+    trust = ratio(mismatch_sd**2, mismatch_sd**2 + own_se**2)
+    missed = np.nan_to_num(trust * (own - fit.estimate))
+    expected = np.nan_to_num(mean) + missed * (design.kind == Kind.OBSERVATIONAL)
     residual = y - expected - fit.estimate * (design.kind != Kind.CALIBRATION)
+
     # A study and its own control are two measurements of one bias.
     owner = np.where(design.partner >= 0, design.partner, np.arange(len(y)))
-    pull, precision = (np.bincount(owner, v / design.se**2)[owner] for v in (residual, 1.0))
-    spread = kernel.spread_variances(design)
-    bias = expected + spread * pull / (1.0 + spread * precision)
-    return np.where(design.kind == Kind.EXPERIMENT, np.nan, bias), residual
+    precision = np.bincount(owner, design.se**-2.0, len(y))
+    pull = np.bincount(owner, residual / design.se**2, len(y))
+    # Shrink first to what the studies of a question share, and then to what is each one's own.
+    whole = np.square([model.bias_sd for model in design.families] + [design.experiment_sd])
+    spread = kernel.own_variances(design)
+    common = np.maximum(whole[design.family] - spread, 0.0)
+    kept, cell = 1.0 / (1.0 + spread * precision), _cells(design)
+    cell_pull, cell_weight = (np.bincount(cell, kept * part)[cell] for part in (pull, precision))
+    shared = common * cell_pull / (1.0 + common * cell_weight)
+    bias = expected + shared + (spread * kept * (pull - precision * shared))[owner]
+    scaled = residual / np.sqrt(design.se**2 + whole[design.family])
+    return np.where(design.kind == Kind.EXPERIMENT, np.nan, bias), scaled
+
+
+def _held_out_within(design: Design, y: Floats, controls: Ints) -> Floats:
+    """The p-value of each of a family's controls, calibrated by one row of each other question."""
+    p_values = np.full(len(controls), np.nan)
+    # Paired controls share the effect's question only if biases are correlated.
+    question = design.question[controls]
+    alone = (question < 0) | (design.correlation == 0)
+    label = np.where(alone, -1 - np.arange(len(controls)), question)
+    order = np.argsort(label, kind="stable")
+    _, first, sizes = np.unique(label[order], return_index=True, return_counts=True)
+    if len(first) > 2:
+        turns = np.arange(min(sizes.max(), max(REFIT_BUDGET // len(first), 1)))[:, None]
+        chosen = order[first + turns % sizes]
+        found = held_out_p_values(y[controls[chosen]], design.se[controls[chosen]])
+        p_values[chosen[turns < sizes]] = found[turns < sizes]
+    return p_values
 
 
 def _each_alone(
-    design: Design, y: Floats, studies: Ints, controls: Ints, level: float
+    design: Design, y: Floats, studies: Ints, controls: Ints, fit: Calibrated, level: float
 ) -> Calibrated:
     """Each of these studies by itself, with the controls of their family."""
     own = design.partner[controls] == studies[:, None]
-    # Columns: the study, its own control if it has one, and the other controls.
-    size = len(controls) + 2
-    slots = Design(
-        np.array([Kind.OBSERVATIONAL] + [Kind.CALIBRATION] * (size - 1)),
-        np.ones(size),
-        np.zeros(size, int),
-        np.array([-1, 0] + [-1] * len(controls)),
-        np.ones(size),
-        (design.families[design.family[studies[0]]],),
+    # Columns: the study, its own control if it has one, an absent study that stands for the
+    # partners of the other paired controls, and the controls.
+    slots = design.take(np.concatenate([studies[[0, 0, 0]], controls]))
+    slots.kind[1] = Kind.CALIBRATION
+    slots = slots.replace(
+        family=np.zeros(len(slots.kind), int),
+        families=(design.families[design.family[studies[0]]],),
+        partner=np.concatenate([[-1, 0, -1], np.where(design.partner[controls] >= 0, 2, -1)]),
+        question=np.concatenate([[0, 0, 0], design.question[controls]]),
+        count=np.concatenate([[1.0, 1.0, 0.0], design.count[controls]]),
+        bias_correlation=float(fit.bias_correlation),
+        correlation_use="fixed",
     )
     noise = design.se[controls]
     own_se = np.where(own, noise, np.inf).min(axis=1, initial=np.inf)
-    se = np.column_stack([design.se[studies], own_se, np.where(own, np.inf, noise)])
-    estimates = np.column_stack(
-        [y[studies], own @ y[controls], np.broadcast_to(y[controls], own.shape)]
-    )
+    se = np.column_stack([design.se[studies], own_se, own_se, np.where(own, np.inf, noise)])
+    own_y = own @ y[controls]
+    estimates = np.column_stack([y[studies], own_y, own_y, np.broadcast_to(y[controls], own.shape)])
     return calibrate(slots, estimates, se=se, level=level)
 
 
-def exact_sources(design: Design, y: Floats, guards: Guards) -> list[Source]:
-    """What each family says about the effect under the default method, before any mismatch."""
-    [block] = data_blocks(y, design.se, design.count)[1]
-    return [family.source() for family in Posterior(design, block, guards, screen=True).families]
+exact_sources = one_posterior  # TRANSITION
 
 
-def tipping_mismatch(fit: Calibrated, level: float, sources: list[Source] | None = None) -> float:
-    """The least `mismatch_sd`, in every family, at which a limit of the interval crosses zero.
+def tipping_mismatch(
+    fit: Calibrated, level: float, posterior: Posterior | None = None, threshold: float = 0.0
+) -> float:
+    """The least `mismatch_sd`, in every family, at which a limit crosses `threshold`.
 
-    Infinite if no mismatch would change the conclusion. Without `sources`, each family's own
-    answer is taken to be normal.
+    Infinite if no mismatch would change the conclusion. Without the default method's `posterior`,
+    the families' own answers are taken to be normal and independent.
     """
-    used = [index for index, family in enumerate(fit.families) if np.isfinite(family.se)]
+    used = [family for family in fit.families if np.isfinite(family.se)]
     if not used:
         return np.inf
-    families = [fit.families[index] for index in used]
-    if sources is None:
-        parts = [Source.normal(np.ravel(f.estimate), np.ravel(f.se) ** 2) for f in families]
+    centre, se = np.nan_to_num(np.ravel(fit.experiments_estimate)), np.ravel(fit.experiments_se)
+    if posterior is None:
+        effect = EffectPosterior.of_independent(
+            [Evidence.normal(np.ravel(f.estimate), np.ravel(f.se) ** 2) for f in used],
+            np.square([[family.mismatch_sd for family in used]]),
+            Experiments.none(1)._replace(estimate=centre, variance=se**2),
+        )
     else:
-        parts = [sources[index] for index in used]
-    centre = np.nan_to_num(np.ravel(fit.experiments_estimate))
-    experiments = Source.normal(centre, np.minimum(np.ravel(fit.experiments_se) ** 2, SILENT))
+        effect = posterior.effect
 
     def conclusions(mismatch_sd: Floats) -> Floats:
-        every = np.zeros(len(mismatch_sd), int)
-        widened = [
-            part.take(every).widened(np.maximum(mismatch_sd, family.mismatch_sd) ** 2)
-            for part, family in zip(parts, families, strict=True)
-        ]
-        tails = (1.0 - level) / 2, (1.0 + level) / 2
-        effect = Product([*for_estimated_weights(widened), experiments.take(every)])
-        return np.sign(effect.quantiles(tails)).sum(axis=1)
+        raised = effect.at_mismatches(np.maximum(mismatch_sd[:, None] ** 2, effect.floors))
+        _, _, lower, upper = Inference(raised, level).interval
+        return np.sign(lower - threshold) + np.sign(upper - threshold)
 
-    sizes = np.abs([[f.estimate, f.se] for f in families] + [[centre[0], fit.experiments_se]])
+    concluded = conclusions(np.zeros(1))
+    sizes = np.abs(
+        [[f.estimate - threshold, f.se] for f in used] + [[centre[0] - threshold, se[0]]]
+    )
     grid = np.geomspace(fit.se / 100, 1000 * sizes[np.isfinite(sizes)].max(), 48)
     grid[0] = 0.0
-    for _ in range(4):
-        concluded = conclusions(grid)
-        if not (first := int((concluded != concluded[0]).argmax())):
-            return np.inf
-        grid = np.linspace(grid[first - 1], grid[first], 12)
-    return float(grid.mean())
+    return first_crossing(lambda mismatch_sd: conclusions(mismatch_sd) != concluded, grid)
 
 
 def calibrated_worth(fit: Calibrated, level: float) -> float:

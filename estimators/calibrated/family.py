@@ -1,12 +1,14 @@
-"""One family of studies: what it says about the effect at a spread, and how likely that is.
+"""One family of studies: what it says about the effect at given spreads, and how likely they are.
 
-Given γ, the family is a weighted regression on (θ + δ, μ), with the rows of the kernel. Both
-coefficients integrate out exactly, which leaves one dimension, γ, to quadrature.
+Given γ and the correlation, the controls estimate the family's mean bias μ. The studies of the
+effect share one more bias on top of μ, and are a weighted regression on the effect and on that
+sum, with the rows of the kernel. Every coefficient integrates out exactly.
 
-Arrays have the axes (sets, replications, studies or nodes). Replications of a set share its
-standard errors and its nodes, so that their sums are matrix products.
+Results have the axes (sets, replications, studies). Figures at nodes have the axes
+(sets, replications, correlations, spreads), and length 1 along any on which they do not depend.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,41 +17,72 @@ from estimators import kernel
 from estimators.arrays import Floats, Ints
 from estimators.bias.moments import ratio
 from estimators.calibrated.census import Census
+from estimators.calibrated.data import Rows
+from estimators.calibrated.product import SILENT
 from estimators.calibrated.quadrature import blocks
 from estimators.design import BiasModel
 
-# The variance that stands for an absent study. Its paired control is then an ordinary one.
-ABSENT = 1e150
 
+class RepeatedControls(NamedTuple):
+    """Control questions that each have equally many rows, listed question by question.
 
-class Rows(NamedTuple):
-    """Studies of one kind. An absent one has count 0 and the variance `ABSENT`."""
+    `common`, of shape (sets, 1, questions), is the variance of noise that a question's rows share.
+    """
 
-    y: Floats
-    variance: Floats
-    count: Floats  # type: ignore[assignment]
-
-    def take(self, columns: Ints | slice) -> "Rows":
-        return Rows(*(part[..., columns] for part in self))
-
-    def centre(self) -> Floats:
-        weights = self.count / self.variance
-        return np.vecdot(self.y, ratio(weights, weights.sum(axis=-1, keepdims=True)))[..., None]
-
-    def about(self, centre: Floats) -> "Rows":
-        return self._replace(y=(self.y - centre) * (self.count > 0))
+    rows: Rows
+    common: Floats
 
 
 class Nodes(NamedTuple):
-    """What a family says at each node of γ, with the mean bias integrated out."""
+    """What a family says at each node, with the mean bias integrated out.
+
+    Attributes
+    ----------
+    log_weight
+        The log density of γ², up to a constant.
+    effect, variance
+        Its estimate of the effect, and the variance of that estimate before any mismatch.
+    bias_mean, mean_variance
+        The estimate of μ, and minus its covariance with `effect`: its variance, without pairs.
+    exposure
+        The share of the question's common bias that remains in `effect`: 1 without pairs.
+    insight, pull
+        The precision that the pairs have on that common bias, and their estimate of it times that
+        precision: 0 without pairs.
+    """
 
     log_weight: Floats
     effect: Floats
-    precision: Floats
-    # Given θ + δ, the mean bias is normal about intercept + slope·(θ + δ − effect).
-    intercept: Floats
-    slope: Floats
-    bias_mean_variance: Floats
+    variance: Floats
+    bias_mean: Floats
+    mean_variance: Floats
+    exposure: Floats | float
+    insight: Floats | float
+    pull: Floats | float
+
+
+class _Sums(NamedTuple):
+    """Σw, Σw·y, Σw·y² and Σ log w, at each node."""
+
+    weight: Floats
+    pull: Floats
+    squares: Floats
+    logs: Floats
+
+
+class _Question(NamedTuple):
+    """The effect's own studies, as a regression on the effect and on their common bias m.
+
+    Given m, the effect is `level` − `slope`·m with precision `weight`. The pairs put m at
+    `paired_mean`, with precision `paired_weight`. `deviance` is minus twice the log-likelihood.
+    """
+
+    level: Floats
+    weight: Floats
+    deviance: Floats
+    slope: Floats | float = 1.0
+    paired_mean: Floats | float = 0.0
+    paired_weight: Floats | float = 0.0
 
 
 def log_determinant(information: kernel.Information, log_weights: Floats) -> Floats:
@@ -63,38 +96,77 @@ def log_posterior(squared_weights: Floats, determinant: Floats, residual: Floats
     return (_log(squared_weights) - determinant - residual) / 2
 
 
-def _log(factor: Floats) -> Floats:
-    # A coefficient that is known, or that no row touches, contributes no factor.
-    return np.log(np.where((factor > 0) & (factor < np.inf), factor, 1.0))
-
-
 class Family:
-    """A family's data. Paired controls come with their `partners`, which are also in `studies`."""
+    """A family's data.
+
+    `studies` are the effect's observational studies, and `controls` are questions of their own.
+    `paired` controls come with their `partners`, which index `studies`.
+    """
 
     def __init__(
-        self, model: BiasModel, studies: Rows, controls: Rows, paired: Rows, partners: Ints
+        self,
+        model: BiasModel,
+        studies: Rows,
+        controls: Rows,
+        paired: Rows,
+        partners: Ints,
+        repeated: Sequence[RepeatedControls] = (),
     ) -> None:
         self.model = model
+        self.shape = studies.y.shape[:2]
+        self._given = controls, repeated
         # Centring keeps the sums of squares from cancelling.
-        every_control = Rows(*map(_joined, controls, paired))
-        self._bias_centre = every_control.centre()
+        every_control = Rows.joined(controls, paired, *(group.rows for group in repeated))
+        centre = every_control.centre()
         if model.prior_weight > 0:
             odds = model.bias_mean_se**2 * _total(every_control.count / every_control.variance)
-            self._bias_centre = (model.bias_mean + odds * self._bias_centre) / (1.0 + odds)
-        self._prior_offset = (model.bias_mean - self._bias_centre) * (model.prior_weight > 0)
-        self._study_centre = studies.centre()
+            centre = (model.bias_mean + odds * centre) / (1.0 + odds)
+        self._bias_centre, self._study_centre = centre, studies.centre()
+        self._prior_offset = (model.bias_mean - centre) * (model.prior_weight > 0)
         self._studies = studies.about(self._study_centre)
-        self._controls = controls.about(self._bias_centre)
-        self._paired = paired.about(self._bias_centre)
+        every_control = every_control.about(centre)
+        lone = controls.y.shape[-1]
+        self._controls = every_control.take(slice(lone))
+        self._paired = every_control.take(slice(lone, lone + len(partners)))
         self._partners = self._studies.take(partners)
+        self._repeated = [group._replace(rows=group.rows.about(centre)) for group in repeated]
+        self._all = Rows.joined(self._studies, every_control)
 
         pairs = _total(paired.count * self._partners.count)
         self.census = Census(_total(studies.count), _total(every_control.count) - pairs, pairs)
-        self._all = Rows(*map(_joined, self._studies, self._controls, self._paired))
+        # A paired control whose study is absent still asks the effect's question.
+        own_controls = _total(paired.count)
+        questions = _total(every_control.count) - own_controls
+        for rows, common in repeated:
+            copies = rows.count.reshape(*common.shape, -1).sum(axis=-1)
+            questions = questions - _total(np.maximum(copies - 1.0, 0.0))
+        questions = questions + (own_controls > 0) * (self.census.studies == 0)
+        own_controls = own_controls * (self.census.studies > 0)
+        self.question_census = self.census._replace(pairs=own_controls).by_question(questions)
+
+    @classmethod
+    def of_controls(
+        cls, model: BiasModel, controls: Rows, repeated: Sequence[RepeatedControls] = ()
+    ) -> "Family":
+        none = controls.take(slice(0))
+        return cls(model, none, controls, none, np.zeros(0, int), repeated)
+
+    def controls_alone(self) -> "Family":
+        """The family without the effect's studies and their paired controls."""
+        return Family.of_controls(self.model, *self._given)
+
+    @property
+    def repeats(self) -> Floats:
+        """How many studies ask a question that another study of this family has asked."""
+        rows = self.census.studies + self.census.unpaired_controls
+        return rows - self.question_census.studies - self.question_census.unpaired_controls
 
     def size_and_base(self) -> tuple[Floats, Floats]:
-        """The number of studies n, and a variance for which Σ (se² + γ²)⁻² ≤ n/(base + γ²)²."""
+        """The number of studies n, and a base at which n/(base + γ²)² bounds γ²'s information."""
         size, squared = _total(self._all.count), _total(self._all.count / self._all.variance**2)
+        for rows, common in self._repeated:
+            weight = (rows.count / rows.variance).reshape(*common.shape, -1).sum(axis=-1)
+            squared += _total(weight**2)
         return size, np.sqrt(np.where(size > 0, ratio(size, squared), 1.0))
 
     def widest_variance(self) -> Floats:
@@ -102,76 +174,172 @@ class Family:
         y, variance, count = self._all
         widest = (variance * (count > 0)).max(axis=(1, 2), keepdims=True, initial=0.0)
         widest += 4.0 * (y**2).max(axis=(1, 2), keepdims=True, initial=0.0)
+        for group in self._repeated:
+            widest += group.common.max(axis=-1, keepdims=True)
         if self.model.prior_weight > 0:
             offset = (self._prior_offset**2).max(axis=1, keepdims=True)
             widest += self.model.bias_mean_se**2 + 4.0 * offset
         return widest
 
-    def nodes(self, bias_variance: Floats) -> Nodes:
-        """The family at these values of γ², of shape (sets, 1, nodes)."""
-        observed, on_studies, *studies = _unpaired_sums(self._studies, bias_variance)
-        control, on_controls, *controls = _unpaired_sums(self._controls, bias_variance)
-        squares, logs, squared = map(np.add, studies, controls)
-        direct = np.zeros(observed.shape)
-        # The right-hand sides of the normal equations, for θ + δ and for μ.
-        on_effect, on_mean = on_studies, on_studies + on_controls
-        for part in blocks(self._paired.y.shape[-1], bias_variance.size):
-            y, variance, count = self._paired.take(part)
-            partner = self._partners.take(part)
-            variance, count = variance.mT, count.mT
-            rho, weight = kernel.paired_row(variance, partner.variance.mT, bias_variance)
-            logs += count.mT @ np.log(weight)
-            squared += count.mT @ kernel.weight(variance, bias_variance) ** 2
-            weight *= count
-            added = kernel.paired_information(rho, weight)
-            for total, terms in zip((observed, control, direct), added, strict=True):
-                total += terms.sum(axis=1, keepdims=True)
-            shared = rho * added.direct
-            on_effect = on_effect + partner.y @ shared - y @ added.direct
-            on_mean += y @ added.control + partner.y @ added.observed
-            squares += y**2 @ weight - 2.0 * (y * partner.y) @ added.direct + partner.y**2 @ shared
+    def visible_variance(self) -> float:
+        """A generous guess at γ²: the most by which a squared residual exceeds its noise."""
+        y, variance, _ = self._all
+        return float((y**2 - 4.0 * variance).max(initial=self.model.bias_sd**2))
 
-        control += self.model.prior_weight
-        if 0 < self.model.prior_weight < np.inf:
-            on_mean += self.model.prior_weight * self._prior_offset
-            squares += self.model.prior_weight * self._prior_offset**2
-        information = kernel.Information(observed, control, direct)
-        precision = kernel.family_precision(information)
-        mean_variance = ratio(1.0, observed + control)
-        bias_mean = on_mean * mean_variance
-        pull = on_effect - observed * bias_mean
-        effect = pull * ratio(1.0, precision)
-        residual = squares - on_mean * bias_mean - pull * effect
-        slope = -observed * mean_variance
+    def nodes(self, bias_variance: Floats, correlations: Floats) -> Nodes:
+        """The family at values of γ², of shape (sets, 1, spreads), and of its own correlation."""
+        spread = bias_variance[:, :, None]
+        common = correlations[:, None] * spread
+        own = (1.0 - correlations[:, None]) * spread
+        weight, mean, deviance = self._mean_bias(spread, own, common)
+        question = self._question(own)
+        deviance = deviance + question.deviance
+
+        # Before the pairs are heard, the question's common bias is `mean`, with this variance.
+        mean_variance = _inverse(weight)
+        doubt = mean_variance + common
+        bias = bias_mean = mean
+        left: Floats | float = 1.0
+        insight: Floats | float = 0.0
+        pull: Floats | float = 0.0
+        if self._paired.y.shape[-1]:
+            paired = question.paired_weight
+            insight = 1.0 / (_inverse(paired) + doubt) * (paired > 0)
+            gap = question.paired_mean - mean
+            pull = insight * gap
+            left = np.where(paired > 0, ratio(insight, paired), 1.0)
+            deviance += pull * gap - _log(left)
+            bias, bias_mean = mean + doubt * pull, mean + mean_variance * pull
+            doubt, mean_variance = doubt * left, mean_variance * left
+
+        shift = (self._study_centre - self._bias_centre)[..., None]
+        variance = _inverse(question.weight) + question.slope**2 * doubt
         return Nodes(
-            log_posterior(squared, log_determinant(information, logs), residual),
-            effect + (self._study_centre - self._bias_centre),
-            precision,
-            bias_mean + slope * effect + self._bias_centre,
-            slope,
-            mean_variance,
+            log_weight=(_log(self._squared_weights(spread)) - deviance) / 2,
+            effect=question.level + (shift - question.slope * bias),
+            variance=np.minimum(variance, SILENT),
+            bias_mean=bias_mean + self._bias_centre[..., None],
+            mean_variance=question.slope * mean_variance,
+            exposure=question.slope * left,
+            insight=insight,
+            pull=pull,
         )
 
+    def _mean_bias(self, spread: Floats, own: Floats, common: Floats) -> tuple[Floats, ...]:
+        """What the controls and the prior say of μ: its precision, its estimate, their deviance."""
+        sums = _sums(self._controls, spread)
+        for group in self._repeated:
+            sums = _Sums(*map(np.add, sums, _repeated_sums(group, own, common)))
+        weight, pull, squares, logs = sums
+        prior = self.model.prior_weight
+        weight = weight + prior
+        if 0 < prior < np.inf:
+            offset = self._prior_offset[..., None]
+            pull = pull + prior * offset
+            squares = squares + prior * offset**2
+        mean = pull * ratio(1.0, weight)
+        return weight, mean, squares - pull * mean + (_log(weight) - logs)
 
-def _unpaired_sums(rows: Rows, bias_variance: Floats) -> list[Floats]:
-    """Σw, Σw·y, Σw·y², Σ log w and Σw² at each node."""
-    by_replication = (*rows.y.shape[:2], bias_variance.shape[-1])
-    shapes = [bias_variance.shape, by_replication, by_replication, *[bias_variance.shape] * 2]
-    sums = [np.zeros(shape) for shape in shapes]
-    for part in blocks(rows.y.shape[-1], bias_variance.size, 2**18):
+    def _question(self, own: Floats) -> _Question:
+        """Reduce the effect's studies and pairs, given the variance of their own biases."""
+        observed, on_effect, squares, logs = _sums(self._studies, own)
+        if not self._paired.y.shape[-1]:
+            level = on_effect * ratio(1.0, observed)
+            return _Question(level, observed, squares - on_effect * level + (_log(observed) - logs))
+
+        flat = own.reshape(len(own), 1, -1)
+        terms = np.zeros((4, *flat.shape))
+        data = np.zeros((3, *self.shape, flat.shape[-1]))
+        for part in blocks(self._paired.y.shape[-1], flat.size):
+            y, variance, count = self._paired.take(part)
+            partner = self._partners.take(part)
+            slope, weight = kernel.paired_row(variance.mT, partner.variance.mT, flat)
+            added = kernel.paired_information(slope * partner.count.mT, weight * count.mT)
+            shared = slope * added.direct
+            terms[:3] += np.sum(added, axis=2, keepdims=True)
+            terms[3] += count @ np.log(weight)
+            data[0] += partner.y @ shared - y @ added.direct
+            data[1] += y @ added.control + partner.y @ added.observed
+            data[2] += (count * y**2) @ weight - 2.0 * (y * partner.y) @ added.direct
+            data[2] += partner.y**2 @ shared
+        moved, control, direct, paired_logs = terms.reshape(4, *own.shape)
+        data = data.reshape(3, *squares.shape)
+
+        # The normal equations, with the effect eliminated first.
+        observed = np.maximum(observed + moved, 0.0)
+        on_bias = on_effect + data[1]
+        on_effect = on_effect + data[0]
+        weight = observed + direct
+        slope = np.where(weight > 0, ratio(observed, weight), 1.0)
+        level = on_effect * ratio(1.0, weight)
+        paired_weight = control + slope * direct
+        on_bias -= observed * level
+        paired_mean = on_bias * ratio(1.0, paired_weight)
+        residual = squares + data[2] - on_effect * level - on_bias * paired_mean
+        deviance = residual + (_log(weight) - logs - paired_logs)
+        return _Question(level, weight, deviance, slope, paired_mean, paired_weight)
+
+    def _squared_weights(self, spread: Floats) -> Floats:
+        """Σ (se² + γ²)⁻² over all the studies, whose root is the prior of γ²."""
+        total = np.zeros(spread.shape)
+        for part in blocks(self._all.y.shape[-1], spread.size, 2**18):
+            _, variance, count = self._all.take(part)
+            weight = kernel.weight(variance.mT, spread[:, 0])
+            total[:, 0] += count @ np.square(weight, out=weight)
+        return total
+
+
+def _sums(rows: Rows, bias_variance: Floats) -> _Sums:
+    """The sums of independent rows, whose biases have these variances."""
+    flat = bias_variance.reshape(len(bias_variance), 1, -1)
+    total, logs = np.zeros((2, *flat.shape))
+    pull, squares = np.zeros((2, *rows.y.shape[:2], flat.shape[-1]))
+    for part in blocks(rows.y.shape[-1], flat.size, 2**18):
         y, variance, count = rows.take(part)
-        weight = kernel.weight(variance.mT, bias_variance)
-        weighted = count * y
-        sums[0] += count @ weight
-        sums[1] += weighted @ weight
-        sums[2] += (weighted * y) @ weight
-        sums[3] += count @ np.log(weight)
-        sums[4] += count @ np.square(weight, out=weight)
-    return sums
+        weight = kernel.weight(variance.mT, flat)
+        counted = count * y
+        total += count @ weight
+        pull += counted @ weight
+        squares += (counted * y) @ weight
+        logs += count @ np.log(weight, out=weight)
+    nodes = bias_variance.shape[2:]
+    return _Sums(*(sums.reshape(*sums.shape[:2], *nodes) for sums in (total, pull, squares, logs)))
 
 
-def _joined(*parts: Floats) -> Floats:
-    return np.concatenate(parts, axis=-1)
+def _repeated_sums(group: RepeatedControls, own: Floats, common: Floats) -> _Sums:
+    """The sums of control questions whose rows share a bias of variance `common`."""
+    sets, replications, size = group.rows.y.shape
+    questions = group.common.shape[-1]
+    each = size // questions
+    totals = _Sums(*np.zeros((4, 1)))
+    for part in blocks(questions, own.size * replications, 2**18):
+        noise = group.common[:, 0, part]
+        held = noise.shape[-1]
+        columns = slice(part.start * each, (part.start + held) * each)
+        # Each question becomes a set of its own.
+        rows = Rows(
+            *(
+                values.reshape(sets, -1, held, each).swapaxes(1, 2).reshape(sets * held, -1, each)
+                for values in group.rows.take(columns)
+            )
+        )
+        weight, pull, squares, logs = _sums(rows, own.repeat(held, axis=0))
+        shared = common.repeat(held, axis=0) + noise.reshape(-1, 1, 1, 1)
+        kept = 1.0 / (1.0 + weight * shared)
+        added = weight * kept, pull * kept, squares - pull**2 * (shared * kept), logs + np.log(kept)
+        summed = (sums.reshape(sets, held, *sums.shape[1:]).sum(axis=1) for sums in added)
+        totals = _Sums(*map(np.add, totals, summed))
+    return totals
+
+
+def _inverse(weight: Floats) -> Floats:
+    """The variance that goes with a precision: `SILENT` for none."""
+    return 1.0 / np.maximum(weight, 1.0 / SILENT)
+
+
+def _log(factor: Floats) -> Floats:
+    # A coefficient that is known, or that no row touches, contributes no factor.
+    return np.log(np.where((factor > 0) & (factor < np.inf), factor, 1.0))
 
 
 def _total(values: Floats) -> Floats:

@@ -1,81 +1,48 @@
-"""The calls of the default estimator, and their results."""
+"""The calls of the default estimator."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from estimators.arrays import Floats, Ints
-from estimators.calibrated.posterior import BLOCK_RESULTS, Guards, Posterior, data_blocks
+from estimators.arrays import Floats
+from estimators.calibrated.controls import bias_quantiles
+from estimators.calibrated.data import BLOCK_RESULTS, design_blocks, per_data_set
+from estimators.calibrated.guards import Guards
+from estimators.calibrated.posterior import Posterior
 from estimators.calibrated.quadrature import blocks
-from estimators.design import Design
-from estimators.errors import InputError
+from estimators.calibrated.questions.correlation import CorrelationSource
+from estimators.calibrated.result import Biases, Calibrated, Inference, Interval, gathered
+from estimators.design import Design, Kind
+
+BOTH_GUARDS = Guards(conflict=True, spread=True)
 
 
-class Interval(NamedTuple):
-    """The posterior median, half the central 68.27% interval, and the equal-tailed limits.
-
-    With nothing to estimate from, `se` is infinite and the rest are NaN.
-    """
-
-    estimate: Floats
-    se: Floats
-    lower: Floats
-    upper: Floats
-
-
-class FamilyFit(NamedTuple):
-    """One family in the estimate. What its studies cannot reveal is NaN.
+class NetworkFit(NamedTuple):
+    """What the controls and benchmarks of one data set say about bias.
 
     Attributes
     ----------
-    status
-        Values of `Status`: how it was used, or why it was left out.
+    correlation
+        Its posterior median and limits, or a given value three times.
+    repeats
+        How many control questions are asked more than once.
+    widening
+        As in `Calibrated`.
     bias_mean, bias_sd
-        The posterior mean of μ and the posterior median of γ, given all the studies.
+        Each family's posterior median and limits: shape (families, 3). NaN if it cannot tell.
     mismatch_sd
-        τ as used: the design's value, or more if the family is in conflict.
-    estimate, se
-        The effect from this family alone, before any mismatch.
-    conflict_p
-        Its least p-value against the experiments and against the other families.
+        Each family's τ, raised by what its benchmarks show beyond its controls.
     """
 
-    status: Ints
+    correlation: Floats
+    correlation_source: CorrelationSource
+    repeats: int
+    widening: float
     bias_mean: Floats
     bias_sd: Floats
     mismatch_sd: Floats
-    estimate: Floats
-    se: Floats
-    conflict_p: Floats
-
-
-@dataclass(frozen=True)
-class Calibrated:
-    """The effect, as in `Interval`, and what lies behind it. Figures have the batch's shape.
-
-    Attributes
-    ----------
-    p_value
-        Twice the posterior probability on the far side of zero.
-    conflict_p
-        The least of the families' `conflict_p`; the guard acts below 0.01.
-    experiment_sd
-        The spread among experiments as used.
-    """
-
-    estimate: Floats
-    se: Floats
-    lower: Floats
-    upper: Floats
-    p_value: Floats
-    conflict_p: Floats
-    experiment_sd: Floats
-    experiments_estimate: Floats
-    experiments_se: Floats
-    families: tuple[FamilyFit, ...]
 
 
 def calibrate(
@@ -83,11 +50,13 @@ def calibrate(
     y: ArrayLike,
     *,
     se: ArrayLike | None = None,
+    dof: ArrayLike | None = None,
     level: float = 0.95,
+    threshold: ArrayLike = 0.0,
     guard_conflict: bool = True,
     guard_spread: bool = True,
 ) -> Calibrated:
-    """Estimate the effect from all the studies, integrating over each family's spread.
+    """Estimate the effect from all the studies, integrating over the spreads and the correlation.
 
     Parameters
     ----------
@@ -95,22 +64,22 @@ def calibrate(
         The studies. A `count` above 1 stands for that many identical results.
     y
         Their estimates, of shape (..., studies): one data set for each leading index.
-    se
-        Replaces the design's SEs, and may differ among data sets. An infinite SE leaves a study
-        out, so unlike data sets can be padded into one batch.
+    se, dof
+        Replace the design's, and may differ among data sets. An infinite SE leaves a study out,
+        so unlike data sets can be padded into one batch.
+    threshold
+        The effect to which `p_above` refers: one value, or one for each data set.
     guard_conflict, guard_spread
         Whether the design's `mismatch_sd` and `experiment_sd` are floors, and not fixed values.
     """
-    shape, data = data_blocks(y, design.se if se is None else se, design.count)
+    shape, data = design_blocks(design, y, se, dof)
     guards = Guards(guard_conflict, guard_spread)
-    figures = _gathered(
-        (_all_figures(Posterior(design, block, guards, screen=False), level) for block in data),
-        shape,
-    )
-    size = len(FamilyFit._fields)
-    overall = len(figures) - size * len(design.families)
-    families = (FamilyFit(*figures[at : at + size]) for at in range(overall, len(figures), size))
-    return Calibrated(*figures[:overall], families=tuple(families))  # type: ignore[arg-type, misc]
+    thresholds = per_data_set(threshold, shape, "threshold")
+    results = []
+    for block in data:
+        posterior = Posterior(design, block, guards, screen=False)
+        results.append(_result(posterior, level, thresholds[block.part]))
+    return Calibrated.joined(results, shape)
 
 
 def calibrated_interval(
@@ -118,25 +87,36 @@ def calibrated_interval(
     y: ArrayLike,
     *,
     se: ArrayLike | None = None,
+    dof: ArrayLike | None = None,
     level: float = 0.95,
     guard_conflict: bool = True,
     guard_spread: bool = True,
 ) -> Interval:
     """The estimate and interval of `calibrate` alone, which is quicker."""
-    shape, data = data_blocks(y, design.se if se is None else se, design.count)
+    shape, data = design_blocks(design, y, se, dof)
     guards = Guards(guard_conflict, guard_spread)
-    intervals = (_interval(Posterior(design, block, guards, screen=True), level) for block in data)
-    return Interval(*_gathered(intervals, shape))
+    posteriors = (Posterior(design, block, guards, screen=True) for block in data)
+    return Interval(
+        *gathered((Inference(part.effect, level).interval for part in posteriors), shape)
+    )
 
 
-def with_and_without_guard(design: Design, y: Floats) -> tuple[Interval, Interval]:
+def with_and_without_guard(
+    design: Design, y: Floats, se: Floats | None = None
+) -> tuple[Interval, Interval]:
     """95% intervals for rows of results, with the conflict guard on and off."""
-    shape, data = data_blocks(y, design.se, design.count)
-    posteriors = (Posterior(design, block, Guards(True, True), screen=True) for block in data)
-    *guarded, acted = _gathered(([*_interval(j, 0.95), j.in_conflict] for j in posteriors), shape)
+    shape, data = design_blocks(design, y, se)
+
+    def figures() -> Iterator[list[np.ndarray]]:
+        for block in data:
+            posterior = Posterior(design, block, BOTH_GUARDS, screen=True)
+            yield [*Inference(posterior.effect, 0.95).interval, posterior.guard_acted]
+
+    *guarded, acted = gathered(figures(), shape)
     unguarded = np.array(guarded)
     if acted.any():
-        unguarded[:, acted] = calibrated_interval(design, y[acted], guard_conflict=False)
+        se = se[acted] if se is not None and se.ndim > 1 else se
+        unguarded[:, acted] = calibrated_interval(design, y[acted], se=se, guard_conflict=False)
     return Interval(*guarded), Interval(*unguarded)
 
 
@@ -149,20 +129,28 @@ def leave_one_out(
     guard_conflict: bool = True,
     guard_spread: bool = True,
 ) -> Interval:
-    """The answer for one data set without each of these rows in turn."""
+    """The answer for one data set without each of these rows in turn.
+
+    What repeated controls say about the correlation and the tails stays as in the whole data set.
+    """
     rows = np.asarray(rows, dtype=int)
-    intervals = (
-        calibrated_interval(
-            design,
-            y,
-            se=np.where(rows[part, None] == np.arange(len(design.se)), np.inf, design.se),
-            level=level,
-            guard_conflict=guard_conflict,
-            guard_spread=guard_spread,
-        )
-        for part in blocks(len(rows), len(design.se), BLOCK_RESULTS)
-    )
-    return Interval(*_gathered(intervals, rows.shape))
+    guards = Guards(guard_conflict, guard_spread)
+    network = None
+    if design.question.max() > 0:
+        network = one_posterior(design, y, guards).network
+    intervals = []
+    for part in blocks(len(rows), len(design.se), BLOCK_RESULTS):
+        se = np.where(rows[part, None] == np.arange(len(design.se)), np.inf, design.se)
+        for block in design_blocks(design, y, se)[1]:
+            posterior = Posterior(design, block, guards, screen=True, network=network)
+            intervals.append(Inference(posterior.effect, level).interval)
+    return Interval(*gathered(intervals, rows.shape))
+
+
+def one_posterior(design: Design, y: ArrayLike, guards: Guards = BOTH_GUARDS) -> Posterior:
+    """The posterior of a single data set."""
+    [block] = design_blocks(design, y)[1]
+    return Posterior(design, block, guards, screen=True)
 
 
 def posterior_density(
@@ -174,57 +162,55 @@ def posterior_density(
     guard_spread: bool = True,
 ) -> Floats:
     """The posterior density of the effect at `thetas`, for one data set."""
-    [block] = data_blocks(y, design.se, design.count)[1]
-    posterior = Posterior(design, block, Guards(guard_conflict, guard_spread), screen=True)
-    return posterior.effect.density(np.asarray(thetas, dtype=float)[None])[0]
+    posterior = one_posterior(design, y, Guards(guard_conflict, guard_spread))
+    return posterior.effect.product.density(np.asarray(thetas, dtype=float)[None])[0]
 
 
 def bias_sd_quantiles(
     design: Design, y: ArrayLike, family: int, probabilities: ArrayLike
 ) -> Floats:
     """Quantiles of a family's γ given one data set; NaN if it has too few studies to tell."""
-    [block] = data_blocks(y, design.se, design.count)[1]
-    posterior = Posterior(design, block, Guards(conflict=True, spread=True), screen=True)
     wanted = np.asarray(probabilities, dtype=float)
-    return posterior.bias(family, wanted.ravel())[1].reshape(wanted.shape)[()]
+    return one_posterior(design, y).bias(family, wanted.ravel())[1].reshape(wanted.shape)[()]
 
 
-def _interval(posterior: Posterior, level: float) -> Interval:
-    if not 0.0 < level < 1.0:
-        raise InputError(f"The level is {level:g}. It must lie between 0 and 1, as 0.95 does.")
-    figures = posterior.effect.summary((1.0 - level) / 2, (1.0 + level) / 2)
-    return Interval(
-        *np.where(posterior.informed, figures, [[np.nan], [np.inf], [np.nan], [np.nan]])
+def fit_network(design: Design, y: ArrayLike, level: float = 0.95) -> NetworkFit:
+    """Fit the biases to one data set's controls and benchmarks, whatever else it holds."""
+    of_effect = (design.question == 0) & (design.kind != Kind.CALIBRATION)
+    # Without their studies, the effect's paired controls are one more control question.
+    label = design.question.max(initial=0) + 1
+    question = np.where(design.question == 0, label, design.question)
+    kept = np.flatnonzero(~of_effect)
+    controls = design.take(kept).replace(question=question[kept])
+    posterior = one_posterior(controls, np.asarray(y, dtype=float)[kept])
+
+    wanted = [0.5, (1.0 - level) / 2, (1.0 + level) / 2]
+    families = posterior.families
+    present = (
+        np.isfinite(controls.se) & (controls.kind == Kind.CALIBRATION) & (controls.question > 0)
+    )
+    _, position = np.unique(controls.question[present], return_inverse=True)
+    return NetworkFit(
+        correlation=posterior.correlation.quantiles(wanted)[0],
+        correlation_source=CorrelationSource(posterior.correlation.source[0]),
+        repeats=int((np.bincount(position, controls.count[present]) > 1).sum()),
+        widening=float(posterior.network.widening[0]),
+        bias_mean=np.reshape([bias_quantiles(family, wanted) for family in families], (-1, 3)),
+        bias_sd=np.reshape([family.sd_quantiles(np.array(wanted)) for family in families], (-1, 3)),
+        mismatch_sd=np.sqrt(posterior.effect.mismatch_variances[0]),
     )
 
 
-def _all_figures(posterior: Posterior, level: float) -> list[np.ndarray]:
-    """The fields of `Calibrated`, then those of each `FamilyFit`."""
-    conflict_p = posterior.conflict.p_values()
-    figures = [
-        *_interval(posterior, level),
-        np.where(posterior.informed, posterior.effect.p_value(), np.nan),
-        np.fmin.reduce(conflict_p, axis=1, initial=np.nan),
-        posterior.experiment_sd,
-        np.where(
-            np.isfinite(posterior.experiments_variance), posterior.experiments_estimate, np.nan
-        ),
-        np.sqrt(posterior.experiments_variance),
-    ]
-    for index, family in enumerate(posterior.families):
-        bias_mean, bias_sd = posterior.bias(index, np.array([0.5]))
-        figures += FamilyFit(
-            family.status,
-            bias_mean,
-            bias_sd[:, 0],
-            np.sqrt(posterior.mismatch_variances[:, index]),
-            np.where(family.used, posterior.conflict.estimate[:, index], np.nan),
-            np.sqrt(posterior.conflict.variance[:, index]),
-            conflict_p[:, index],
-        )
-    return figures
-
-
-def _gathered(parts: Iterable[Sequence[np.ndarray]], shape: tuple[int, ...]) -> list[np.ndarray]:
-    """Each figure joined over the blocks, in the shape of the batch."""
-    return [np.concatenate(figure).reshape(shape)[()] for figure in zip(*parts, strict=True)]
+def _result(posterior: Posterior, level: float, threshold: Floats) -> Calibrated:
+    biases = Biases.unknown(*posterior.effect.floors.shape)
+    biases.weight[:] = posterior.effect.product.shares[:-1].T
+    for index in range(len(posterior.families)):
+        biases.status[:, index] = posterior.status(index)
+        biases.mean[:, index], biases.sd[:, index, None] = posterior.bias(index, np.array([0.5]))
+    return Inference(posterior.effect, level).result(
+        biases,
+        threshold,
+        bias_correlation=posterior.correlation.quantiles([0.5])[:, 0],
+        correlation_source=posterior.correlation.source,
+        widening=posterior.network.widening,
+    )

@@ -1,146 +1,163 @@
-"""Guards that widen the answer when the studies contradict the model."""
+"""The guard against conflict: test each family, and widen the answer if one is refuted."""
 
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from estimators.arrays import Bools, Floats
-from estimators.bias.moments import paule_mandel, pool, present, ratio
+from estimators.bias.moments import paule_mandel, present, residuals
+from estimators.calibrated.combine import Evidence, pooled_sources
+from estimators.calibrated.data import student_ratio
+from estimators.calibrated.experiments import Experiments
 from estimators.calibrated.product import Product, Source
-from estimators.distributions import chi_square_above, normal_below
+from estimators.constants import CONFLICT_LEVEL, DOUBT_LEVEL
+from estimators.distributions import (
+    chi_square_above,
+    chi_square_critical,
+    normal_below,
+    normal_quantile,
+)
 
-CONFLICT_LEVEL = 0.01
-# Set by simulation, on two and three small families whose spread is three SEs.
-WEIGHT_CORRECTION = 1.4
-# Student's 97.5% quantile is about the normal one times 1 + this/freedom.
-STUDENT_EXCESS = (1.96**2 + 1.0) / 4
+# A family's core is narrower than its posterior and near its median; this margin covers the rest.
+SCREEN_MARGIN = 0.8
+
+# The share taken in is linear in z between the two levels. These points trace that in p.
+_SHARES = np.linspace(1.0, 0.0, 65)
+_LEVEL_Z = normal_quantile(DOUBT_LEVEL / 2), normal_quantile(CONFLICT_LEVEL / 2)
+_P_VALUES = 2.0 * normal_below(np.interp(_SHARES, (0.0, 1.0), _LEVEL_Z))
 
 
-def pool_experiments(
-    y: Floats,
-    variance: Floats,
-    count: Floats | float = 1.0,
-    floor_sd: float = 0.0,
-    guard: bool = True,
-) -> tuple[Floats, Floats, Floats]:
-    """The experiments' pooled estimate, its variance, and the spread among them.
+@dataclass(frozen=True)
+class Guards:
+    """Whether `mismatch_sd` and `experiment_sd` may be raised above the design's values."""
 
-    The guard raises the spread from `floor_sd` to the Paule-Mandel estimate. The part of the
-    variance that then rests on an estimated spread is itself uncertain, so the variance is
-    raised as for Student's t on Satterthwaite's degrees of freedom. Experiments that agree, with
-    Q at most k − 1, get the fixed-effect answer. An infinite variance marks an absent study.
+    conflict: bool
+    spread: bool
+
+
+class OwnAnswers(NamedTuple):
+    """Each family's answer alone, before any mismatch: arrays of shape (rows, families).
+
+    An infinite variance marks a family that says nothing. `shared` is the fraction of the variance
+    that the test of the families against one another takes them to share. `posteriors` has a row
+    for each answer that was integrated, family by family.
     """
-    variance = variance + floor_sd**2
-    mean, weight, q = pool(y, count / variance)
-    raised = np.zeros(q.shape)
-    freedom = (count * np.isfinite(variance)).sum(axis=-1) - 1.0
-    if guard and ((q > freedom) & (freedom > 0)).any():
-        raised = paule_mandel(y, variance, freedom, count=count)
-        mean, lessened, _ = pool(y, count / (variance + raised[..., None]))
-        estimated_share = 1.0 - ratio(lessened, weight)
-        weight = lessened / (1.0 + STUDENT_EXCESS * ratio(estimated_share**2, freedom)) ** 2
-    with np.errstate(divide="ignore"):
-        return mean, np.broadcast_to(1.0 / weight, q.shape), np.sqrt(floor_sd**2 + raised)
 
-
-def for_estimated_weights(families: list[Source], strength: float = 1.0) -> list[Source]:
-    """The families, widened if several compete on estimated weights.
-
-    A small family that looks precise by chance takes too much weight from the others, and the
-    plain posterior then covers as little as 92%. As in Meier's correction for a weighted mean,
-    variances rise with Σ aᵢ·aⱼ over pairs of families, where a is a family's share of their
-    precision times that precision's coefficient of variation. One family is never widened.
-    """
-    if len(families) < 2:
-        return families
-    total, doubts = np.zeros(len(families[0].mean)), []
-    for family in families:
-        precision = family.core()[1]
-        relative = 1.0 / (family.variance * precision[:, None]) - 1.0
-        doubts.append(precision * np.sqrt(np.vecdot(np.exp(family.log_weight), relative**2)))
-        total += precision
-    shares = np.array(doubts) / total
-    over_pairs = shares.sum(axis=0) ** 2 - (shares**2).sum(axis=0)
-    factor = 1.0 + strength * WEIGHT_CORRECTION * over_pairs
-    return [family._replace(variance=family.variance * factor[:, None]) for family in families]
-
-
-@cache
-def critical_q(freedom: int) -> float:
-    """The χ² that chance exceeds with probability `CONFLICT_LEVEL`."""
-    q = np.array([0.0, 10.0 * freedom])
-    for _ in range(4):
-        q = np.linspace(q[0], q[-1], 33)
-        tail = chi_square_above(q, np.full(len(q), freedom))
-        first = int((tail < CONFLICT_LEVEL).argmax())
-        q, tail = q[first - 1 : first + 1], tail[first - 1 : first + 1]
-    return float(np.interp(-CONFLICT_LEVEL, -tail, q))
+    estimate: Floats
+    variance: Floats
+    shared: Floats | float = 0.0
+    posteriors: Product | None = None
 
 
 class Conflict:
-    """The families' own answers, of shape (rows, families), held to the experiments'.
+    """The tests of the families' own answers. `floors` is their τ².
 
     Each family is tested against the experiments. Those that pass, which with no experiment is
-    all of them, are tested against one another: a weak experiment must not switch that test off.
-    Infinite variance marks a family that says nothing, or absent experiments. `floors` is τ².
+    all of them, are tested against one another on what they do not share: a weak experiment must
+    not switch that test off. There a mismatch counts as unshared, so that a raised one passes.
     """
 
-    def __init__(
-        self, estimate: Floats, variance: Floats, floors: Floats, experiments: tuple[Floats, Floats]
-    ) -> None:
-        self.estimate, self.variance, self._floors = estimate, variance, floors
-        self._distance = (estimate - experiments[0][:, None]) ** 2
-        self._noise = variance + floors + experiments[1][:, None]
-        self._failed = self._distance > critical_q(1) * self._noise
-        self._passed_variance = np.where(self._failed, np.inf, variance + floors)
-        self._q = pool(estimate, 1.0 / self._passed_variance).q
-        self._freedom = np.maximum(present(self._passed_variance) - 1, 0)
-        self._critical = np.full(len(self._q), np.inf)
-        for freedom in set(self._freedom.tolist()) - {0}:
-            self._critical[self._freedom == freedom] = critical_q(freedom)
+    def __init__(self, own: OwnAnswers, floors: Floats, experiments: Experiments) -> None:
+        self.own, self._floors = own, floors
+        experiments_variance = experiments.variance
+        if np.isfinite(experiments.dof).any():
+            stretch = student_ratio(experiments.dof, 1.0 - CONFLICT_LEVEL / 2)
+            experiments_variance = experiments_variance * stretch**2
+        self._distance = (own.estimate - experiments.estimate[:, None]) ** 2
+        self._noise = own.variance + floors + experiments_variance[:, None]
+        failed = self._distance > chi_square_critical(CONFLICT_LEVEL, 1) * self._noise
+
+        self._unshared = np.where(failed, np.inf, own.variance * (1.0 - own.shared) + floors)
+        self._freedom = np.maximum(present(self._unshared) - 1, 0)
+        self._loading = np.sqrt(np.where(self._unshared < np.inf, own.variance, 0.0) * own.shared)
+        self._q = np.zeros(len(self._freedom))
+        if self._freedom.any():
+            self._q = residuals(own.estimate, 1.0 / self._unshared, self._loading)[1]
 
     @classmethod
     def of(
         cls,
-        sources: Sequence[Source],
-        used: Bools,
+        families: Sequence[Evidence],
+        tested: Bools,
         floors: Floats,
-        experiments: tuple[Floats, Floats],
+        experiments: Experiments,
+        shared_at_least: Floats,
         *,
         screen: bool,
     ) -> "Conflict":
-        """With `screen`, a family's own posterior is integrated only where a conflict is near."""
-        estimate, variance = np.zeros(used.shape), np.full(used.shape, np.inf)
+        """Test the families marked in `tested`, of shape (rows, families).
+
+        `shared_at_least` is the ratio of the least plausible correlation to the one in `families`.
+        With `screen`, a family's own posterior is integrated only where a conflict is near.
+        """
+        estimate, variance = np.zeros(tested.shape), np.full(tested.shape, np.inf)
+        shared = np.zeros(tested.shape)
+        if len(families) > 1 and shared_at_least.any():
+            for index, family in enumerate(families):
+                shared[:, index] = family.shared_fraction() / (1.0 + family.insight)
+            shared *= shared_at_least[:, None]
         if screen:
-            for index, source in enumerate(sources):
-                estimate[:, index], precision = source.core()
-                variance[:, index] = np.where(used[:, index], 1.0 / precision, np.inf)
-            # A core is narrower than its source and near its median; the margin covers the rest.
-            near = cls(
-                estimate, 0.8 * variance, 0.8 * floors, (experiments[0], 0.8 * experiments[1])
-            )
-            used = used & (near._failed.any(axis=1) | (near._q > near._critical))[:, None]
-        for index, source in enumerate(sources):
-            if (rows := used[:, index]).any():
-                estimate[rows, index], se = Product([source.take(rows)]).summary()
-                variance[rows, index] = se**2
-        return cls(estimate, variance, floors, experiments)
+            for index, family in enumerate(families):
+                estimate[:, index], precision = family.source.core()
+                variance[:, index] = np.where(tested[:, index], 1.0 / precision, np.inf)
+            near = cls(OwnAnswers(estimate, variance, shared), floors, experiments)
+            tested = tested & near._rejects(DOUBT_LEVEL, SCREEN_MARGIN)[:, None]
+        alone = None
+        if tested.any():
+            sources = (family.source.take(tested[:, i]) for i, family in enumerate(families))
+            alone = Product([Source.stacked(sources)])
+            estimate.T[tested.T], se = alone.summary()
+            variance.T[tested.T] = se**2
+        return cls(OwnAnswers(estimate, variance, shared, alone), floors, experiments)
 
     def mismatch_variances(self) -> Floats:
         """The floors, raised by the least amount at which the tests pass."""
-        extra = np.maximum(self._distance / critical_q(1) - self._noise, 0.0)
-        if (rows := self._q > self._critical).any():
-            variance = self._passed_variance[rows]
-            shared = paule_mandel(self.estimate[rows], variance, self._critical[rows])
-            extra[rows] += shared[:, None] * np.isfinite(variance)
+        critical = chi_square_critical(CONFLICT_LEVEL, 1)
+        extra = np.maximum(self._distance / critical - self._noise, 0.0)
+        target = self._critical(CONFLICT_LEVEL)
+        if (rows := self._q > target).any():
+            unshared = self._unshared[rows]
+            common = paule_mandel(
+                self.own.estimate[rows], unshared, target[rows], loading=self._loading[rows]
+            )
+            extra[rows] += common[:, None] * np.isfinite(unshared)
         return self._floors + extra
 
+    @cached_property
     def p_values(self) -> Floats:
         """Each family's least p-value in the tests that it takes; NaN if it takes none."""
         against = 2.0 * normal_below(-np.sqrt(self._distance / self._noise))
+        p_values = np.where(np.isfinite(self._noise), against, np.nan)
+        if not self._freedom.any():
+            return p_values
         among = chi_square_above(self._q, self._freedom)[:, None]
-        compared = np.isfinite(self._passed_variance) & (self._freedom > 0)[:, None]
-        return np.fmin(
-            np.where(np.isfinite(self._noise), against, np.nan), np.where(compared, among, np.nan)
-        )
+        compared = np.isfinite(self._unshared) & (self._freedom > 0)[:, None]
+        return np.fmin(p_values, np.where(compared, among, np.nan))
+
+    def taken_in(self) -> Floats:
+        """How far each row's interval must take in the experiments' own, from 0 to 1."""
+        least = np.fmin.reduce(self.p_values, axis=1, initial=1.0)
+        return np.interp(least, _P_VALUES, _SHARES)
+
+    def _rejects(self, level: float, margin: float) -> Bools:
+        """Whether a test of each row would reject at this level, with variances times `margin`."""
+        against = self._distance > margin * chi_square_critical(level, 1) * self._noise
+        return against.any(axis=1) | (self._q > margin * self._critical(level))
+
+    def _critical(self, level: float) -> Floats:
+        critical = np.full(len(self._q), np.inf)
+        for freedom in set(self._freedom.tolist()) - {0}:
+            critical[self._freedom == freedom] = chi_square_critical(level, freedom)
+        return critical
+
+
+def for_estimated_weights(families: list[Source], strength: float = 1.0) -> list[Source]:
+    """Independent families, widened as `pooled_sources` widens them."""  # TRANSITION
+    if not families:
+        return families
+    rows = len(families[0].mean)
+    evidence = [Evidence(f, 0.0 * f.variance, np.ones(f.variance.shape)) for f in families]
+    return pooled_sources(evidence, np.zeros((rows, len(families))), np.zeros(rows), strength)

@@ -1,6 +1,7 @@
 """The posterior of a family's spread γ, on nodes that are placed for each data set."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from estimators.arrays import Bools, Floats, Ints
 from estimators.calibrated.census import Status
+from estimators.calibrated.combine import Evidence
 from estimators.calibrated.family import Family, Nodes
 from estimators.calibrated.product import SILENT, Source
 from estimators.calibrated.quadrature import Cumulative, normalised
-from estimators.design import BiasModel
 
 # Nodes less likely than the best by this many powers of e are left out.
 DEPTH = 16.0
@@ -21,6 +22,8 @@ FIRST_NODE = -2.8
 FEW_NODES = 64
 SCAN_NODES = 24
 MAX_NODES = 2048
+# A correlation is kept this far from 1 wherever the remainder divides.
+LEAST_UNSHARED = 1e-12
 
 
 class Ruler(NamedTuple):
@@ -44,13 +47,25 @@ class Ruler(NamedTuple):
 
 @dataclass(frozen=True)
 class FamilyPosterior:
-    """A family's nodes, one row a data set. Node j lies at u = first + j·step on the ruler."""
+    """A family's nodes of γ, with the correlation integrated out: arrays of shape (rows, nodes).
 
-    model: BiasModel
+    Node j lies at u = first + j·step on the ruler. The figures are those of `Nodes`.
+    """
+
+    family: Family
     status: Ints
     learnt: Bools
     mean_learnt: Bools
-    nodes: Nodes
+    log_weight: Floats
+    effect: Floats
+    variance: Floats
+    bias_mean: Floats
+    mean_variance: Floats
+    shared_sd: Floats
+    # One value a row: what the pairs say about the shared bias, and how much of μ's error counts.
+    insight: Floats
+    pull: Floats
+    exposure: Floats
     ruler: Ruler
     first: Floats
     step: Floats
@@ -59,107 +74,241 @@ class FamilyPosterior:
     def used(self) -> Bools:
         return self.status <= Status.PAIRS_ONLY
 
-    def source(self) -> Source:
-        """The likelihood of θ + δ."""
+    def evidence(self, linked_variance: Floats | float = 0.0) -> Evidence:
+        """What the family says about the effect. Rows in which it is not used are silent."""
         used = self.used[:, None]
-        if not used.any():
-            return Source.normal(np.zeros(len(used)), np.full(len(used), SILENT))
-        alone = np.where(np.arange(self.nodes.effect.shape[1]) == 0, 0.0, -np.inf)
-        return Source(
-            np.where(used, self.nodes.log_weight, alone),
-            self.nodes.effect * used,
-            1.0 / np.where(used, self.nodes.precision, 1.0 / SILENT),
+        source = Source(self.log_weight, self.effect, self.variance)
+        if not used.all():
+            alone = np.where(np.arange(self.effect.shape[1]) == 0, 0.0, -np.inf)
+            source = Source(
+                log_weight=np.where(used, self.log_weight, alone),
+                mean=np.where(used, self.effect, 0.0),
+                variance=np.where(used, self.variance, SILENT),
+            )
+        return Evidence(
+            source=source,
+            shared_sd=self.shared_sd * used,
+            bias_variance=self.bias_variances,
+            insight=self.insight * self.used,
+            pull=self.pull * self.used,
+            linked_variance=linked_variance * self.exposure**2 * self.used,
         )
 
-    def sd_quantiles(self, weights: Floats, probabilities: Floats) -> Floats:
-        """Quantiles of γ when its nodes have these weights; NaN if it cannot be learnt."""
-        if self.model.bias_sd_known:
-            return np.full((len(weights), len(probabilities)), self.model.bias_sd)
+    @cached_property
+    def bias_variances(self) -> Floats:
+        """γ² at each node."""
+        if self.family.model.bias_sd_known:
+            return np.full(self.effect.shape, self.family.model.bias_sd**2)
+        return self.ruler.variance(self.first + self.step * np.arange(self.effect.shape[1]))
+
+    def typical_bias_variance(self) -> Floats:
+        """The posterior geometric mean of γ²."""
+        logs = np.log(np.maximum(self.bias_variances, 1.0 / SILENT))
+        return np.exp(np.vecdot(np.exp(self.log_weight), logs))
+
+    def sd_quantiles(self, probabilities: Floats, weights: Floats | None = None) -> Floats:
+        """Quantiles of γ, perhaps with other weights on its nodes; NaN if it cannot be learnt."""
+        weights = np.exp(self.log_weight) if weights is None else weights
+        if self.family.model.bias_sd_known:
+            return np.full((len(weights), len(probabilities)), self.family.model.bias_sd)
         position = np.minimum(Cumulative(weights).quantiles(probabilities), weights.shape[1] - 1)
         variance = self.ruler.variance(self.first + self.step * position)
         return np.where(self.learnt[:, None], np.sqrt(variance), np.nan)
 
-    def bias_variances(self) -> Floats:
-        """γ² at each node."""
-        return self.ruler.variance(self.first + self.step * np.arange(self.nodes.effect.shape[1]))
 
+class SpreadTable:
+    """A family's likelihood on a grid of the correlation ρ and of its own spread γ.
 
-def spread_posterior(family: Family, strain: ArrayLike = 0.0, spare: int = 0) -> FamilyPosterior:
-    """The posterior of γ from this family alone.
-
-    The nodes also cover what it would become under a pull of `strain` (a χ²) from other
-    evidence, or with `spare` fewer studies.
+    `correlations` are the nodes of ρ, and `log_prior`, of shape (rows or 1, nodes), says which of
+    them matter. The nodes of γ also cover what its posterior would become under a pull of `strain`
+    (a χ², for each row) from other evidence, or with `spare` fewer studies.
     """
-    model, census = family.model, family.census
-    freedom = census.freedom(model)
-    learnt = freedom > 0.5
-    depth = DEPTH + np.divide(strain, 2)
-    size, base = family.size_and_base()
-    ruler = Ruler(base, 2.0 / np.sqrt(size + 2.0))
-    fall = 2.0 * DEPTH / np.maximum(freedom - spare, 1.0)
-    high = (np.log1p(family.widest_variance() / base) + np.log1p(strain) + fall + 1.0) / ruler.rate
-    if model.bias_sd_known:
-        u = high
-        nodes = family.nodes(np.full(u.shape, model.bias_sd**2))
-    else:
-        # In the limit of a large spread, every node sits at the far end.
-        u, nodes = _scan(family, ruler, np.where(learnt, FIRST_NODE, high), high, depth)
-        excluded = ~learnt & (np.arange(u.shape[-1]) > 0)
-        nodes = nodes._replace(log_weight=np.where(excluded, -np.inf, nodes.log_weight))
-    nodes = nodes._replace(log_weight=normalised(nodes.log_weight))
 
-    # Each data set keeps only the run of nodes that matter to it.
-    start, stop = _hull(nodes.log_weight > -depth)
-    width = int((stop - start).max()) + 1
-    start = np.minimum(start, u.shape[-1] - width)
-    sets, replications = np.indices(start.shape, sparse=True)[:2]
-    window = start + np.arange(width)
-    kept = Nodes(
-        *(
-            part[sets, replications if part.shape[1] > 1 else 0, window].reshape(-1, width)
-            for part in nodes
+    def __init__(
+        self,
+        family: Family,
+        correlations: Floats,
+        log_prior: Floats,
+        strain: ArrayLike = 0.0,
+        spare: int = 0,
+    ) -> None:
+        self.family, self._correlations = family, correlations
+        model = family.model
+        within = np.maximum(correlations, model.bias_correlation or 0.0)
+        # If no question is asked twice, ρ changes nothing within the family.
+        self._scatters = bool((family.repeats > 0).any())
+        if not self._scatters:
+            within, log_prior = np.ones(1), np.zeros((1, 1))
+        self._census = family.question_census if within.min() == 1 else family.census
+        freedom = self._census.freedom(model)
+        self._learnt = freedom > 0.5
+        if np.ndim(strain):
+            strain = self._by_set(np.asarray(strain)).max(axis=1, keepdims=True)
+        self._depth = DEPTH + np.divide(strain, 2)
+
+        size, base = family.size_and_base()
+        self._ruler = Ruler(base, 2.0 / np.sqrt(size + 2.0))
+        widest = family.widest_variance()
+        if len(within) > 1:
+            # Where ρ may be near 1, only unlike questions hold γ down.
+            freedom = family.question_census.freedom(model)
+        if within.min() < 1:
+            widest = widest / (1.0 - within.min())
+        fall = 2.0 * DEPTH / np.maximum(freedom - spare, 1.0)
+        high = (np.log1p(widest / base) + np.log1p(strain) + fall + 1.0) / self._ruler.rate
+
+        if model.bias_sd_known:
+            self._u = high
+            self._nodes = family.nodes(np.full(high.shape, model.bias_sd**2), within)
+            log_weight = self._nodes.log_weight
+        else:
+            # In the limit of a large spread, every node sits at the far end.
+            low = np.where(self._learnt, FIRST_NODE, high)
+            self._u, self._nodes, log_weight = self._scan(
+                within, self._by_set(log_prior), low, high
+            )
+            if not self._learnt.all():
+                excluded = ~self._learnt & (np.arange(self._u.shape[-1]) > 0)
+                log_weight = np.where(excluded[:, :, None], -np.inf, log_weight)
+        top = log_weight.max(axis=-1, keepdims=True)
+        log_weight -= top
+        self._weight = np.exp(np.maximum(log_weight, -700.0, out=log_weight), out=log_weight)
+        self._total = self._weight.sum(axis=-1)
+        self._top = top[..., 0]
+
+    def log_likelihood(self) -> Floats:
+        """The log-likelihood of each node of ρ, with γ integrated out: shape (rows, nodes or 1)."""
+        model = self.family.model
+        speaks = self._census.anchored(model) & (self._learnt | model.bias_sd_known)
+        logs = self._top + np.log(self._total)
+        logs = (logs - logs.max(axis=-1, keepdims=True)) * speaks
+        return logs.reshape(-1, logs.shape[-1])
+
+    def posterior(self, correlation_weights: Floats) -> FamilyPosterior:
+        """Integrate over ρ, whose nodes have these probabilities: shape (rows or 1, nodes).
+
+        At each γ, the mixture over ρ is replaced by the normal of the same mean and variance.
+        """
+        family, nodes, model = self.family, self._nodes, self.family.model
+        probability = self._by_set(correlation_weights)
+        if self._scatters:
+            correlation = self._correlations[:, None]
+            joint = self._weight * (probability / self._total)[..., None]
+        else:
+            correlation = (probability @ self._correlations)[..., None, None]
+            joint = self._weight / self._total[..., None]
+        weight = np.maximum(joint.sum(axis=2), 1e-300)
+
+        def mean(values: Floats) -> Floats:
+            """The mean over ρ at each γ."""
+            if values.shape[-2] == 1:
+                return values[..., 0, :]
+            return np.einsum("...rj,...rj->...j", joint, values) / weight
+
+        effect, variance = mean(nodes.effect), mean(nodes.variance)
+        if nodes.effect.shape[2] > 1:
+            variance = variance + mean((nodes.effect - effect[:, :, None]) ** 2)
+
+        spread = self._ruler.variance(self._u)
+        if model.bias_sd_known:
+            spread = np.full(spread.shape, model.bias_sd**2)
+        shared = correlation * spread[:, :, None]
+        insight = pull = np.zeros((*family.shape, 1))
+        exposure = np.ones(insight.shape)
+        if np.ndim(nodes.insight):
+            # The shared bias is √shared·u. These are the moments of u given this family alone.
+            u_mean = np.sqrt(shared) * nodes.pull
+            u_variance = np.maximum(1.0 - shared * nodes.insight, LEAST_UNSHARED)
+            shared = shared * nodes.exposure**2 / u_variance
+            centre = _expected(joint, u_mean)
+            doubt = _expected(joint, u_variance + (u_mean - centre[..., None]) ** 2)
+            insight = np.maximum(1.0 / doubt - 1.0, 0.0)
+            pull, exposure = centre * (1.0 + insight), _expected(joint, nodes.exposure)
+
+        # Each data set keeps only the run of nodes that matter to it.
+        log_weight = np.log(weight, out=np.full(weight.shape, -np.inf), where=weight > 1e-300)
+        start, stop = _hull(log_weight > -self._depth)
+        width = int((stop - start).max()) + 1
+        start = np.minimum(start, weight.shape[-1] - width)
+        sets, replications = np.indices(start.shape, sparse=True)[:2]
+        window = start + np.arange(width)
+
+        def kept(values: Floats) -> Floats:
+            return values[sets, replications if values.shape[1] > 1 else 0, window].reshape(
+                -1, width
+            )
+
+        def by_row(values: np.ndarray) -> np.ndarray:
+            return (values + np.zeros(start.shape, values.dtype)).reshape(-1, 1)
+
+        u = self._u
+        step = (u[..., -1:] - u[..., :1]) / max(u.shape[-1] - 1, 1)
+        mean_learnt = self._census.anchored(model) & (self._learnt | model.bias_sd_known)
+        return FamilyPosterior(
+            family=family,
+            status=by_row(self._census.status(model))[:, 0],
+            learnt=by_row(self._learnt)[:, 0],
+            mean_learnt=by_row(mean_learnt)[:, 0],
+            log_weight=normalised(kept(log_weight)),
+            effect=kept(effect),
+            variance=kept(variance),
+            bias_mean=kept(mean(nodes.bias_mean)),
+            mean_variance=kept(mean(nodes.mean_variance)),
+            shared_sd=np.sqrt(kept(mean(shared))),
+            insight=insight.ravel(),
+            pull=pull.ravel(),
+            exposure=exposure.ravel(),
+            ruler=Ruler(*map(by_row, self._ruler)),
+            first=by_row(u[..., :1] + step * start),
+            step=by_row(step),
         )
-    )
 
-    def by_row(values: np.ndarray) -> np.ndarray:
-        return np.broadcast_to(values, start.shape).reshape(-1, 1)
+    def _by_set(self, values: Floats) -> Floats:
+        """Turn an axis of rows, which may have length 1, into (sets, replications)."""
+        shape = self.family.shape if len(values) > 1 else (1, 1)
+        return values.reshape(*shape, -1)
 
-    step = (u[..., -1:] - u[..., :1]) / max(u.shape[-1] - 1, 1)
-    return FamilyPosterior(
-        model,
-        by_row(census.status(model))[:, 0],
-        by_row(learnt)[:, 0],
-        by_row(census.anchored(model) & (learnt | model.bias_sd_known))[:, 0],
-        kept._replace(log_weight=normalised(kept.log_weight)),
-        Ruler(*map(by_row, ruler)),
-        by_row(u[..., :1] + step * start),
-        by_row(step),
-    )
+    def _scan(
+        self, within: Floats, log_prior: Floats, low: Floats, high: Floats
+    ) -> tuple[Floats, Nodes, Floats]:
+        """Place nodes `STEP` apart that cover the posterior, in time linear in the studies.
+
+        Returns the nodes' places u, the family there, and their log weights.
+        """
+        narrowing = True
+        while True:
+            needed = min(int((high - low).max() / STEP) + 2, MAX_NODES)
+            final = needed <= FEW_NODES or not narrowing
+            u = low + (high - low) * np.linspace(0.0, 1.0, needed if final else SCAN_NODES)
+            nodes = self.family.nodes(self._ruler.variance(u), within)
+            log_weight = nodes.log_weight + self._ruler.log_slope(u)[:, :, None]
+            if final:
+                return u, nodes, log_weight
+            best = (log_weight + log_prior[..., None]).max(axis=2)
+            # The most by which a peak between two nodes can exceed the nearer one.
+            gap = u[..., 1:2] - u[..., :1]
+            floor = best.max(axis=-1, keepdims=True) - self._depth - gap**2 / 4
+            start, stop = _hull((best >= floor).any(axis=1, keepdims=True))
+            narrowed = (
+                low + gap * np.maximum(start - 1, 0),
+                np.minimum(low + gap * (stop + 1), high),
+            )
+            narrowing = (narrowed[1] - narrowed[0]).max() < 0.5 * (high - low).max()
+            low, high = narrowed
 
 
-def _scan(
-    family: Family, ruler: Ruler, low: Floats, high: Floats, depth: Floats
-) -> tuple[Floats, Nodes]:
-    """Nodes `STEP` apart that cover the posterior, in time linear in the number of studies."""
-    narrowing = True
-    while True:
-        needed = min(int((high - low).max() / STEP) + 2, MAX_NODES)
-        final = needed <= FEW_NODES or not narrowing
-        u = low + (high - low) * np.linspace(0.0, 1.0, needed if final else SCAN_NODES)
-        nodes = family.nodes(ruler.variance(u))
-        log_weight = nodes.log_weight + ruler.log_slope(u)
-        if final:
-            return u, nodes._replace(log_weight=log_weight)
-        # The most by which a peak between two nodes can exceed the nearer one.
-        gap = u[..., 1:2] - u[..., :1]
-        floor = log_weight.max(axis=-1, keepdims=True) - depth - gap**2 / 4
-        start, stop = _hull((log_weight >= floor).any(axis=1, keepdims=True))
-        narrowed = (
-            low + gap * np.maximum(start - 1, 0),
-            np.minimum(low + gap * (stop + 1), high),
-        )
-        narrowing = (narrowed[1] - narrowed[0]).max() < 0.5 * (high - low).max()
-        low, high = narrowed
+def spread_posterior(family: Family, strain: float = 0.0, spare: int = 0) -> FamilyPosterior:
+    """The posterior of γ from a family in which no question is asked twice.
+
+    Its `shared_sd` is that at a correlation of 1.
+    """
+    certain = np.ones((1, 1))
+    return SpreadTable(family, np.ones(1), np.log(certain), strain, spare).posterior(certain)
+
+
+def _expected(joint: Floats, values: Floats | float) -> Floats:
+    """The mean over both ρ and γ: shape (sets, replications, 1)."""
+    return (joint * values).sum(axis=(2, 3))[..., None]
 
 
 def _hull(marked: Bools) -> tuple[Ints, Ints]:

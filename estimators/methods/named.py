@@ -1,19 +1,18 @@
 """The methods by name, and the one call that runs any of them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from estimators.calibrated import Calibrated, FamilyFit, calibrate
-from estimators.calibrated.posterior import data_blocks
+from estimators.calibrated import Calibrated, Experiments, Guards, calibrate
+from estimators.calibrated.data import design_blocks, per_data_set
 from estimators.design import Design
 from estimators.errors import InputError, NoAnswerError, suggestion
 from estimators.methods import published
-from estimators.methods.normal import combine_families
-from estimators.methods.published import FamilyAnswer, FamilyData, Sample
+from estimators.methods.normal import combine_families, single_copies
+from estimators.methods.published import FamilyAnswer, FamilyData
 
 LEVELS = (0.001, 0.999999)
 
@@ -105,9 +104,11 @@ def estimate_effect(
     y: ArrayLike,
     *,
     se: ArrayLike | None = None,
+    dof: ArrayLike | None = None,
     method: str = "calibrated",
     fit: str | None = None,
     level: float = 0.95,
+    threshold: ArrayLike = 0.0,
     guard_conflict: bool = True,
     guard_spread: bool = True,
 ) -> Calibrated:
@@ -115,12 +116,13 @@ def estimate_effect(
 
     Parameters
     ----------
-    design, y, se, level, guard_conflict, guard_spread
+    design, y, se, dof, level, threshold, guard_conflict, guard_spread
         As for `calibrate`: `y` and `se` have shape (..., studies), and an infinite SE leaves a
         study out.
     method, fit
         A key of `METHODS`, and one of its `fits`. The oracle takes each family's `bias_mean` and
-        `bias_sd` as the truth.
+        `bias_sd` as the truth, and the design's `bias_correlation`, or else 0. The calibration
+        paper's other methods take biases to be independent.
 
     Returns
     -------
@@ -129,50 +131,47 @@ def estimate_effect(
     """
     check_method(method, fit, level)
     if method == "oracle":
-        known = tuple(replace(f, bias_sd_known=True, bias_mean_se=0.0) for f in design.families)
-        design, guard_conflict = replace(design, families=known), False
+        design, guard_conflict = _all_known(design), False
     if method in ("calibrated", "oracle"):
         result = calibrate(
-            design, y, se=se, level=level, guard_conflict=guard_conflict, guard_spread=guard_spread
+            design,
+            y,
+            se=se,
+            dof=dof,
+            level=level,
+            threshold=threshold,
+            guard_conflict=guard_conflict,
+            guard_spread=guard_spread,
         )
     else:
-        shape, design, data = _single_copies(design, y, design.se if se is None else se)
+        shape, data = design_blocks(design, y, se, dof)
+        thresholds = per_data_set(threshold, shape, "threshold")
         chosen = METHODS[method]
         fit = fit or next(iter(chosen.fits), "")
-        if method == "nonparametric":
-            from estimators.methods.profiled import profile_each
+        results, failures = [], []
+        for block in data:
+            experiments = Experiments.of(block, design.experiment_sd, guard_spread)
+            given = *single_copies(design, block.rows), experiments, level, thresholds[block.part]
+            if method == "nonparametric":
+                from estimators.methods.nonparametric.effect import profile_each
 
-            flat = profile_each(design, data, level, guard_conflict, guard_spread)
-        else:
-            flat = combine_families(design, data, chosen.family_answer, fit, level, guard_spread)
-        result = _shaped(flat, shape)
+                each, failed = profile_each(*given, Guards(guard_conflict, guard_spread))
+                results += each
+                failures += failed
+            else:
+                results.append(combine_families(*given, chosen.family_answer, fit))
+        if len(failures) == len(thresholds):
+            raise failures[0]
+        result = Calibrated.joined(results, shape)
     if np.isinf(result.se).all():
         raise NoAnswerError(f"Method {method} needs {METHODS[method].needs}.")
     return result
 
 
-def _single_copies(
-    design: Design, y: ArrayLike, se: ArrayLike
-) -> tuple[tuple[int, ...], Design, Sample]:
-    """The batch's shape, and its checked data sets as rows with a column for every copy."""
-    shape, blocks = data_blocks(y, se, design.count)
-    ys, ses = [], []
-    for block in blocks:
-        noise = np.where(block.count > 0, np.sqrt(block.variance), np.inf)
-        ys.append(block.y.reshape(-1, len(design.kind)))
-        ses.append(np.broadcast_to(noise, block.y.shape).reshape(ys[-1].shape))
-    data = Sample(np.concatenate(ys), np.concatenate(ses))
-    if (design.count > 1).any():
-        copies = np.repeat(np.arange(len(design.kind)), np.maximum(design.count, 1).astype(int))
-        design, data = design.take(copies), Sample(data.y[:, copies], data.se[:, copies])
-    return shape, design, data
-
-
-def _shaped(result: Calibrated, shape: tuple[int, ...]) -> Calibrated:
-    def shaped(values: np.ndarray) -> Any:
-        return values.reshape(shape)[()]
-
-    overall = {part.name: shaped(getattr(result, part.name)) for part in fields(result)[:-1]}
-    return Calibrated(
-        **overall, families=tuple(FamilyFit(*map(shaped, f)) for f in result.families)
+def _all_known(design: Design) -> Design:
+    """The design with everything that it assumes about bias taken as known."""
+    return design.replace(
+        families=tuple(replace(f, bias_sd_known=True, bias_mean_se=0.0) for f in design.families),
+        bias_correlation=design.bias_correlation or 0.0,
+        correlation_use="fixed",
     )

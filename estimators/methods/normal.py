@@ -6,76 +6,71 @@ import numpy as np
 
 from estimators.arrays import Floats, Ints
 from estimators.bias.moments import present, ratio
-from estimators.calibrated import Calibrated, FamilyFit, Status, pool_experiments
-from estimators.calibrated.guards import Conflict
+from estimators.calibrated import Calibrated, Experiments, Status
+from estimators.calibrated.combine import Evidence
+from estimators.calibrated.data import Rows
+from estimators.calibrated.effect import EffectPosterior
+from estimators.calibrated.experiments import experiments_source
+from estimators.calibrated.product import Product
+from estimators.calibrated.questions.benchmarks import benchmarks_as_controls
+from estimators.calibrated.result import Biases, Inference
 from estimators.design import Design, Kind
-from estimators.distributions import normal_below, normal_quantile
 from estimators.methods.published import FamilyAnswer, FamilyData, Sample
+
+
+def single_copies(design: Design, rows: Rows) -> tuple[Design, Sample]:
+    """Return a row for each data set and a column for each copy, with benchmarks as controls."""
+    design, rows = benchmarks_as_controls(design, rows)
+    y, variance, count = (part[:, 0] for part in rows.one_by_one())
+    data = Sample(y, np.sqrt(variance)).only(count > 0)
+    if (design.count > 1).any():
+        copies = np.repeat(np.arange(len(design.kind)), np.maximum(design.count, 1).astype(int))
+        design, data = design.take(copies), _columns(data, copies)
+    return design, data
 
 
 def combine_families(
     design: Design,
     data: Sample,
+    experiments: Experiments,
+    level: float,
+    threshold: Floats,
     answer: Callable[[FamilyData, str], FamilyAnswer],
     fit: str,
-    level: float,
-    guard_spread: bool,
 ) -> Calibrated:
-    """Weigh the families' answers with the experiments."""
-    y, se = _columns(data, np.flatnonzero(design.kind == Kind.EXPERIMENT))
-    mean, variance, experiment_sd = pool_experiments(
-        y, se**2, floor_sd=design.experiment_sd, guard=guard_spread
-    )
-    weight = 1.0 / variance
-    weighted_sum, total, noise = weight * mean, weight.copy(), weight.copy()
-
-    floors = np.square([model.mismatch_sd for model in design.families])
-    shape = len(mean), len(floors)
-    own, own_variance = np.zeros(shape), np.full(shape, np.inf)
-    bias_mean, bias_sd = np.full((2, *shape), np.nan)
-    status = np.full(shape, Status.NO_STUDY)
-    for index in range(len(floors)):
-        family = _family(design, data, index, mean, weight)
+    """Weigh the families' answers with the experiments, as independent normal estimates."""
+    weight = 1.0 / experiments.variance
+    weighted_sum, total, noise = weight * experiments.estimate, weight.copy(), weight.copy()
+    floors = np.tile([model.mismatch_sd**2 for model in design.families], (len(weight), 1))
+    biases = Biases.unknown(*floors.shape)
+    evidence = []
+    for index, floor in enumerate(floors[0]):
+        family = _family(design, data, index, experiments.estimate, weight)
         given = answer(family, fit)
         used = given.weight > 0
         claimed = ratio(1.0, given.weight) if given.variance is None else given.variance
-        counted = given.weight / (1.0 + floors[index] * given.weight)
+        counted = given.weight / (1.0 + floor * given.weight)
         weighted_sum += counted * given.estimate
         total += counted
-        noise += counted**2 * (claimed + floors[index])
-        for column, values in zip(
-            (own, own_variance, bias_mean, bias_sd),
-            (given.estimate, claimed, given.bias_mean, given.bias_sd),
-            strict=True,
-        ):
-            column[used, index] = values[used]
-        lacking = present(family.studies.se) == 0, present(family.controls.se) == 0
-        cases = [Status.USED, Status.NO_STUDY, Status.NO_CONTROL]
-        status[:, index] = np.select([used, *lacking], cases, Status.TOO_FEW)
+        noise += counted**2 * (claimed + floor)
 
-    informed = total > 0
-    estimate = np.where(informed, ratio(weighted_sum, total), np.nan)
-    se = np.where(informed, ratio(np.sqrt(noise), total), np.inf)
-    reach = normal_quantile((1.0 + level) / 2) * se
-    conflict_p = Conflict(own, own_variance, floors, (mean, variance)).p_values()
-    figures: tuple[np.ndarray, ...] = (
-        status,
-        bias_mean,
-        bias_sd,
-        np.tile(np.sqrt(floors), (len(mean), 1)),
-        np.where(status == Status.USED, own, np.nan),
-        np.sqrt(own_variance),
-        conflict_p,
-    )
-    return Calibrated(
-        *(estimate, se, estimate - reach, estimate + reach),
-        p_value=2.0 * normal_below(-np.abs(estimate) / se),
-        conflict_p=np.fmin.reduce(conflict_p, axis=1, initial=np.nan),
-        experiment_sd=experiment_sd,
-        experiments_estimate=np.where(weight > 0, mean, np.nan),
-        experiments_se=np.sqrt(variance),
-        families=tuple(FamilyFit(*(f[:, index] for f in figures)) for index in range(len(floors))),
-    )
+        evidence.append(Evidence.normal(given.estimate, np.where(used, claimed, np.inf)))
+        biases.weight[:, index] = counted
+        biases.mean[used, index] = given.bias_mean[used]
+        biases.sd[used, index] = given.bias_sd[used]
+        biases.status[:, index] = np.select(
+            [used, present(family.studies.se) == 0, present(family.controls.se) == 0],
+            [Status.USED, Status.NO_STUDY, Status.NO_CONTROL],
+            Status.TOO_FEW,
+        )
+
+    biases = biases._replace(weight=ratio(biases.weight, total[:, None]))
+    variance = np.where(total > 0, ratio(ratio(noise, total), total), np.inf)
+    # Satterthwaite's degrees of freedom: only the experiments' part of the variance is estimated.
+    dof = experiments.dof / np.maximum(ratio(weight, noise), 1e-9) ** 2
+    effect = Product([experiments_source(ratio(weighted_sum, total), variance, dof)])
+    tested = EffectPosterior.of_independent(evidence, floors, experiments)
+    return Inference(tested, level, effect).result(biases, threshold)
 
 
 def _family(design: Design, data: Sample, index: int, mean: Floats, weight: Floats) -> FamilyData:

@@ -20,8 +20,6 @@ from estimators.calibrated import (
     leave_one_out,
 )
 from estimators.calibrated.fit import with_and_without_guard
-from estimators.calibrated.guards import critical_q
-from estimators.distributions import chi_square_above
 
 TRIAL, STUDY, CONTROL = Kind
 ONE_FAMILY = (BiasModel(),)
@@ -127,7 +125,7 @@ def test_one_experiment_is_its_own_answer():
 def test_known_spreads_give_the_kernels_precision():
     model = BiasModel(0.3, True, mismatch_sd=0.1, bias_mean_se=0.5)
     rows = (STUDY, 1, 0.2), (CONTROL, 0, 0.1, 0, 0), (STUDY, 1, 0.4), (TRIAL, 1, 0.5)
-    design, y = studies(*rows, families=(model,), experiment_sd=0.2)
+    design, y = studies(*rows, families=(model,), experiment_sd=0.2, bias_correlation=0.6)
     assert calibrate(design, y).se == pytest.approx(kernel.precision(design) ** -0.5, rel=1e-12)
 
 
@@ -191,16 +189,10 @@ def test_families_that_disagree_share_a_mismatch_even_beside_a_weak_experiment(t
 
 def test_several_small_families_still_cover():
     rows = [(kind, 0, 1, family) for family in range(3) for kind in [STUDY, CONTROL] * 3]
-    design, _ = studies(*rows, families=(BiasModel(),) * 3)
+    design, _ = studies(*rows, families=(BiasModel(),) * 3, bias_correlation=0.0)
     y = np.random.default_rng(0).normal(0, np.hypot(1, 3), (8000, len(rows)))
     interval = calibrated_interval(design, y)
     assert 0.935 < np.mean(interval.lower * interval.upper < 0) < 0.96
-
-
-def test_chi_square_tails_match_scipy():
-    q, freedom = (part.ravel() for part in np.meshgrid([0.0, 0.3, 7.0, 90.0], [1, 2, 3, 8, 61]))
-    assert chi_square_above(q, freedom) == pytest.approx(stats.chi2.sf(q, freedom), rel=1e-10)
-    assert critical_q(40) == pytest.approx(stats.chi2.isf(0.01, 40), rel=1e-7)
 
 
 @st.composite
@@ -238,7 +230,10 @@ def test_units_origin_and_row_order_do_not_matter(case, unit, shift):
 @given(cases(), st.integers(0, 100))
 def test_a_padded_batch_equals_separate_fits(case, position):
     design, y = case
+    # Without its study's result, a paired control still has that study's shared bias.
     dropped = position % len(y)
+    if dropped in design.partner:
+        design = design.replace(bias_correlation=0.0)
     batch = leave_one_out(design, y, np.arange(len(y)))
     rest = np.delete(np.arange(len(y)), dropped)
     alone = calibrated_interval(design.take(rest), y[rest])

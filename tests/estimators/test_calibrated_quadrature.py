@@ -31,7 +31,7 @@ def random_case(seed, shift=0.0):
     rows += [(Kind.EXPERIMENT, -1, -1, 1.0)] * rng.integers(0, 3)
     kind, family, partner, mean = map(np.array, zip(*rows, strict=True))
     se = np.exp(rng.normal(0, 0.8, len(rows)))
-    design = Design(kind, se, family, partner, np.ones(len(rows)), tuple(families), 0.2)
+    design = Design(kind, se, family, partner, 1, families, 0.2, bias_correlation=0.0)
     return design, rng.normal(mean, se)
 
 
@@ -70,7 +70,7 @@ def quantiles(points, mass, probabilities):
     ("seed", "shift"), [(seed, 0) for seed in range(16)] + [(seed, 25) for seed in range(16, 24)]
 )
 def test_matches_dense_quadrature(seed, shift, monkeypatch):
-    monkeypatch.setattr("estimators.calibrated.guards.WEIGHT_CORRECTION", 0.0)
+    monkeypatch.setattr("estimators.calibrated.combine.WEIGHT_CORRECTION", (0.0, 0.0))
     design, y = random_case(seed, shift)
     options = {"guard_conflict": False, "guard_spread": False}
     fit = calibrate(design, y, **options)

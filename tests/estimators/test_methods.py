@@ -114,9 +114,12 @@ def test_coverage(method, bias_mean, least, most):
     assert least <= np.mean((found.lower < 1) & (found.upper > 1)) <= most
 
 
-def test_the_oracle_has_the_kernel_precision():
+@pytest.mark.parametrize("correlation", [None, 0.9])
+def test_the_oracle_has_the_kernel_precision(correlation):
     design, y = paired()
+    design = replace(design, bias_correlation=correlation)
     known = replace(design, families=(replace(design.families[0], bias_mean_se=0.0),))
+    known = replace(known, bias_correlation=correlation or 0.0)
     found = estimate_effect(design, y, method="oracle")
     assert found.se == pytest.approx(kernel.precision(known) ** -0.5, 1e-3)
 

@@ -1,6 +1,6 @@
 """One family's profile likelihood of the effect, with the biases' distribution left free."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline
@@ -8,24 +8,22 @@ from scipy.special import ndtri, stdtrit
 
 from estimators.arrays import Floats, Ints
 from estimators.bias import fit_bias
+from estimators.constants import BANDWIDTH, MOST_FREEDOM
 from estimators.design import Design, Kind
 from estimators.methods.nonparametric.shape import MIN_CONTROLS
 from estimators.mixture.newton import maximise
 
-BANDWIDTH = 1.5
 # The curve is traced closely down to this far below its peak: a p-value of about 1e-6.
 DEPTH = 12.0
 MAX_NODES = 150
 PARTS = 4
 POLISH_STEPS = 4
-# The bandwidth shrinks as studies are added, so the fitted shape never becomes exact.
-MOST_FREEDOM = 15.0
 # A row with this many times the variance of the best ones is left out.
 DROWNED = 400.0
 
 
 @dataclass(frozen=True)
-class Pool:
+class MeasuredBiases:
     """Each bias as measured at effect θ, `at_zero` − θ·`slope`, with its noise `variance`.
 
     A study and its paired control measure one bias. What is left, their difference, measures θ
@@ -40,7 +38,7 @@ class Pool:
     direct_weight: float
 
     @classmethod
-    def of(cls, design: Design, y: Floats, members: Ints) -> "Pool":
+    def of(cls, design: Design, y: Floats, members: Ints) -> "MeasuredBiases":
         at_zero, variance = y.copy(), design.se**2
         slope = (design.kind == Kind.OBSERVATIONAL).astype(float)
         paired = members[design.partner[members] >= 0]
@@ -54,7 +52,24 @@ class Pool:
         parts = at_zero[rows], slope[rows], variance[rows], design.count[rows]
         return cls(*parts, direct, float(weights.sum()))
 
-    def informative(self, bias_sd: float) -> "Pool":
+    def sharing(self, question: Ints, bias_variance: float, correlation: float) -> "MeasuredBiases":
+        """Count the rows of one question for less, as they repeat the bias that they share.
+
+        Their weight is then what it is in the normal model: n rows count for n at a correlation
+        of 0, and for 1 if their bias is all shared and their noise is small.
+        """
+        repeated = question >= 0
+        group = np.unique(question[repeated], return_inverse=True)[1]
+        count, variance = self.count[repeated], self.variance[repeated]
+        apart = np.bincount(group, count / (variance + bias_variance))
+        together = np.bincount(group, count / (variance + (1.0 - correlation) * bias_variance))
+        counts = self.count.astype(float)
+        counts[repeated] *= (together / (1.0 + correlation * bias_variance * together) / apart)[
+            group
+        ]
+        return replace(self, count=counts)
+
+    def informative(self, bias_sd: float) -> "MeasuredBiases":
         """Without the rows whose noise drowns any bias, which would only stretch the search."""
         variance = self.variance + bias_sd**2
         usual = np.median(np.sort(variance)[:MIN_CONTROLS])
@@ -63,7 +78,7 @@ class Pool:
             if side.any():
                 kept[side] = variance[side] < DROWNED * max(usual, variance[side].min())
         parts = self.at_zero[kept], self.slope[kept], self.variance[kept], self.count[kept]
-        return Pool(*parts, self.direct, self.direct_weight)
+        return MeasuredBiases(*parts, self.direct, self.direct_weight)
 
 
 @dataclass(frozen=True)
@@ -74,7 +89,7 @@ class Curve:
     height: Floats
     bias_mean: float
     bias_sd: float
-    pool: Pool
+    pool: MeasuredBiases
 
     def at(self, effect: Floats, mismatch_variance: float) -> Floats:
         """The height at each effect, at the best value of the bias that the controls miss."""
@@ -90,7 +105,7 @@ class Curve:
         return height
 
 
-def trace(pool: Pool, centre: float, scale: float, bias_sd: float) -> Curve:
+def trace(pool: MeasuredBiases, centre: float, scale: float, bias_sd: float) -> Curve:
     """The profile, sampled outwards from `centre` ± `scale` and then wherever it is near its top.
 
     The biases are smoothed by h = 1.5·γ·n^(−1/5): unsmoothed, the profile is all spikes.
@@ -143,7 +158,7 @@ def _temper(effect: Floats, height: Floats, rows: float) -> float:
     return usual / max(student, min(fall, -plateau - 1.5))
 
 
-def normal_guess(pool: Pool) -> tuple[float, float, float]:
+def normal_guess(pool: MeasuredBiases) -> tuple[float, float, float]:
     """A rough effect and its SE, and the spread of the biases, under the normal model."""
     se = np.sqrt(pool.variance)
     bias_sd = float(np.median(se))
@@ -160,7 +175,7 @@ def normal_guess(pool: Pool) -> tuple[float, float, float]:
     return centre, information**-0.5, bias_sd
 
 
-def _profile(pool: Pool, sd: Floats, effect: float) -> tuple[float, float, float, float]:
+def _profile(pool: MeasuredBiases, sd: Floats, effect: float) -> tuple[float, float, float, float]:
     """The greatest log-likelihood at one effect, its slope, and the biases' mean and SD."""
     biases, total = pool.at_zero - effect * pool.slope, pool.count.sum()
     frequency = pool.count / total

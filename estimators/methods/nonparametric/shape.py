@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from estimators.arrays import Floats
+from estimators.constants import SHAPE_LEVEL
 from estimators.distributions import normal_below
 
 MIN_CONTROLS = 10
-SHAPE_LEVEL = 0.01
 
 
 class Shape(NamedTuple):

@@ -1,0 +1,121 @@
+"""What repeated controls say, whatever the effect: the correlation, and any heavy tails."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from estimators.arrays import Floats
+from estimators.calibrated.effect import EffectPosterior
+from estimators.calibrated.experiments import Experiments
+from estimators.calibrated.family import Family
+from estimators.calibrated.product import SILENT
+from estimators.calibrated.quadrature import blocks
+from estimators.calibrated.questions.correlation import Correlation, learn_correlation
+from estimators.calibrated.questions.layout import Layout
+from estimators.calibrated.questions.repeats import Repeats
+from estimators.constants import MIN_REPEATS
+
+COVERAGE = 0.95
+# The most controls that are held out at once. Each takes some forty nodes.
+BLOCK_CONTROLS = 2**14
+
+
+class Network(NamedTuple):
+    """The findings from the controls of a block of data sets. An array of one row serves them all.
+
+    Attributes
+    ----------
+    repeats
+        The controls that several families ask, if there are any.
+    correlation
+        Its value or posterior from the controls alone; None if it is learnt and none repeats.
+    widening
+        The factor on the families' errors at which 95% of the held-out controls are covered.
+    """
+
+    repeats: Repeats | None
+    correlation: Correlation | None
+    widening: Floats
+
+    @classmethod
+    def of(cls, layout: Layout, families: Sequence[Family], *, hold_out: bool = False) -> "Network":
+        """Fit a block's controls. `hold_out` keeps `repeats` even where the answer needs none."""
+        design = layout.design
+        stated = None if design.learns_correlation else design.correlation
+        correlation = None if stated is None else Correlation.given(stated)
+        network = cls(None, correlation, np.ones(1))
+        if stated == 0 and design.correlation_use == "fixed" and not hold_out:
+            return network
+
+        if layout.is_linked and layout.repeat_columns[0].size:
+            network = network._replace(repeats=Repeats(layout.repeat_grid()))
+        grouped = [
+            family.controls_alone()
+            for family, members in zip(families, layout.members, strict=True)
+            if members.repeated
+        ]
+        if (network.repeats or grouped) and (stated is None or design.correlation_use != "fixed"):
+            correlation = learn_correlation(grouped, network.repeats, stated)[0]
+            network = network._replace(correlation=correlation)
+        if all(model.bias_sd_known for model in design.families):
+            return network
+        return network._replace(widening=network._widening())
+
+    def held_out(self, questions: slice, *, screen: bool) -> EffectPosterior:
+        """Answer these repeated controls as the effect is answered, each calibrated by the others.
+
+        The posterior has a row for each distinct data set and each question, in that order.
+        """
+        assert self.repeats and self.correlation
+        rows = self.repeats.distinct
+        size = len(range(self.repeats.grid.y.shape[-1])[questions])
+        correlation = self.correlation.take(rows)
+        mean, least, widening = (
+            np.broadcast_to(values, len(rows))
+            for values in (
+                correlation.mean,
+                correlation.least,
+                self.widening[rows % len(self.widening)],
+            )
+        )
+        evidence = self.repeats.held_out(questions, mean)
+        return EffectPosterior(
+            [family.stretched(widening.repeat(size)) for family in evidence],
+            floors=np.zeros((len(rows) * size, len(evidence))),
+            correlation=mean.repeat(size),
+            least_correlation=least.repeat(size),
+            experiments=Experiments.none(len(rows) * size),
+            guard=True,
+            screen=screen,
+        )
+
+    def question_blocks(self) -> list[slice]:
+        """The repeated controls, in parts that are small enough to hold out together."""
+        assert self.repeats
+        rows, families, questions = self.repeats.grid.y.shape
+        return list(blocks(questions, rows * families, BLOCK_CONTROLS))
+
+    def _widening(self) -> Floats:
+        """The 95% quantile of the factors by which held-out intervals must stretch to reach 0."""
+        if not self.repeats or self.repeats.questions < MIN_REPEATS:
+            return np.ones(1)
+        assert self.correlation
+        rows = len(self.repeats.distinct)
+        parts = []
+        for questions in self.question_blocks():
+            posterior = self.held_out(questions, screen=True)
+            tails = (1.0 - COVERAGE) / 2, 0.5, (1.0 + COVERAGE) / 2
+            lower, median, upper = posterior.product.quantiles(tails).T
+            reach = np.maximum(np.where(median > 0, median - lower, upper - median), 1.0 / SILENT)
+            parts.append(
+                np.where(posterior.informed, np.abs(median) / reach, np.nan).reshape(rows, -1)
+            )
+        widening = np.ones(rows)
+        for row, needed in enumerate(np.hstack(parts)):
+            needed = needed[~np.isnan(needed)]
+            if len(needed) >= MIN_REPEATS:
+                # At rank 0.95·(n + 1), a new question too is covered 95% of the time.
+                widening[row] = max(np.quantile(needed, COVERAGE, method="weibull"), 1.0)
+        # A stated correlation of 0 that stands is the model of independent biases, unchanged.
+        return np.where(self.correlation.mean > 0, widening[self.repeats.owner], 1.0)
