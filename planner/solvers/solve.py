@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from planner.solvers.bounds.relaxation import Relaxed
 from planner.solvers.clock import Clock
 from planner.solvers.goal import TIE, Goal, Solution
 from planner.solvers.incumbent import Incumbent
+from planner.solvers.model.precision import Precision
 from planner.solvers.model.problem import Problem
 from planner.solvers.model.subproblem import Subproblem
 
@@ -19,6 +21,14 @@ from planner.solvers.model.subproblem import Subproblem
 _SMALL = 40
 # Unlimited copies are bought until four times the money adds less than this share of value.
 _LEVELLED = 1e-5
+
+
+@runtime_checkable
+class SearchesItself(Protocol):
+    """An objective with a search of its own, such as a decomposition by question."""
+
+    def search(self, incumbent: Incumbent, subproblem: Subproblem) -> bool:
+        """Improve the plan and the bound. Return False to leave the rest to the goal's solver."""
 
 
 def optimise(
@@ -40,8 +50,11 @@ def optimise(
         return None
     if counts is not None:
         search.offer(counts)
-    SOLVERS[goal.solver](search, subproblem)
-    if search.best_score <= 0 < search.bound:
+    objective = subproblem.objective
+    if not (isinstance(objective, SearchesItself) and objective.search(search, subproblem)):
+        SOLVERS[goal.solver](search, subproblem)
+    says_nothing = search.value <= 0 < search.bound and isinstance(objective, Precision)
+    if says_nothing or (search.best is None and not search.proven):
         # Rounding found no plan that says anything, but that does not show that none exists.
         search.offer(subproblem.fixed)
         if clock.expired:

@@ -157,7 +157,7 @@ class Judge:
 
 
 def as_plan(purchases):
-    return {name: units or copies for name, copies, units in purchases}
+    return {bought.name: bought.units or bought.copies for bought in purchases}
 
 
 def random_scenario(
@@ -194,7 +194,7 @@ def random_scenario(
             study["family"] = str(rng.choice(list(families)))
         options = 2
         if rules and chance(0.15):
-            least = int(rng.integers(1, 4))
+            least = 2 + int(rng.integers(1, 4))
             study |= {"unit_sd": study.pop("se") * 2, "unit_cost": price(0, 5)}
             study |= {"min_units": least, "max_units": least + 2}
             options = 4

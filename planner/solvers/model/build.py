@@ -1,15 +1,14 @@
 """Turn a scenario into a problem."""
 
-from operator import attrgetter
-
 import numpy as np
 
 from estimators import kernel
 from estimators.arrays import Floats, Ints
 from estimators.errors import InputError
+from planner.solvers.model.layout import Layout
 from planner.solvers.model.money import Prices
 from planner.solvers.model.precision import Precision
-from planner.solvers.model.problem import Layout, Problem
+from planner.solvers.model.problem import Problem
 from planner.solvers.model.scenario_rules import state_rules
 from scenarios.evidence.pool import Pool, study_pool
 from scenarios.model import Scenario
@@ -29,52 +28,40 @@ def build_problem(scenario: Scenario, budget: float | None = None) -> Problem:
     if faults or budget is None:
         raise InputError(*map(Origin(scenario.source).fault, faults))
     prerequisites = Prerequisites(scenario)
-    layout = _layout(scenario, prerequisites)
-    studies = layout.studies
-    cost = [study.cost for study in studies] + [setup.cost for setup in layout.setups]
-    cost += [studies[column].unit_cost or 0.0 for column in layout.units]
+    layout = Layout.of(scenario, prerequisites)
+    pool = study_pool(scenario, layout.studies)
+    return Problem(
+        scenario=scenario,
+        prerequisites=prerequisites,
+        layout=layout,
+        pool=pool,
+        prices=Prices.of(_costs(scenario, layout)),
+        upper=_caps(scenario, layout),
+        budget=float(budget),
+        rules=state_rules(scenario, layout, prerequisites),
+        objective=build_objective(pool, layout),
+    )
+
+
+def _costs(scenario: Scenario, layout: Layout) -> Floats:
+    cost = np.zeros(len(layout))
+    cost[: len(layout.studies)] = [study.cost for study in layout.studies]
+    cost[len(layout.studies) : len(layout.names)] = [setup.cost for setup in layout.setups]
+    for column, study in layout.ruled.items():
+        if study.se is None and not study.is_sized:
+            cost[column] = scenario.copy_of(study).cost
+    cost[layout.sized.steps] = [sizing.step_cost for sizing in layout.sized.sizings]
+    return cost
+
+
+def _caps(scenario: Scenario, layout: Layout) -> Floats:
     # A study that is ruled out keeps its column, so that a rule can say why it is not funded.
     upper = np.ones(len(layout))
     upper[list(layout.ruled)] = [s.max_count or s.min_count or 1 for s in layout.ruled.values()]
     for name, copies in scenario.progress.returned.items():
         upper[layout.column[name]] = max(0.0, upper[layout.column[name]] - copies)
-    upper[list(layout.units.values())] = [studies[column].unit_range[1] for column in layout.units]
-    pool = study_pool(scenario, studies)
-    return Problem(
-        scenario,
-        prerequisites,
-        layout,
-        pool,
-        Prices.of(np.array(cost + [0.0] * len(layout.flags), dtype=float)),
-        upper,
-        float(budget),
-        state_rules(scenario, layout, prerequisites),
-        build_objective(pool, layout),
-    )
-
-
-def _layout(scenario: Scenario, prerequisites: Prerequisites) -> Layout:
-    by_name = attrgetter("name")
-    studies = tuple(sorted(scenario.studies, key=by_name))
-    setups = tuple(
-        s for s in sorted(scenario.setups, key=by_name) if s.name not in prerequisites.met
-    )
-    ruled = {
-        column: s
-        for column, s in enumerate(studies)
-        if s.min_count or s.max_count is not None or s.pairs_with or s.se is None or s.excludes
-    }
-    sized = [column for column, study in ruled.items() if study.se is None]
-    rivals = {name for s in ruled.values() if s.excludes for name in (s.name, *s.excludes)}
-    flagged = [i for i, s in ruled.items() if s.name in rivals and s.most_copies > 1]
-    first = len(studies) + len(setups)
-    return Layout(
-        studies,
-        setups,
-        {study: first + i for i, study in enumerate(sized)},
-        {study: first + len(sized) + i for i, study in enumerate(flagged)},
-        ruled,
-    )
+    upper[layout.sized.steps] = [sizing.max_steps for sizing in layout.sized.sizings]
+    return upper
 
 
 def column_sums(pool: Pool, layout: Layout) -> tuple[Ints, Floats, Floats]:
@@ -91,22 +78,22 @@ def column_sums(pool: Pool, layout: Layout) -> tuple[Ints, Floats, Floats]:
     for study, alone, paired in pool.early_controls:
         gains[:, study] += added[:, paired] - added[:, alone]
     saturation = np.zeros(len(layout))
-    if layout.units:
-        sized, units = list(layout.units), list(layout.units.values())
-        first_unit = kernel.weight(design.se[sized] ** 2, 0.0)
-        gains[:, units] = np.sign(gains[:, sized]) * first_unit
-        saturation[units] = kernel.own_variances(design)[sized] * first_unit
-        row[units] = sized
-        gains[:, sized] = 0.0
+    if (sized := layout.sized).sizings:
+        first_step = kernel.weight(sized.step_sd**2, 0.0)
+        gains[:, sized.steps] = np.sign(gains[:, sized.study]) * first_step
+        saturation[sized.steps] = kernel.own_variances(design)[sized.study] * first_step
+        row[sized.steps] = sized.study
+        gains[:, sized.study] = 0.0
     return row, gains, saturation
 
 
 def build_objective(pool: Pool, layout: Layout) -> Precision:
-    """Return the precision of the pool's completed studies together with the layout's columns."""
+    """Return the precision of the first question, from completed studies and the columns."""
     design = pool.design
     groups = len(design.families) + 1
     row, gains, saturation = column_sums(pool, layout)
     group = np.append(design.family, -1)[row] % groups
+    gains[:, np.append(design.question, 0)[row] > 0] = 0.0
     # The candidates' rows have a count of 0, and leaving them out saves passes over them.
     model, base = kernel.reduced(design.take(np.flatnonzero(design.count)))
     return Precision.of(group, gains, saturation, base, model)

@@ -1,5 +1,6 @@
 """A scenario as arrays: the one problem that every solver takes."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,64 +10,27 @@ import numpy as np
 
 from estimators.arrays import Floats, Ints
 from estimators.design import Design
+from planner.solvers.model.layout import Layout
 from planner.solvers.model.money import Prices, at_least
 from planner.solvers.model.objective import Objective
 from planner.solvers.model.precision import Precision
 from planner.solvers.model.rules import Rule, RuleBook, Rules
 from planner.solvers.model.subproblem import Subproblem, affordable
 from scenarios.evidence.pool import Pool
-from scenarios.model import Scenario, Setup, Study
+from scenarios.model import Scenario
 from scenarios.prerequisites import Prerequisites
+from scenarios.sizing import Sizing
 from scenarios.validation.fields import MAX_COUNT
 
 
 class Purchase(NamedTuple):
-    """Copies of one candidate; `units` is the size of a sized study."""
+    """Copies of one candidate, and the size of a sized study, whose `units` are individuals."""
 
     name: str
     copies: int
     units: int | None = None
-
-
-@dataclass(frozen=True)
-class Layout:
-    """What each column counts.
-
-    First come the new copies of each study, in the order of their names so that no plan depends
-    on the order of rows. The unpaid set-ups follow, and then the helper columns.
-
-    Attributes
-    ----------
-    units
-        For a sized study's column, the column of its units.
-    flags
-        For a study of several copies that an exclusion names, a column that is 1 if any is funded.
-    ruled
-        By column, the studies that have a count, a partner, a size or an exclusion. In a
-        large catalogue they are few, and each pass over all the studies is dear.
-    """
-
-    studies: tuple[Study, ...]
-    setups: tuple[Setup, ...]
-    units: Mapping[int, int]
-    flags: Mapping[int, int]
-    ruled: Mapping[int, Study]
-
-    def __len__(self) -> int:
-        return len(self.studies) + len(self.setups) + len(self.units) + len(self.flags)
-
-    @cached_property
-    def names(self) -> list[str]:
-        return [study.name for study in self.studies] + [setup.name for setup in self.setups]
-
-    @cached_property
-    def column(self) -> dict[str, int]:
-        return {name: column for column, name in enumerate(self.names)}
-
-    @cached_property
-    def owner(self) -> Ints:
-        """For each column, the column of the study or set-up that it belongs to."""
-        return np.array([*range(len(self.names)), *self.units, *self.flags], dtype=np.int64)
+    clusters: int | None = None
+    cluster_size: int | None = None
 
 
 @dataclass(frozen=True)
@@ -125,7 +89,7 @@ class Problem:
         cost, columns = self.prices.scaled, len(self.upper)
         upper = np.minimum(np.minimum(self.upper, MAX_COUNT), affordable(budget, cost))
         switch = np.full(columns, -1)
-        switch[list(self.layout.units.values())] = list(self.layout.units)
+        switch[self.layout.sized.steps] = self.layout.sized.switch
         rows = self.rules.rows(upper)
         numbers, fixed, row_ids = np.arange(columns), np.zeros(columns), np.arange(len(rows))
         return Subproblem(
@@ -144,18 +108,88 @@ class Problem:
         return float(self.prices.total(counts))
 
     def design(self, counts: Floats) -> Design:
-        """The pool, with the copies and sizes of a plan."""
-        design = self.pool.design
-        se = design.se.copy()
-        for study, units in self.layout.units.items():
-            se[study] /= np.sqrt(max(counts[units], 1.0))
-        return replace(design, count=self.pool.counts(counts[: len(self.layout.studies)]), se=se)
+        """Return the pool's design, with the copies, sizes and degrees of freedom of a plan."""
+        design, sized = self.pool.design, self.layout.sized
+        se, dof = design.se.copy(), design.dof.copy()
+        for entry in np.flatnonzero(counts[sized.steps]).tolist():
+            sizing, steps = sized.sizings[entry], counts[sized.steps[entry]]
+            se[sized.study[entry]], dof[sized.study[entry]] = sizing.se(steps), _dof(sizing, steps)
+        count = self.pool.counts(counts[: len(self.layout.studies)])
+        return design.replace(count=count, se=se, dof=dof)
+
+    def designs(self, plans: Floats) -> tuple[Design, Floats, Ints]:
+        """Return one design for a (plans, columns) matrix, its counts, and its rows of the pool.
+
+        The pool's rows come first. Each size that some plan gives a sized study then has a row of
+        its own. The counts have the shape (plans, rows).
+        """
+        design, sized = self.pool.design, self.layout.sized
+        counts = self.pool.counts(plans[:, : len(self.layout.studies)])
+        counts[:, sized.study] = 0.0
+        rows, se, dof, chosen = [], [], [], [counts]
+        for entry in np.flatnonzero(plans[:, sized.steps].any(axis=0)).tolist():
+            sizing, column = sized.sizings[entry], plans[:, sized.steps[entry]]
+            steps = np.unique(column[column > 0])
+            rows += [sized.study[entry]] * len(steps)
+            se += map(sizing.se, steps.tolist())
+            dof += (_dof(sizing, each) for each in steps.tolist())
+            chosen.append(column[:, None] == steps)
+        row = np.append(np.arange(len(design.se)), np.array(rows, dtype=np.int64))
+        counts = np.hstack(chosen)
+        design = design.take(row).replace(
+            se=np.append(design.se, se), dof=np.append(design.dof, dof), count=counts[0]
+        )
+        return design, counts, row
 
     def purchases(self, counts: Floats) -> list[Purchase]:
-        layout = self.layout
+        layout, sized = self.layout, self.layout.sized
+        sizes = {}
+        for entry in np.flatnonzero(counts[sized.switch]).tolist():
+            sizing, steps = sized.sizings[entry], int(counts[sized.steps[entry]])
+            clusters = steps if sizing.cluster_size else None
+            sizes[int(sized.study[entry])] = sizing.units(steps), clusters, sizing.cluster_size
         funded = np.flatnonzero(counts[: len(layout.studies)]).tolist()
-        sizes = {study: int(counts[units]) for study, units in layout.units.items()}
-        return [Purchase(layout.studies[i].name, int(counts[i]), sizes.get(i)) for i in funded]
+        return [Purchase(layout.names[i], int(counts[i]), *sizes.get(i, ())) for i in funded]
+
+    def sizing(self, purchase: Purchase) -> tuple[Sizing, int] | None:
+        """Return the sizing and the steps of a sized study or a fixed design; None for an `se`."""
+        study = self.layout.studies[self.layout.column[purchase.name]]
+        if study.is_sized:
+            entry, steps = self._size_of(purchase)
+            return self.layout.sized.sizings[entry], steps
+        fixed = self.scenario.sizings(study)
+        return (fixed[0], int(fixed[0].min_steps)) if fixed else None
+
+    def _size_of(self, purchase: Purchase) -> tuple[int, int]:
+        """Return a sized study's entry of `layout.sized`, and its steps.
+
+        Without a cluster size on offer, it takes the one that is best for the money.
+        """
+        sized = self.layout.sized
+        entries = sized.of(self.layout.column[purchase.name])
+        wanted = purchase.cluster_size
+        if not wanted and purchase.units and purchase.clusters:
+            wanted = round(purchase.units / purchase.clusters)
+
+        def misfit(entry: int) -> tuple[float, float]:
+            sizing = sized.sizings[entry]
+            distance = abs((sizing.cluster_size or 0) - wanted) if wanted else 0
+            return distance, sizing.step_cost * sizing.step_sd**2
+
+        entry = min(entries, key=misfit)
+        sizing = sized.sizings[entry]
+        if sizing.cluster_size and purchase.clusters:
+            return entry, purchase.clusters
+        return entry, math.ceil((purchase.units or 0) / sizing.step_units)
+
+    def smallest(self, name: str) -> Purchase:
+        """Return one copy of a candidate, at its cheapest size if it is sized."""
+        sized = self.layout.sized
+        sizings = [sized.sizings[entry] for entry in sized.of(self.layout.column[name])]
+        if not sizings:
+            return Purchase(name, 1)
+        sizing = min(sizings, key=lambda sizing: sizing.step_cost * sizing.min_steps)
+        return Purchase(name, 1, sizing.units(sizing.min_steps), None, sizing.cluster_size)
 
     def tidied(self, counts: Floats) -> Floats:
         """The same studies, with no set-up that none of them requires."""
@@ -166,13 +200,15 @@ class Problem:
         layout = self.layout
         counts = np.zeros(len(layout))
         waiting = []
-        for name, copies, units in purchases:
-            column = layout.column[name]
-            counts[column] = copies
-            if copies:
-                waiting.append(name)
-                if column in layout.units:
-                    counts[layout.units[column]] = units or 0
+        for purchase in purchases:
+            column = layout.column[purchase.name]
+            counts[column] = purchase.copies
+            if purchase.copies:
+                waiting.append(purchase.name)
+                if column in layout.ruled and layout.ruled[column].is_sized:
+                    entry, steps = self._size_of(purchase)
+                    counts[layout.sized.switch[entry]] = purchase.copies
+                    counts[layout.sized.steps[entry]] = steps
                 if column in layout.flags:
                     counts[layout.flags[column]] = 1
         while waiting:
@@ -182,3 +218,8 @@ class Problem:
                     counts[column] = 1
                     waiting.append(name)
         return counts
+
+
+def _dof(sizing: Sizing, steps: float) -> float:
+    """Return the degrees of freedom: at least 1, even where a user's own plan is too small."""
+    return max(sizing.dof(steps), 1.0)

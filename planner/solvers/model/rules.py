@@ -152,6 +152,17 @@ class RuleBook:
     def needs(self, rule: Rule, column: int, needed: int) -> None:
         self._add(rule, ((column, 1.0, -1), (needed, -1.0, column)), 0.0)
 
+    def each_needs(self, rule: Rule, columns: Ints, needed: Ints) -> None:
+        for column, other in zip(columns.tolist(), needed.tolist(), strict=True):
+            self.needs(rule, column, other)
+
+    def each_at_least(self, rule: Rule, columns: Ints, switches: Ints, least: Floats) -> None:
+        """Add column ≥ least·switch for each of these columns."""
+        for column, switch, value in zip(
+            columns.tolist(), switches.tolist(), least.tolist(), strict=True
+        ):
+            self._add(rule, ((switch, value, -1), (column, -1.0, -1)), 0.0)
+
     def _add(self, rule: Rule, entries: Iterable[tuple[int, float, int]], limit: float) -> None:
         row = len(self._labels)
         self._entries += [(row, *entry) for entry in entries]

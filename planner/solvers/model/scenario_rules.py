@@ -3,10 +3,13 @@
 import math
 from collections import defaultdict
 
-from planner.solvers.model.problem import Layout
+import numpy as np
+
+from planner.solvers.model.layout import Layout
 from planner.solvers.model.rules import Rule, RuleBook, Rules
-from scenarios.model import Scenario
+from scenarios.model import Scenario, Study
 from scenarios.prerequisites import Prerequisites
+from scenarios.sizing import Sizing
 from scenarios.validation.fields import KINDS
 
 
@@ -49,12 +52,31 @@ def _counts(book: RuleBook, scenario: Scenario, layout: Layout) -> None:
 
 
 def _sizes(book: RuleBook, layout: Layout) -> None:
-    for column, units in layout.units.items():
-        study = layout.studies[column]
-        least = study.unit_range[0]
-        book.needs(Rule(f"'{study.name}' has units only if funded", "definition"), units, column)
-        rule = Rule(f"'{study.name}' needs at least {plain(least)} units (min_units)")
-        book.at_most(rule, {column: least, units: -1.0}, 0.0)
+    sized = layout.sized
+    for column in dict.fromkeys(sized.study.tolist()):
+        study, entries = layout.studies[column], sized.of(column)
+        switches = sized.switch[entries.start : entries.stop]
+        steps = sized.steps[entries.start : entries.stop]
+        sizings = sized.sizings[entries.start : entries.stop]
+        definition = Rule(f"'{study.name}' has units only if funded", "definition")
+        book.each_needs(definition, steps, switches)
+        least = np.array([sizing.min_steps for sizing in sizings], dtype=float)
+        book.each_at_least(Rule(_least_size(study, sizings[0])), steps, switches, least)
+        if len(entries) > 1:
+            one_size = Rule(f"'{study.name}' has one cluster size", "definition")
+            terms = dict.fromkeys(switches.tolist(), 1.0) | {column: -1.0}
+            book.at_most(one_size, terms, 0.0)
+            book.at_least(one_size, terms, 0.0)
+
+
+def _least_size(study: Study, sizing: Sizing) -> str:
+    if study.units is not None:
+        return f"'{study.name}' has {plain(study.units)} units (units)"
+    least = study.unit_range[0]
+    if least > sizing.units(sizing.min_steps - 1):
+        return f"'{study.name}' needs at least {plain(least)} units (min_units)"
+    steps = "clusters" if sizing.cluster_size else "units"
+    return f"'{study.name}' needs at least {plain(sizing.min_steps)} {steps} to estimate its own SE"
 
 
 def _prerequisites(book: RuleBook, layout: Layout, prerequisites: Prerequisites) -> None:
@@ -116,7 +138,7 @@ def _limits(book: RuleBook, scenario: Scenario, layout: Layout) -> None:
             rule = Rule(f"{what} is at most {plain(limit.max)} ({key})", key=key)
             book.at_most(rule, terms, max(0.0, limit.max - used))
         if limit.min > used:
-            note = "; completed studies use none" * (name not in KINDS and bool(scenario.results))
+            note = "; completed studies use none" if name not in KINDS and scenario.results else ""
             rule = Rule(f"{what} is at least {plain(limit.min)} ({key}{note})", key=key)
             book.at_least(rule, terms, limit.min - used)
 

@@ -11,6 +11,7 @@ import planner
 from estimators import NoAnswerError
 from planner.solvers.goal import Goal
 from planner.solvers.model.build import build_problem
+from planner.solvers.model.problem import Purchase
 from planner.solvers.solve import optimise
 from tests.support.enumeration import Judge, as_plan, exact, random_scenario
 
@@ -142,7 +143,9 @@ def test_ses_thirty_orders_apart_still_give_the_best_plan():
         # Dense algebra fails on such numbers, so only the list of plans is independent here.
         precisions = [
             problem.objective.value(
-                problem.counts((name, k, plan[name]) for name, k in judge.copies(plan).items())
+                problem.counts(
+                    Purchase(name, k, plan[name]) for name, k in judge.copies(plan).items()
+                )
             )
             for plan, _ in judge.plans()
         ]

@@ -1,0 +1,151 @@
+"""What each column of a problem counts."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from estimators.arrays import Floats, Ints
+from estimators.errors import InputError
+from scenarios.model import Scenario, Setup, Study
+from scenarios.prerequisites import Prerequisites
+from scenarios.sizing import Sizing, cluster_sizes
+from scenarios.validation.faults import Origin
+
+# Each cluster size on offer takes two columns.
+MAX_SIZES = 200_000
+
+
+class Sized(NamedTuple):
+    """One entry for each cluster size of each sized study, in the order of the studies.
+
+    Attributes
+    ----------
+    study, switch, steps
+        The columns that fund the study, that choose this size, and that count its units or
+        clusters. Where a study has one size, its own column is the switch.
+    """
+
+    study: Ints
+    switch: Ints
+    steps: Ints
+    step_sd: Floats
+    sizings: tuple[Sizing, ...]
+
+    def of(self, study: int) -> range:
+        """Return the entries of the study in this column."""
+        return range(*np.searchsorted(self.study, [study, study + 1]).tolist())
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns of a problem.
+
+    First come the new copies of each study, in the order of their names so that no plan depends
+    on the order of rows. The unpaid set-ups follow, and then the helper columns: the steps of the
+    sized studies, their switches, and the flags.
+
+    Attributes
+    ----------
+    flags
+        For a study of several copies that an exclusion names, a column that is 1 if any is funded.
+    ruled
+        By column, the studies that have a count, a partner, a design or an exclusion. In a
+        large catalogue they are few, and each pass over all the studies is dear.
+    """
+
+    studies: tuple[Study, ...]
+    setups: tuple[Setup, ...]
+    sized: Sized
+    flags: Mapping[int, int]
+    ruled: Mapping[int, Study]
+
+    @classmethod
+    def of(cls, scenario: Scenario, prerequisites: Prerequisites) -> "Layout":
+        by_name = attrgetter("name")
+        studies = tuple(sorted(scenario.studies, key=by_name))
+        unpaid = (setup for setup in scenario.setups if setup.name not in prerequisites.met)
+        setups = tuple(sorted(unpaid, key=by_name))
+        ruled = {
+            column: s
+            for column, s in enumerate(studies)
+            if s.min_count or s.max_count is not None or s.pairs_with or s.se is None or s.excludes
+        }
+        sized = _sized(scenario, ruled, len(studies) + len(setups))
+        rivals = {name for s in ruled.values() if s.excludes for name in (s.name, *s.excludes)}
+        flagged = [i for i, s in ruled.items() if s.name in rivals and s.most_copies > 1]
+        first = len(studies) + len(setups) + len(sized.steps) + _choices(sized).size
+        flags = {study: first + index for index, study in enumerate(flagged)}
+        return cls(studies, setups, sized, flags, ruled)
+
+    def __len__(self) -> int:
+        return len(self.owner)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [study.name for study in self.studies] + [setup.name for setup in self.setups]
+
+    @cached_property
+    def column(self) -> dict[str, int]:
+        return {name: column for column, name in enumerate(self.names)}
+
+    @cached_property
+    def owner(self) -> Ints:
+        """For each column, the column of the study or set-up that it belongs to."""
+        study = self.sized.study
+        named = np.arange(len(self.studies) + len(self.setups))
+        flagged = np.array(list(self.flags), dtype=np.int64)
+        return np.concatenate([named, study, study[self.choices], flagged])
+
+    @cached_property
+    def choices(self) -> Ints:
+        """The entries of `sized` whose study has several cluster sizes."""
+        return _choices(self.sized)
+
+    @cached_property
+    def units(self) -> dict[int, int]:
+        """Superseded by `sized`."""
+        return dict(zip(self.sized.study.tolist(), self.sized.steps.tolist(), strict=True))
+
+    def keys(self) -> list[tuple[str, str, Hashable]]:
+        """Return what each column stands for, in any scenario: its sort, name and cluster size."""
+        names, sized = self.names, self.sized
+        sizes = [
+            (names[study], sizing.cluster_size)
+            for study, sizing in zip(sized.study.tolist(), sized.sizings, strict=True)
+        ]
+        return [
+            *(("study", study.name, None) for study in self.studies),
+            *(("setup", setup.name, None) for setup in self.setups),
+            *(("units", *size) for size in sizes),
+            *(("size", *sizes[entry]) for entry in self.choices.tolist()),
+            *(("flag", names[column], None) for column in self.flags),
+        ]
+
+
+def _choices(sized: Sized) -> Ints:
+    return np.flatnonzero(sized.switch != sized.study)
+
+
+def _sized(scenario: Scenario, ruled: Mapping[int, Study], first: int) -> Sized:
+    studies = {column: study for column, study in ruled.items() if study.is_sized}
+    if sum(len(cluster_sizes(study)) for study in studies.values()) > MAX_SIZES:
+        fault = f"the studies offer over {MAX_SIZES:,} cluster sizes in all, which is the limit."
+        raise InputError(Origin(scenario.source).fault(f"{fault} Narrow their cluster_size."))
+    sizings: list[Sizing] = []
+    numbers = []
+    for study in studies.values():
+        offered = scenario.sizings(study)
+        # A study that no size suits keeps one, so that a rule can say why it is not funded.
+        usable = [size for size in offered if size.min_steps <= size.max_steps] or offered[:1]
+        sizings += usable
+        numbers.append(len(usable))
+    repeats = np.array(numbers, dtype=np.int64)
+    study = np.array(list(studies), dtype=np.int64).repeat(repeats)
+    is_choice = (repeats > 1).repeat(repeats)
+    switch = np.where(is_choice, first + len(study) + np.cumsum(is_choice) - 1, study)
+    step_sd = np.array([sizing.step_sd for sizing in sizings])
+    return Sized(study, switch, first + np.arange(len(study)), step_sd, tuple(sizings))
