@@ -1,33 +1,12 @@
 """The state of a search: the best plan so far, and the best bound."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
 
 from estimators.arrays import Floats
-from planner.solvers import goal as goals
 from planner.solvers.clock import Clock
-from planner.solvers.goal import RESOLUTION, TIE, Goal, relative_gap
+from planner.solvers.goal import RESOLUTION, TIE, Goal, Solution, relative_gap
 from planner.solvers.heuristics.rounding import pruned
 from planner.solvers.model.problem import Problem
-
-
-@dataclass(frozen=True)
-class Solution:
-    """Superseded by `goal.Solution`."""
-
-    counts: Floats
-    precision: float
-    bound: float
-    tolerance: float
-
-    @property
-    def gap(self) -> float:
-        return relative_gap(self.precision, self.bound)
-
-    @property
-    def status(self) -> Literal["optimal", "feasible"]:
-        return "optimal" if self.gap <= self.tolerance else "feasible"
 
 
 class Incumbent:
@@ -45,9 +24,6 @@ class Incumbent:
     """
 
     def __init__(self, problem: Problem, goal: Goal, clock: Clock) -> None:
-        self._superseded = not isinstance(goal, Goal)
-        if self._superseded:
-            goal = Goal(gap=goal)
         self.problem = problem
         self.goal = goal
         self.clock = clock
@@ -123,24 +99,13 @@ class Incumbent:
             self.bound = bound
             self._report()
 
-    @property
-    def precision(self) -> float:
-        """Superseded by `best_score`."""
-        return self.best_score
-
-    @precision.setter
-    def precision(self, value: float) -> None:
-        self.best_score = self.value = value
-
-    def solution(self) -> goals.Solution | None:
+    def solution(self) -> Solution | None:
         """Return the best plan with its proof, or None if none was found."""
         if self.best is None:
             return None
         gap = relative_gap(self.best_score, self.bound, self._size)
         bound = self.bound if gap else self.best_score
-        if self._superseded:
-            return Solution(self.best, self.value, bound, self.gap)
-        return goals.Solution(
+        return Solution(
             counts=self.best,
             value=self.value,
             bound=bound if self.goal.target is None else self.problem.prices.money(abs(bound)),

@@ -8,7 +8,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from estimators.arrays import Floats
-from planner.solvers import incumbent, steps, target
+from planner.solvers import steps, target
 from planner.solvers.bounds.relaxation import Relaxed
 from planner.solvers.clock import Clock
 from planner.solvers.goal import TIE, Goal, Solution
@@ -148,15 +148,3 @@ def _reaching(problem: Problem, least: float, goal: Goal, clock: Clock) -> Solut
         before = solution.bound if solution else before
         short = least / solution.value if solution and solution.value else 1.0
         budget = min(budget * min(max(4.0, 1.5 * short), 100.0), ample)
-
-
-def solve(
-    problem: Problem,
-    solver: str = "exact",
-    gap: float = 0.0,
-    clock: Clock | None = None,
-    start: Floats | None = None,
-) -> "incumbent.Solution | None":
-    """Superseded by `optimise`."""
-    found = optimise(problem, Goal(solver, gap), clock, start)
-    return found and incumbent.Solution(found.counts, found.value, found.bound, gap)

@@ -9,7 +9,7 @@ from estimators.arrays import Floats
 from planner.solvers.bounds.lagrangian import Relaxation
 from planner.solvers.bounds.ranking import rank
 from planner.solvers.clock import Clock
-from planner.solvers.heuristics.rounding import floored, pruned, unsettled  # noqa: F401
+from planner.solvers.heuristics.rounding import floored, unsettled
 from planner.solvers.model.subproblem import Subproblem
 
 if TYPE_CHECKING:

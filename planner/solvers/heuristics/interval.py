@@ -35,18 +35,7 @@ def nominal_width(precision: float) -> float:
 
 def widths(problem: Problem, plans: Floats) -> Floats:
     """Return the expected width of the 95% interval of each of (plans, columns)."""
-    design, candidates = problem.pool.design, len(problem.layout.studies)
-    counts = problem.pool.counts(plans[:, :candidates])
-    # Each size of a sized study is a study of its own to the forecast.
-    rows, se, sized = [np.arange(len(design.se))], [design.se], []
-    for study, column in problem.layout.units.items():
-        units = np.unique(plans[plans[:, column] > 0, column])
-        rows.append(np.full(len(units), study))
-        se.append(design.se[study] / np.sqrt(units))
-        sized.append(plans[:, column, None] == units)
-        counts[:, study] = 0.0
-    row, counts = np.concatenate(rows), np.hstack([counts, *sized])
-    design = design.take(row).replace(se=np.concatenate(se), partner=design.partner[row])
+    design, counts, _ = problem.designs(plans)
     funded = np.flatnonzero(counts.any(axis=0))
     return expected_widths(design.take(funded), counts[:, funded])
 

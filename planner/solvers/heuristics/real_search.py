@@ -176,7 +176,7 @@ def _spread_information(problem: Problem) -> Floats:
     design = problem.pool.design
     spreads = np.array([*(model.bias_sd for model in design.families), design.experiment_sd])
     squared = (design.se**2 + spreads[design.family] ** 2 + 1e-100) ** -2.0
-    squared[list(problem.layout.units)] = 0.0
+    squared[problem.layout.sized.study] = 0.0
     return squared
 
 

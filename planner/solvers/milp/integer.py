@@ -1,7 +1,7 @@
 """The integer program: a linear model in HiGHS, cut again until it is exact."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from estimators.arrays import Floats
 from planner.solvers.clock import Clock
 from planner.solvers.incumbent import Incumbent
 from planner.solvers.milp.curves import NARROW_FAN
-from planner.solvers.milp.cuts import Cuts, rounds_of_cuts
+from planner.solvers.milp.cuts import rounds_of_cuts
 from planner.solvers.milp.highs import HighsModel, Outcome
 from planner.solvers.milp.linear import LinearModel
 from planner.solvers.milp.program import Program
@@ -60,38 +60,6 @@ def is_feasible(subproblem: Subproblem, clock: Clock) -> bool:
     """Return whether any counts meet the budget and the rules; True if time ran out first."""
     highs = HighsModel(LinearModel.of(subproblem), clock, integer=True)
     return highs.maximise(-math.inf, 0.0).bound > -math.inf
-
-
-def cutting_rounds(
-    model: LinearModel,
-    goal: Floats,
-    parts: Sequence[tuple[Problem, Subproblem, Cuts]],
-    floor: Callable[[], float],
-    gap: float,
-    clock: Clock,
-) -> Iterator[tuple[Floats | None, float]]:
-    """Yield the counts of each solution, which may fail the exact check, with a bound."""
-    if clock.expired:
-        return
-    model.goal[: len(goal)] = goal
-    counted, exact_rows = len(parts[0][1]), set()
-    highs = HighsModel(model, clock, integer=True)
-
-    def separate(values: Floats) -> bool:
-        blocks = len(model.blocks)
-        for index, (problem, subproblem, cuts) in enumerate(parts):
-            cuts.separate(values, 1e-11)
-            counts = subproblem.expand(np.floor(values[:counted] + 1e-6))
-            for row, amounts, limit in _overruns(problem, counts):
-                if (index, row) not in exact_rows:
-                    exact_rows.add((index, row))
-                    _add_exact_row(model, subproblem, amounts, limit)
-        return len(model.blocks) > blocks
-
-    for values, bound, *_ in rounds_of_cuts(
-        lambda: highs.maximise(floor(), gap), separate, _MAX_ROUNDS
-    ):
-        yield None if values is None else np.floor(values[:counted] + 1e-6) + 0.0, bound
 
 
 def _overruns(problem: Problem, counts: Floats) -> Iterator[tuple[int, Floats, float]]:

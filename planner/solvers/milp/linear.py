@@ -10,7 +10,6 @@ from planner.solvers.model.subproblem import Subproblem
 # Sums and precisions are scaled to about this size, far above HiGHS's absolute tolerances.
 SPAN = 1000.0
 STEEPEST = 1e12
-SHARED_OPTIONS = {"output_flag": False, "small_matrix_value": 1e-12}
 
 
 class CutRows(Rows):

@@ -110,8 +110,9 @@ class Layout:
         """Superseded by `sized`."""
         return dict(zip(self.sized.study.tolist(), self.sized.steps.tolist(), strict=True))
 
-    def keys(self) -> list[tuple[str, str, Hashable]]:
-        """Return what each column stands for, in any scenario: its sort, name and cluster size."""
+    @property
+    def meanings(self) -> list[tuple[str, str, Hashable]]:
+        """What each column stands for, in any scenario: its sort, name and cluster size."""
         names, sized = self.names, self.sized
         sizes = [
             (names[study], sizing.cluster_size)

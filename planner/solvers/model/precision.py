@@ -119,8 +119,6 @@ class Precision:
         sums = (self.amounts(plans) @ self._dense_gains).reshape(len(plans), 4, self.groups)
         return self.of_sums((sums + self.base).swapaxes(0, 1))
 
-    precision, precisions = value, values
-
     def group_precisions(self, sums: Floats) -> Floats:
         """Return the precision that each group would give if nothing were shared."""
         return self.terms(sums).precision

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -200,7 +201,7 @@ class Problem:
         layout = self.layout
         counts = np.zeros(len(layout))
         waiting = []
-        for purchase in purchases:
+        for purchase in starmap(Purchase, purchases):
             column = layout.column[purchase.name]
             counts[column] = purchase.copies
             if purchase.copies:

@@ -21,10 +21,12 @@ _Row = tuple[tuple[int, ...], tuple[float, ...], int]
 def missing(problem: Problem, purchases: Iterable[Purchase]) -> list[str]:
     """Return the purchases that this problem does not offer, or sizes in another way."""
     layout, absent = problem.layout, []
-    for name, _, units in purchases:
-        column = layout.column.get(name, len(layout.studies))
-        if column >= len(layout.studies) or (column in layout.units) != (units is not None):
-            absent.append(name)
+    for purchase in purchases:
+        column = layout.column.get(purchase.name, len(layout.studies))
+        sizes = [layout.sized.sizings[entry].cluster_size for entry in layout.sized.of(column)]
+        suits = not sizes if purchase.units is None else purchase.cluster_size in sizes
+        if column >= len(layout.studies) or not suits:
+            absent.append(purchase.name)
     return absent
 
 
@@ -160,10 +162,7 @@ def _keys(problem: Problem, structures: dict[Hashable, int]) -> tuple[tuple, ...
     layout, prerequisites = problem.layout, problem.prerequisites
     needs = frozenset(prerequisites.needs.items()), prerequisites.met
     structure = structures.setdefault(needs, len(structures))
-    keys: list[tuple] = [("study", study.name) for study in layout.studies]
-    keys += [("setup", setup.name, structure) for setup in layout.setups]
-    keys += [("units", layout.names[column]) for column in layout.units]
-    return (*keys, *(("flag", layout.names[column]) for column in layout.flags))
+    return tuple((*key, structure) if key[0] == "setup" else key for key in layout.meanings)
 
 
 def _rows(problem: Problem, places: Ints) -> Iterator[tuple[Rule, _Row, float]]:
