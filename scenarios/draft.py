@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import Field
 
-from scenarios.evidence.copies import DEFAULT_FAMILY, Progress
+from scenarios.evidence.copies import DEFAULT_FAMILY, Declared
+from scenarios.evidence.progress import Progress
 from scenarios.parts import Family, Limit, Part, Question, Result, Setup, Study, Variant
 from scenarios.sizing import Sizing, sizings
 from scenarios.validation import fields
@@ -88,7 +89,13 @@ class Draft(Part):
     @cached_property
     def progress(self) -> Progress:
         """What the results mean for the candidates."""
-        return Progress.of(self.studies, self.results, self.family_of)
+        return Progress.of(self.results, self.declared) if self.results else Progress()
+
+    @cached_property
+    def declared(self) -> Declared:
+        """The candidates, families and questions that results may name."""
+        candidates = {study.name: study for study in self.studies}
+        return Declared(candidates, list(self.all_families), list(self.questions))
 
     @property
     def has_stakes(self) -> bool:

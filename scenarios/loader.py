@@ -2,8 +2,7 @@
 
 import re
 import tomllib
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -12,11 +11,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from estimators.errors import InputError, suggestion
+from scenarios.attachments import attach_tables
 from scenarios.model import Scenario
-from scenarios.readers.candidates import read_candidates, unread_columns
-from scenarios.tables import read_text
+from scenarios.tables import ColumnChoices, read_text
 from scenarios.validation.faults import FILE_KEYS, STAND_IN, Origin, describe
-from scenarios.validation.fields import KINDS
 
 MAX_SCENARIO_CHARACTERS = 50_000_000
 # What the loader fills in itself, and so is no key of a file.
@@ -32,8 +30,10 @@ _FIELD_OF = {
 ScenarioSource = Scenario | str | PathLike[str]
 
 
-def load(source: ScenarioSource) -> Scenario:
+def load(source: ScenarioSource, *, columns: ColumnChoices | None = None) -> Scenario:
     """Read and validate a TOML scenario. A `Scenario` is returned as it is.
+
+    `columns` adds to the file's `[columns]`, and wins where both name a field.
 
     Raises
     ------
@@ -41,6 +41,8 @@ def load(source: ScenarioSource) -> Scenario:
         With every fault that was found, each naming its file and its key or row.
     """
     if isinstance(source, Scenario):
+        if columns:
+            raise InputError("A Scenario has read its tables already. Give `columns` to it.")
         return source
     path = Path(source)
     document = _parse(path)
@@ -53,15 +55,20 @@ def load(source: ScenarioSource) -> Scenario:
             hint = suggestion(key, [*_FIELD_OF, *TABLE_KEYS])
             faults.append(f"{path}: '{key}' is not a key of a scenario. {hint}")
     faults += _wrong_shapes(path, values)
-    rows: dict[str, Callable[[int], str | None]] = {}
-    unread: list[str] = []
-    for key, add in (("studies", _add_candidates), ("results", _add_results)):
-        try:
-            if key in document:
-                rows[key] = add(_table_path(path, key, document[key]), values)
-        except InputError as error:
-            unread += error.faults
-    return _validated(values, Origin(str(path), rows), [*faults, *unread], complete=not unread)
+    if isinstance(values.setdefault("columns", {}), dict):
+        values["columns"] |= columns or {}
+    sources, unread = {}, []
+    for key in filter(document.__contains__, TABLE_KEYS):
+        if isinstance(document[key], str):
+            sources[key] = path.parent / document[key].replace("\\", "/")
+        else:
+            unread.append(_not_a_path(path, key))
+    if values["columns"] and not (sources or unread):
+        faults.append(f"{path}: columns are named, but there is no table. Name it under `studies`.")
+    attached = attach_tables(values, sources)
+    unread += attached.faults
+    origin = Origin(str(path), attached.places)
+    return _validated(values, origin, [*faults, *unread], complete=not unread)
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -81,8 +88,9 @@ def _parse(path: Path) -> dict[str, Any]:
         # Quoting the line shows what an editor hides, such as a no-break space.
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1][:80] if place else ""
+        quoted = f", in {line!r}" if line else ""
         raise InputError(
-            f"{path} is not valid TOML: {error}{f', in {line!r}' * bool(line)}. Put text in "
+            f"{path} is not valid TOML: {error}{quoted}. Put text in "
             "straight quotes, write numbers as 2_500.5, and give each key once."
         ) from None
 
@@ -100,46 +108,9 @@ def _wrong_shapes(path: Path, values: dict[str, Any]) -> list[str]:
     return faults
 
 
-def _table_path(scenario: Path, key: str, value: Any) -> Path:
-    if not isinstance(value, str):
-        other = " For one study, write [[study]]." if key == "studies" else ""
-        raise InputError(f'{scenario}: {key} must name a table, as {key} = "{key}.csv".{other}')
-    return scenario.parent / value.replace("\\", "/")
-
-
-def _add_candidates(path: Path, values: dict[str, Any]) -> Callable[[int], str | None]:
-    limits = values.get("limits")
-    resources = [name for name in limits if name not in KINDS] if isinstance(limits, dict) else []
-    names = [str(entry.get("name")) for entry in (*values["studies"], *values["setups"])]
-    entries, table = read_candidates(path, resources, names)
-    if unread := unread_columns(table, deadline="deadline_months" in values):
-        values["notes"].append(f"{path}: these columns are not read: {', '.join(unread[:20])}.")
-    declared = {name.casefold(): name for name in values["families"]}
-    for entry in entries if "family" in table else ():
-        if (family := entry.get("family")) and family not in values["families"]:
-            entry["family"] = declared.get(family.casefold(), family)
-    first = len(values["studies"])
-    values["studies"] += entries
-    values["files"].append(str(path))
-    values["notes"] += [f"{path}, row {line} is left out: {why}." for line, why in table.skipped]
-    return lambda index: table.where(index - first) if index >= first else None
-
-
-def _add_results(path: Path, values: dict[str, Any]) -> Callable[[int], str | None]:
-    from scenarios.evidence.completed import completed_studies
-
-    kinds = {str(entry.get("name")): str(entry.get("kind")) for entry in values["studies"]}
-    completed = completed_studies(path, kinds)
-    places = [study.pop("where") for study in completed.studies]
-    values["results"] = completed.studies
-    values["files"].append(str(path))
-    reasons = Counter(row.reason for row in completed.dropped)
-    values["notes"] += [
-        f"{path}: left out {rows:,} of its rows ({why})." for why, rows in reasons.items()
-    ]
-    if completed.ratio and str(values.setdefault("scale", "ratio")).lower() == "difference":
-        raise InputError(f'{path} holds ratios, but the scenario does not. Set scale = "ratio".')
-    return places.__getitem__
+def _not_a_path(scenario: Path, key: str) -> str:
+    other = " For one study, write [[study]]." if key == "studies" else ""
+    return f'{scenario}: {key} must name a table, as {key} = "{key}.csv".{other}'
 
 
 def _validated(

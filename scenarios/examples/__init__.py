@@ -10,12 +10,19 @@ from estimators.errors import InputError, suggestion
 if TYPE_CHECKING:
     from scenarios.model import Scenario
 
-DEFAULT_EXAMPLE = "starter"
-EXAMPLES = (DEFAULT_EXAMPLE, "drug-safety", "advertising", "field-programme", "paper")
+DEFAULT_EXAMPLE, SHEET_EXAMPLE = "starter", "sheet"
+EXAMPLES = (
+    DEFAULT_EXAMPLE,
+    "drug-safety",
+    "advertising",
+    "field-programme",
+    SHEET_EXAMPLE,
+    "paper",
+)
 
 
 def example(name: str = DEFAULT_EXAMPLE) -> "Scenario":
-    """A bundled scenario: starter, drug-safety, advertising, field-programme or paper."""
+    """Return a bundled scenario, by one of the names in `EXAMPLES`."""
     from scenarios.loader import load
 
     return load(_source(name))
@@ -26,18 +33,27 @@ def write_example(path: str | PathLike[str], name: str = DEFAULT_EXAMPLE) -> lis
 
     Returns the files written. If any of them exists already, none is written.
     """
-    source, target = _source(name), Path(path)
+    return write_new(example_files(Path(path), name))
+
+
+def example_files(target: Path, name: str) -> dict[Path, bytes]:
+    """Return the content of each file of a bundled scenario that is to be saved at `target`."""
+    source = _source(name)
     text = source.read_text(encoding="utf-8")
     files = {}
     if (results := source.with_name(f"{name}-results.csv")).exists():
         copy = target.parent / f"{target.stem}-results.csv"
         text = text.replace(f'"{results.name}"', json.dumps(copy.name, ensure_ascii=False))
-        files[copy] = results.read_text(encoding="utf-8")
-    files = {target: text} | files
+        files[copy] = results.read_bytes()
+    return {target: text.encode(errors="replace")} | files
+
+
+def write_new(files: dict[Path, bytes]) -> list[Path]:
+    """Write all these files, or none if any exists already or cannot be written."""
     written: list[Path] = []
     try:
         for file, content in files.items():
-            with file.open("x", encoding="utf-8", errors="replace") as stream:
+            with file.open("xb") as stream:
                 written.append(file)
                 stream.write(content)
     except OSError as error:

@@ -1,16 +1,14 @@
 """Faults that no single value shows: entries that disagree with themselves or each other."""
 
 import math
-import re
 from collections.abc import Collection, Iterator
 
 from estimators.design import DEFAULT_CORRELATION
 from estimators.errors import MAX_FAULTS_SHOWN, suggestion
 from scenarios.draft import Draft
-from scenarios.evidence.copies import candidate_name
-from scenarios.parts import Result, Setup, Study
+from scenarios.parts import Setup, Study
 from scenarios.prerequisites import Prerequisites
-from scenarios.tables.labels import usual_spellings
+from scenarios.tables.labels import usual_spellings, word_key
 from scenarios.validation.designs import size_faults
 from scenarios.validation.faults import STAND_IN, Origin
 from scenarios.validation.fields import KINDS, MAX_CHAIN, MAX_FAMILIES
@@ -23,7 +21,7 @@ def cross_faults(scenario: Draft, origin: Origin) -> list[str]:
 
 
 def _loosely(resource: str) -> str:
-    return re.sub(r"[\W_]|s$", "", resource.lower())
+    return word_key(resource).removesuffix("s")
 
 
 def _is_free(study: Study) -> bool:
@@ -47,9 +45,10 @@ class _Checker:
         for index, setup in enumerate(scenario.setups):
             for fault in self._references("requires", setup.requires, setup):
                 yield f"{place('setups', index, setup.name)}: {fault}"
-        for index, result in enumerate(scenario.progress.results):
-            for fault in self._result(result):
-                yield f"{place('results', index, result.name)}: {fault}"
+        for found in scenario.progress.faults:
+            name = scenario.results[found.row].name
+            if found.about not in self.origin.excused and not name.startswith(STAND_IN):
+                yield f"{place('results', found.row, name)}: {found.text}"
         yield from self._limits()
         yield from self._correlations()
         yield from question_faults(scenario, self.origin)
@@ -104,10 +103,10 @@ class _Checker:
         limits = self.scenario.limits
         return any(name in limits and limits[name].max < math.inf for name in names)
 
-    def _family(self, entry: Study | Result) -> Iterator[str]:
+    def _family(self, entry: Study) -> Iterator[str]:
         families = self.scenario.all_families
         if entry.kind == "experiment":
-            if entry.family and entry.family not in families and entry.name in self.studies:
+            if entry.family and entry.family not in families:
                 yield "an experiment has no family. Remove it, or correct the kind."
         elif entry.family is None:
             if len(families) > 1:
@@ -123,7 +122,7 @@ class _Checker:
                 hint = self._hint(name, self.known)
                 yield f"{key} names '{name}', which is no study or set-up. {hint}"
 
-    def _pair(self, control: Study | Result) -> Iterator[str]:
+    def _pair(self, control: Study) -> Iterator[str]:
         name, others = control.pairs_with or "", self.studies
         partner = others.get(name) or self.results.get(name)
         if control.kind != "calibration":
@@ -138,18 +137,6 @@ class _Checker:
             yield f"it pairs with '{name}' of another family. Give both the same family."
         elif name in others and (others[name].most_copies > 1 or others[name].is_sized):
             yield f"it pairs with '{name}', which must then be one unsized copy. Make it so."
-
-    def _result(self, result: Result) -> Iterator[str]:
-        name = candidate_name(result.name, self.studies)
-        if name and self.studies[name].kind != result.kind:
-            kind = self.studies[name].kind
-            yield f"its kind is {result.kind}, but the candidate's is {kind}. Correct one."
-        elif name and self.scenario.family_of(self.studies[name]) != result.family:
-            yield f"its family is not that of the candidate '{name}'. Correct one."
-        elif result.kind != "experiment":
-            yield from self._family(result)
-        if result.pairs_with:
-            yield from self._pair(result)
 
     def _correlations(self) -> Iterator[str]:
         between = self.scenario.bias_correlation

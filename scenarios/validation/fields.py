@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, StringConstraints, Tag
 
 from estimators.arrays import LARGEST, SMALLEST
-from estimators.errors import suggestion
 from scenarios import kinds
 
 KINDS: tuple[str, ...] = get_args(kinds.KindName)
@@ -40,7 +39,7 @@ def _kind(value: Any) -> Any:
         return value
     if kind := kinds.parse_kind(value):
         return kind
-    raise ValueError(f"is not a kind of study. {suggestion(value, KINDS)}")
+    raise ValueError(f"is not a kind of study. {kinds.kind_hint(value)}")
 
 
 def _listed(value: Any) -> Any:

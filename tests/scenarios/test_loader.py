@@ -135,7 +135,7 @@ def test_rules_in_a_table_are_read_under_their_usual_names(load):
     rows = "name,kind,se,cost,Prerequisites,Conflicts with,Owner\na,rct,1,1,,,\nb,rct,1,1,a,c,x\n"
     scenario = load("studies = 't.csv'", t=rows + "c,rct,1,1,,,\n")
     assert (*scenario.studies[1].requires, *scenario.studies[1].excludes) == ("a", "c")
-    assert scenario.notes[0].endswith("these columns are not read: Owner.")
+    assert scenario.notes[0].endswith("t.csv: Owner.")
 
 
 def test_a_deadline_does_not_overlook_a_duration(load):

@@ -71,12 +71,15 @@ scheduler_option = click.option(
 def _named_columns(
     context: click.Context, parameter: click.Parameter, given: tuple[str, ...]
 ) -> dict[str, str]:
-    columns = {}
+    columns: dict[str, str] = {}
     for entry in given:
-        field, equals, header = entry.partition("=")
-        if not (equals and field.strip() and header.strip()):
+        field, _, header = map(str.strip, entry.partition("="))
+        if not (field and header):
             raise click.BadParameter(f"{entry!r} is not FIELD=HEADER, as se=StdErr is.")
-        columns[field.strip()] = header.strip()
+        if field in columns and ("." not in field or field.endswith(".all")):
+            raise click.BadParameter(f"{field} is given twice. Keep one.")
+        # More words for one meaning, as in kind.experiment, add up.
+        columns[field] = f"{columns[field]};{header}" if field in columns else header
     return columns
 
 
