@@ -1,36 +1,64 @@
-"""A scenario's studies as the arrays that the estimators take."""
+"""A scenario's candidates and completed studies as one design."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from estimators.arrays import Floats
-from estimators.design import KIND_CODES, OWN_QUESTION, BiasModel, Design, Kind
+from estimators.arrays import Floats, Ints
+from estimators.design import KIND_CODES, OWN_QUESTION, Design, Kind
 from estimators.errors import InputError
-from scenarios.model import Result, Scenario, Study
+from estimators.kernel.questions import ALL_QUESTIONS
+from scenarios.evidence.so_far import ResultsSoFar, results_so_far
+from scenarios.model import Scenario, Study
+from scenarios.readers.results.studies import candidate_name
 from scenarios.validation.faults import Origin
+
+if TYPE_CHECKING:
+    from estimators.forecast.programme import Programme
+
+_ROW_FIELDS = ("kind", "se", "family", "partner", "count", "question", "dof")
 
 
 @dataclass(frozen=True)
 class Pool:
-    """Candidates, with a count of 0, and after them the completed studies.
+    """The rows of every study that a plan may hold, at the spreads to plan with.
+
+    First comes one row for each candidate, with a count of 0. The completed studies follow, and
+    last the further rows of studies that need several.
 
     Attributes
     ----------
     design
-        A sized study has the SE of one unit there.
-    families
-        The names of the design's families, in order.
+        A sized study has the SE of one step there.
+    questions
+        The names of the labels 0, 1, ... that the scenario asks; "" if it names no question.
+    candidate
+        For each row, the candidate whose copies it counts, or -1.
+    serves
+        For each row, the only question for which a control counts, or `ALL_QUESTIONS`.
     early_controls
         A control that came in before the study that it pairs with has two rows: one as an ordinary
         control, and one for when the study is funded. Each entry is (study, ordinary, paired).
+    completed
+        The rows of `so_far.results`.
     """
 
     design: Design
-    families: tuple[str, ...]
+    questions: tuple[str, ...]
+    candidate: Ints
+    serves: Ints
     early_controls: tuple[tuple[int, int, int], ...]
+    completed: Ints
+    so_far: ResultsSoFar
+
+    @property
+    def families(self) -> tuple[str, ...]:
+        """The names of the design's families, in order."""
+        return self.so_far.families
 
     @property
     def bias_sds(self) -> dict[str, float]:
@@ -39,99 +67,194 @@ class Pool:
         return {name: model.bias_sd for name, model in models}
 
     def counts(self, copies: Floats) -> Floats:
-        """The count of every row, given the copies of each candidate in one plan or in several."""
-        counts = np.empty((*copies.shape[:-1], len(self.design.count)))
-        counts[...] = self.design.count
-        counts[..., : copies.shape[-1]] = copies
+        """Return the count of every row, given the copies of each candidate in one plan or many."""
+        counts = np.where(self.candidate >= 0, copies[..., self.candidate], self.design.count)
         for study, ordinary, paired in self.early_controls:
             counts[..., paired] = copies[..., study]
             counts[..., ordinary] = 1.0 - copies[..., study]
         return counts
 
+    def programme(self, design: Design) -> "Programme":
+        """Return a design of the pool's rows with the results so far, and how it is analysed."""
+        from estimators.forecast.programme import Programme
+
+        told = self.so_far.analysis
+        estimates, se = np.full(len(design.se), np.nan), design.se.copy()
+        estimates[self.completed], se[self.completed] = self.so_far.estimates, told.se
+        for _, ordinary, paired in self.early_controls:
+            estimates[paired] = estimates[ordinary]
+        analysis = design.replace(
+            se=se,
+            families=told.families,
+            experiment_sd=told.experiment_sd,
+            bias_correlation=told.bias_correlation,
+            correlation_use=told.correlation_use,
+        )
+        return Programme(design, estimates, analysis, self.serves)
+
+    def asking(self, design: Design, question: int) -> Design:
+        """Return a design of the pool's rows as one question sees it: see `Programme.asking`."""
+        return self.programme(design).asking(question).design
+
 
 def study_pool(scenario: Scenario, candidates: Sequence[Study]) -> Pool:
-    """The pool of these candidates, in their order, and of the scenario's results."""
-    results = _pooled(scenario.progress.results)
-    names = tuple(sorted(scenario.all_families))
-    done = {result.name for result in results}
-    early = [i for i, r in enumerate(results) if r.pairs_with and r.pairs_with not in done]
-    rows: list[Study | Result] = [*candidates, *results, *(results[i] for i in early)]
-    design = _design(scenario, rows, names)
-    first, last = len(candidates), len(candidates) + len(results)
-    design.count[first:last] = 1.0
+    """Return the pool of these candidates, in their order, and of the scenario's results."""
+    so_far = results_so_far(scenario)
+    questions = tuple(scenario.questions) or ("",)
+    offered, asked = _candidates(scenario, candidates, so_far)
+    _check_spreads(scenario, so_far, offered)
+    done = _credited(so_far)
+    completed = len(candidates) + np.arange(len(so_far.results))
+    further, answered = _further_answers(scenario, candidates, offered)
+    position = {study.name: index for index, study in enumerate(candidates)}
+    early = _early_controls(so_far, position)
+    design = _joined(offered, done, done.take(early), further)
+
+    candidate = np.full(len(design.kind), -1)
+    candidate[: len(candidates)] = np.arange(len(candidates))
+    candidate[len(candidate) - len(answered) :] = answered
+    serves = np.full(len(design.kind), ALL_QUESTIONS)
+    serves[: len(candidates)] = asked
+    for row, result in zip(completed, so_far.results, strict=True):
+        if name := candidate_name(result.name, position):
+            serves[row] = asked[position[name]]
+
+    controls = {row: study.pairs_with for row, study in enumerate(candidates) if study.pairs_with}
     early_controls = []
-    for paired, index in enumerate(early, start=last):
-        design.partner[first + index] = -1
-        design.question[first + index] = OWN_QUESTION
-        early_controls.append((int(design.partner[paired]), first + index, paired))
-    models = _bias_models(scenario, names, design, first, results)
-    return Pool(design.replace(families=models), names, tuple(early_controls))
-
-
-def _pooled(results: Sequence[Result]) -> list[Result]:
-    """The results by name, with the controls that share one study's bias merged into one."""
-    shared = defaultdict(list)
-    for index, result in enumerate(sorted(results, key=lambda result: result.name)):
-        shared[result.pairs_with or index].append(result)
-    merged = []
-    for first, *others in shared.values():
-        if others:
-            from estimators.bias.moments import pool
-
-            estimates, ses = np.array([(r.estimate, r.se) for r in (first, *others)]).T
-            pooled = pool(estimates, ses**-2.0)
-            first = first.replace(estimate=float(pooled.mean), se=float(pooled.weight) ** -0.5)
-        merged.append(first)
-    return merged
-
-
-def _design(scenario: Scenario, rows: Sequence[Study | Result], families: Sequence[str]) -> Design:
-    # A study without a family belongs to the only one.
-    index: dict[str | None, int] = defaultdict(int, {name: i for i, name in enumerate(families)})
-    kinds, members, ses, controls = [], [], [], []
-    # One pass, since a large catalogue does not fit the processor's cache.
-    for i, row in enumerate(rows):
-        kinds.append(KIND_CODES[row.kind])
-        members.append(index[row.family])
-        ses.append(row.se or getattr(row, "unit_sd", None))
-        if row.pairs_with:
-            controls.append((i, row.pairs_with))
-    kind, family = np.array([kinds, members], dtype=np.int64)
-    se, partner = np.array(ses, dtype=float), np.full(len(rows), -1)
+    for paired, index in enumerate(early.tolist(), start=len(candidates) + len(completed)):
+        study = controls[paired] = so_far.results[index].pairs_with or ""
+        design.count[paired] = 0.0
+        design.question[completed[index]] = OWN_QUESTION
+        serves[paired] = serves[completed[index]]
+        early_controls.append((position[study], int(completed[index]), paired))
     if controls:
-        # Results come last, so a study that has come in is found rather than its candidate.
-        position = {row.name: i for i, row in enumerate(rows)}
-        for control, name in controls:
-            partner[control] = position[scenario.progress.result_name(name)]
-    family[kind == Kind.EXPERIMENT] = -1
-    blank = [BiasModel()] * max(len(families), 1)
-    design = Design(kind, se, family, partner, 0.0, blank, scenario.experiment_sd)
-    return design.replace(bias_correlation=scenario.bias_correlation)
+        names = [study.name for study in candidates] + [result.name for result in so_far.results]
+        names += [""] * len(early) + [candidates[index].name for index in answered]
+        partners = {row: scenario.progress.result_name(name) for row, name in controls.items()}
+        _pair(design, names, serves, partners)
+    return Pool(
+        design=design,
+        questions=questions,
+        candidate=candidate,
+        serves=_where_it_matters(design, serves, len(questions)),
+        early_controls=tuple(early_controls),
+        completed=completed,
+        so_far=so_far,
+    )
 
 
-def _bias_models(
-    scenario: Scenario, names: Sequence[str], design: Design, first: int, results: list[Result]
-) -> tuple[BiasModel, ...]:
-    families = [scenario.all_families[name] for name in names]
-    models = [family.bias_model() for family in families]
-    completed = design.replace(families=tuple(models)).take(first + np.arange(len(results)))
-    faults = []
-    for index, (name, family) in enumerate(zip(names, families, strict=True)):
-        if family.bias_sd is not None or index not in design.family:
-            continue
-        from estimators.calibrated import bias_sd_quantiles
-
-        estimates = [result.estimate for result in results]
-        enough = index in completed.family
-        median = bias_sd_quantiles(completed, estimates, index, 0.5) if enough else np.nan
-        if np.isfinite(median):
-            models[index] = replace(models[index], bias_sd=float(median))
+def _candidates(
+    scenario: Scenario, candidates: Sequence[Study], so_far: ResultsSoFar
+) -> tuple[Design, Ints]:
+    """Return a row for each candidate, on its first question, and the question that each names."""
+    # A study without a family belongs to the only one.
+    families: dict[str | None, int] = defaultdict(int)
+    families.update((name, index) for index, name in enumerate(so_far.families))
+    labels = {name: label for label, name in enumerate(scenario.questions)}
+    kinds, members, ses, unusual = [], [], [], []
+    # One pass, since a large catalogue does not fit the processor's cache.
+    for row, study in enumerate(candidates):
+        is_plain = isinstance(study.se, float)
+        kinds.append(KIND_CODES[study.kind])
+        members.append(families[study.family])
+        ses.append(study.se if is_plain else math.nan)
+        if study.question or not is_plain:
+            unusual.append(row)
+    kind, family = np.array([kinds, members], dtype=np.int64)
+    se = np.array(ses, dtype=float)
+    dof = np.full(len(se), math.inf)
+    asked = np.full(len(se), ALL_QUESTIONS)
+    for row in unusual:
+        study = candidates[row]
+        if study.is_sized:
+            se[row] = scenario.sizings(study)[0].step_sd
         else:
-            faults.append(
-                f"{Origin(scenario.source).place('families', name)}: bias_sd is missing, and "
-                f"there are too few completed studies to learn it. Give it under [family.{name}], "
-                "or add controls to `results`."
-            )
+            _, se[row], dof[row] = scenario.copy_of(study)
+        if name := next(iter(study.se)) if isinstance(study.se, dict) else study.question:
+            asked[row] = labels[name]
+    offered = so_far.design.replace(
+        kind=kind,
+        se=se,
+        family=np.where(kind == Kind.EXPERIMENT, -1, family),
+        partner=np.full(len(se), -1),
+        count=np.zeros(len(se)),
+        question=np.where(kind == Kind.CALIBRATION, OWN_QUESTION, np.maximum(asked, 0)),
+        dof=dof,
+    )
+    return offered, asked
+
+
+def _further_answers(
+    scenario: Scenario, candidates: Sequence[Study], offered: Design
+) -> tuple[Design, Ints]:
+    """Return the rows for each question after a candidate's first, and the candidate of each."""
+    labels = {name: label for label, name in enumerate(scenario.questions)}
+    answers = [
+        (index, labels[name], se)
+        for index, study in enumerate(candidates if len(labels) > 1 else ())
+        if isinstance(study.se, dict)
+        for name, se in list(study.se.items())[1:]
+    ]
+    table = np.array(answers, dtype=float).reshape(-1, 3)
+    answered, question = table[:, :2].T.astype(np.int64)
+    return offered.take(answered).replace(question=question, se=table[:, 2]), answered
+
+
+def _credited(so_far: ResultsSoFar) -> Design:
+    """Return the completed studies, with a larger SE for experiments that count for less."""
+    design = so_far.design
+    variance = (design.se**2 + design.experiment_sd**2) / so_far.credit - design.experiment_sd**2
+    return design.replace(se=np.where(so_far.credit < 1, np.sqrt(variance), design.se))
+
+
+def _early_controls(so_far: ResultsSoFar, candidates: dict[str, int]) -> Ints:
+    """Return the completed controls that pair with a candidate that is still to come."""
+    waiting = [result.pairs_with in candidates for result in so_far.results]
+    return np.flatnonzero(np.array(waiting, dtype=bool) & (so_far.design.partner < 0))
+
+
+def _joined(*parts: Design) -> Design:
+    """Return the rows of several designs, with the assumptions of the first."""
+    rows = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _ROW_FIELDS}
+    sizes = [len(part.kind) for part in parts]
+    offsets = np.repeat(np.cumsum(sizes) - sizes, sizes)
+    rows["partner"] += offsets * (rows["partner"] >= 0)
+    return parts[0].replace(**rows)
+
+
+def _pair(design: Design, names: list[str], serves: Ints, partners: dict[int, str]) -> None:
+    """Point each control at its study's row, on the question that the control names."""
+    rows = defaultdict(list)
+    wanted = set(partners.values())
+    for row, name in enumerate(names):
+        if name in wanted:
+            rows[name].append(row)
+    for control, name in partners.items():
+        suitable = [r for r in rows[name] if serves[control] in (ALL_QUESTIONS, design.question[r])]
+        # A study that has come in is found rather than its candidate.
+        study = max(suitable or rows[name], key=lambda row: design.count[row])
+        design.partner[control] = study
+        design.question[control] = design.question[study]
+
+
+def _where_it_matters(design: Design, serves: Ints, questions: int) -> Ints:
+    """Keep a lone control to its question only if another question uses its family too."""
+    serves = np.where((design.kind == Kind.CALIBRATION) & (design.question < 0), serves, -1)
+    studies = (design.kind == Kind.OBSERVATIONAL) & (design.question < questions)
+    uses = np.zeros((questions, len(design.families) + 1), dtype=bool)
+    uses[design.question[studies], design.family[studies]] = True
+    by_others = uses.sum(axis=0)[design.family] - uses[serves, design.family]
+    return np.where(by_others > 0, serves, ALL_QUESTIONS)
+
+
+def _check_spreads(scenario: Scenario, so_far: ResultsSoFar, offered: Design) -> None:
+    faults = [
+        f"{Origin(scenario.source).place('families', name)}: bias_sd is missing, and there are "
+        f"too few completed studies to learn it. Give it under [family.{name}], or add controls "
+        "to `results`."
+        for index, name in enumerate(so_far.families)
+        if name in so_far.unknown_spreads
+        and (index in offered.family or index in so_far.design.family)
+    ]
     if faults:
         raise InputError(*faults)
-    return tuple(models)

@@ -1,0 +1,181 @@
+"""Column generation: the Lagrangian bound of choosing one option for each question."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from estimators.arrays import Bools, Floats, Ints
+from planner.solvers.clock import GRACE_SECONDS
+from planner.solvers.decisions.master import Master, Menu, Multipliers
+from planner.solvers.decisions.options import Options
+from planner.solvers.decisions.score import Score
+from planner.solvers.incumbent import Incumbent
+from planner.solvers.milp.cuts import rounds_of_cuts
+from planner.solvers.milp.highs import HighsModel, Outcome
+from planner.solvers.milp.linear import LinearModel
+from planner.solvers.model.subproblem import Subproblem
+
+# How many options of each question enter the master at first, and at each pricing.
+_FIRST, _ENTERING = 8, 6
+_MAX_PRICINGS = 40
+_MAX_CUT_ROUNDS = 12
+# Each pricing halves, this many times, that many of each question's most profitable wide boxes.
+_HALVINGS, _HALVED = 3, 24
+_MAX_REFINEMENTS = 4
+
+
+@dataclass(frozen=True)
+class PricedMenu:
+    """A menu with the proof that no plan scores above `bound` less its options' `losses`.
+
+    Attributes
+    ----------
+    losses
+        Each option's reduced cost, which is 0 for the best of its question.
+    counts, shares
+        The relaxation's solution: counts of the whole problem, and each option's weight.
+    means
+        What each question gets there from the others and from controls: (questions, L, L).
+    price
+        Of money, in score for each of the search's units.
+    """
+
+    menu: Menu
+    bound: float
+    losses: Floats
+    counts: Floats
+    shares: Floats
+    means: Floats
+    price: float
+
+
+def relax(
+    search: Incumbent, subproblem: Subproblem, score: Score, menu: Menu, included: Bools | None
+) -> PricedMenu | float:
+    """Return the relaxation of a subproblem, or only a bound if it has no solution.
+
+    `included` marks the options with which to start, if some are known to be good.
+    """
+    options, multipliers = menu.options, menu.multipliers
+    if len(np.unique(options.question)) < score.kernel.questions:
+        return -math.inf
+    included = _promising(subproblem, menu) | (False if included is None else included)
+    tolerance, refinements = max(search.gap / 20, 1e-9), 0
+    for pricing in range(_MAX_PRICINGS + 1):
+        start = Menu(menu.own, options.take(included), multipliers)
+        master, outcome = _solved(search, subproblem, score, start, tolerance)
+        if outcome.values is None:
+            if included.all():
+                return outcome.bound * master.unit
+            included = np.ones(len(options), dtype=bool)
+            continue
+        multipliers = master.binding(outcome)[0]
+        multipliers = Multipliers(*(part[multipliers.gamma.any(axis=1)] for part in multipliers))
+        reached = outcome.bound * master.unit
+        size = max(abs(reached), search.goal.scale)
+        depth = min(max(reached - search.floor, 0.0), 0.02 * size) + 0.002 * size
+        constant, profits = master.priced(outcome, options, depth)
+        shares = np.zeros(len(options))
+        shares[included] = outcome.values[master.chosen]
+        best = _best_by_question(options.question, profits)
+        bound = constant + float(best.sum())
+        stop = bound <= search.ceiling or search.clock.expired or pricing == _MAX_PRICINGS
+        converged = bound - reached <= tolerance * size
+        wide = options.is_wide & (profits >= best[options.question] - tolerance * size)
+        if stop or (converged and (refinements == _MAX_REFINEMENTS or not wide.any())):
+            return PricedMenu(
+                menu=Menu(menu.own, options, multipliers),
+                bound=bound,
+                losses=best[options.question] - profits,
+                counts=subproblem.expand(np.maximum(outcome.values[: len(subproblem)], 0.0)),
+                shares=shares,
+                means=master.means_outside(outcome.values),
+                price=_price_of_money(subproblem, outcome, master.unit),
+            )
+        if converged or (wide.any() and bound - reached < 0.01 * size and refinements < 2):
+            refinements += 1
+            for _ in range(_HALVINGS):
+                halved = leading(options.question, profits, _HALVED) & options.is_wide
+                halves = menu.own.halves(options.take(halved))
+                profits = np.append(profits[~halved], master.priced(outcome, halves, depth)[1])
+                included = np.append(included[~halved], (shares[halved] > 0).repeat(2))
+                shares = np.append(shares[~halved], shares[halved].repeat(2))
+                options, order = options.take(~halved).joined(halves)
+                profits, included, shares = profits[order], included[order], shares[order]
+        entering = leading(options.question, np.where(included, -np.inf, profits), _ENTERING)
+        included = included | entering
+    return math.inf
+
+
+def leading(question: Ints, merit: Floats, most: int) -> Bools:
+    """Mark the `most` options of each question that have the greatest merit."""
+    ends = np.searchsorted(question, np.arange(question[-1] + 2)).tolist()
+    marked = np.ones(len(question), dtype=bool)
+    for start, end in pairwise(ends):
+        if end - start > most:
+            marked[start + np.argpartition(-merit[start:end], most)[most:]] = False
+    return marked
+
+
+def _solved(
+    search: Incumbent, subproblem: Subproblem, score: Score, menu: Menu, tolerance: float
+) -> tuple[Master, Outcome]:
+    """Solve the relaxation of a restricted master, with the cuts that it needs."""
+    model = LinearModel.of(subproblem)
+    master = Master(model, subproblem, score, menu)
+    model.goal[master.total] = 1.0
+    highs = HighsModel(model, search.clock)
+
+    def separate(values: Floats) -> bool:
+        blocks = len(model.blocks)
+        if not search.clock.expired:
+            master.separate_options(values, tolerance)
+        return len(model.blocks) > blocks
+
+    *_, outcome = rounds_of_cuts(lambda: highs.relax(GRACE_SECONDS), separate, _MAX_CUT_ROUNDS)
+    return master, outcome
+
+
+def _promising(subproblem: Subproblem, menu: Menu) -> Bools:
+    """Mark each question's cheapest options, and its best ones at the price that fits the budget.
+
+    That price comes from bisection on the budget alone, with the linked means taken as known.
+    """
+    own, options = menu.own, menu.options
+    question = options.question
+    cost = own.cost_of(options)
+    payoff = own.score.payoff.at(question).value(options.most)
+    payoff -= np.einsum("kw,kw->k", own.own(own.score.price)[question], options.low)
+    budget = subproblem.budget + own.whole.cost @ subproblem.fixed
+    usual = own.score.size / max(min(budget, cost.sum()), 1e-100)
+    low, high = 1e-4 * usual, 1e4 * usual
+    for _ in range(9):
+        price = math.sqrt(low * high)
+        profit = payoff - price * cost
+        best = profit >= _best_by_question(question, profit)[question]
+        spent = -_best_by_question(question[best], -cost[best]).sum()
+        low, high = (price, high) if spent > budget else (low, price)
+    marked = leading(question, payoff - high * cost, _FIRST) | leading(question, -cost, 1)
+    for factor in (0.7, 1.5, 3.0):
+        marked |= leading(question, payoff - factor * high * cost, 2)
+    return marked
+
+
+def _best_by_question(question: Ints, values: Floats) -> Floats:
+    return np.maximum.reduceat(values, np.searchsorted(question, np.arange(question[-1] + 1)))
+
+
+def _price_of_money(subproblem: Subproblem, outcome: Outcome, unit: float) -> float:
+    if subproblem.budget == math.inf:
+        return 0.0
+    budget_row = LinearModel.of(subproblem).blocks[0]
+    rescaled = budget_row.value.sum() / (subproblem.cost.sum() or 1.0)
+    return float(outcome.duals[0] * rescaled * unit)
+
+
+def options_near(options: Options, counts: Floats) -> Bools:
+    """Mark the options whose boxes hold these counts of each question's own columns."""
+    counts = counts[options.question]
+    return ((options.low <= counts) & (counts <= options.high)).all(axis=1)

@@ -1,0 +1,190 @@
+"""Branch and price: bound by column generation, and give the options that survive to HiGHS.
+
+Set-ups that several questions share are branched on while many options survive. The rest is an
+integer program over the options of least reduced cost, which grows until it proves the plan.
+"""
+
+import copy
+import heapq
+import math
+from dataclasses import dataclass, fields, replace
+from itertools import count
+
+import numpy as np
+
+from estimators.arrays import Bools, Floats
+from planner.solvers import steps
+from planner.solvers.clock import Clock
+from planner.solvers.decisions.columns import PricedMenu, options_near, relax
+from planner.solvers.decisions.master import Master, Menu, Multipliers, multipliers_at
+from planner.solvers.decisions.options import OwnColumns
+from planner.solvers.decisions.score import Score
+from planner.solvers.heuristics.rounding import filled
+from planner.solvers.incumbent import Incumbent
+from planner.solvers.milp.linear import LinearModel
+from planner.solvers.model.subproblem import Subproblem
+
+# The first integer program gets this many options beyond the best of each question.
+_FIRST_CORE = 120
+_GROWTH = 5
+# With more surviving options than this, an undecided set-up is branched on first.
+_BRANCH_ABOVE = 250
+# Up to this many options get a cut of their own before the integer program starts.
+_MOST_CUT_AHEAD = 400
+
+
+@dataclass(frozen=True, kw_only=True)
+class _OnMenu(Score):
+    """A score whose cuts admit only the options of a menu."""
+
+    menu: Menu
+
+    def cuts(self, model: LinearModel, subproblem: Subproblem, scale: float | None) -> Master:
+        return Master(model, subproblem, self, self.menu)
+
+
+def search_by_question(search: Incumbent, subproblem: Subproblem, score: Score) -> bool:
+    """Search a whole problem whose objective is `score`. False if it cannot be listed."""
+    own = OwnColumns(score, search.problem.whole_subproblem())
+    if not own.is_listable:
+        return False
+    options = own.listed(*_range(subproblem))
+    if score.kernel.questions == 1 and options.is_wide.any():
+        return False
+    no_cuts = Multipliers(np.zeros(0, np.int64), np.zeros((0, score.kernel.linked)))
+    order = count()
+    waiting: list[tuple[float, int, Subproblem, Menu, Bools | None]]
+    waiting = [(-math.inf, next(order), subproblem, Menu(own, options, no_cuts), None)]
+    settled = -math.inf
+    while waiting and (not search.finished or search.bound == math.inf):
+        above, _, node, menu, included = heapq.heappop(waiting)
+        bound, priced, branches = _explored(search, node, menu, included, -above)
+        for branch in branches if priced else ():
+            assert priced is not None
+            kept = priced.losses <= priced.bound - search.floor
+            kept &= own.within(priced.menu.options, *_range(branch))
+            smaller = replace(priced.menu, options=priced.menu.options.take(kept))
+            heapq.heappush(waiting, (-bound, next(order), branch, smaller, priced.shares[kept] > 0))
+        # The options that a branch leaves out reach no more than the floor.
+        settled = max(settled, min(bound, search.floor) if branches else bound)
+        if settled == math.inf:
+            return False
+        search.limit(max(settled, -waiting[0][0] if waiting else -math.inf))
+    return search.best is not None or search.bound == -math.inf
+
+
+def _explored(
+    search: Incumbent, node: Subproblem, menu: Menu, included: Bools | None, bound: float
+) -> tuple[float, PricedMenu | None, list[Subproblem]]:
+    """Return a bound on a node's plans, its relaxation, and its branches if it has any."""
+    score = node.objective
+    assert isinstance(score, Score)
+    if bound <= search.ceiling:
+        return bound, None, []
+    if search.best is not None:
+        near = options_near(menu.options, menu.own.own(search.best))
+        included = near if included is None else near | included
+    priced = relax(search, node, score, menu, included)
+    if not isinstance(priced, PricedMenu):
+        return min(bound, priced), None, []
+    bound = min(bound, priced.bound)
+    if bound > search.ceiling:
+        _round(search, node, priced)
+    if search.goal.solver != "exact":
+        _improve(search, node, priced)
+        return bound, priced, []
+    size = score.kernel.questions + _FIRST_CORE
+    ranked = np.sort(priced.losses)
+    while bound > search.ceiling and not search.finished:
+        surviving = np.searchsorted(ranked, priced.bound - search.floor, side="right")
+        if surviving > max(size, _BRANCH_ABOVE) and (branches := _branches(node, priced)):
+            return bound, priced, branches
+        depth = ranked[min(size, max(surviving, 1)) - 1]
+        inside = _solve_core(search, node, priced, priced.losses <= depth, bound)
+        beyond = ranked[ranked > depth]
+        outside = priced.bound - beyond[0] if beyond.size else -math.inf
+        bound = min(bound, max(inside, outside))
+        if size >= surviving:
+            break
+        size *= _GROWTH
+    return bound, priced, []
+
+
+def _range(subproblem: Subproblem) -> tuple[Floats, Floats]:
+    """Return the least and the greatest count of each column of the whole problem."""
+    return subproblem.fixed, subproblem.expand(subproblem.upper)
+
+
+def _round(search: Incumbent, node: Subproblem, priced: PricedMenu) -> None:
+    """Offer the relaxation with one option for each question: its heaviest, or its cheapest."""
+    own, options = priced.menu.own, priced.menu.options
+    used = np.flatnonzero(priced.shares > 1e-7)
+    for merit in (priced.shares[used], -own.cost_of(options.take(used))):
+        ranked = used[np.lexsort((-merit, options.question[used]))]
+        chosen = ranked[np.unique(options.question[ranked], return_index=True)[1]]
+        counts = np.append(np.floor(priced.counts + 1e-6), 0.0)
+        corners = np.clip(counts[own.columns], options.low[chosen], options.high[chosen])
+        counts[own.columns] = np.inf
+        np.minimum.at(counts, own.columns, corners)
+        if search.offer(search.problem.tidied(counts[:-1])):
+            return
+    if search.best is None:
+        search.offer(node.fixed)
+
+
+def _improve(search: Incumbent, node: Subproblem, priced: PricedMenu) -> None:
+    """Spend what rounding left and, for the solver `local`, swap studies while that helps."""
+    if search.best is None or search.finished:
+        return
+    search.offer(node.expand(filled(node, node.restrict(search.best), search.clock)))
+    before = None
+    while search.goal.solver == "local" and search.best is not before and not search.finished:
+        before = search.best
+        steps.swap(search, node, priced.price)
+
+
+def _branches(node: Subproblem, priced: PricedMenu) -> list[Subproblem]:
+    """Return the node without and with the dearest shared prerequisite that is undecided."""
+    counts = node.restrict(priced.counts)
+    shared = node.helps_a_rule & (node.upper == 1) & ~np.isin(node.columns, priced.menu.own.columns)
+    doubt = np.minimum(counts, 1.0 - counts) * shared
+    if not (doubt > 1e-6).any():
+        return []
+    chosen = np.arange(len(node)) == np.argmax((node.cost + 1e-9) * doubt * (doubt > 1e-6))
+    sides = (
+        node.narrowed(upper=np.where(chosen, 0.0, node.upper)),
+        node.narrowed(lower=chosen * 1.0),
+    )
+    return [side for side in sides if side is not None]
+
+
+def _solve_core(
+    search: Incumbent, node: Subproblem, priced: PricedMenu, kept: Bools, bound: float
+) -> float:
+    """Solve the node with only these options, and return a bound on its plans."""
+    own, options = priced.menu.own, priced.menu.options.take(kept)
+    starts = np.searchsorted(options.question, np.arange(len(own.columns)))
+    lower, upper = (np.append(end, 0.0) for end in _range(node))
+    np.maximum.at(lower, own.columns, np.minimum.reduceat(options.low, starts))
+    np.minimum.at(upper, own.columns, np.maximum.reduceat(options.high, starts))
+    core = node.narrowed(*((end[:-1] - node.fixed)[node.columns] for end in (lower, upper)))
+    if core is None:
+        return -math.inf
+    options = options.take(own.within(options, *_range(core)))
+    if len(np.unique(options.question)) < len(own.columns):
+        return -math.inf
+    multipliers = priced.menu.multipliers
+    if own.score.kernel.linked and len(options) <= _MOST_CUT_AHEAD:
+        ahead = multipliers_at(own.score, options, priced.means)
+        multipliers = multipliers.joined(ahead.distinct())
+    parts = {field.name: getattr(core.objective, field.name) for field in fields(Score)}
+    objective = _OnMenu(**parts, menu=Menu(own, options, multipliers))
+
+    # A bound on the core is none on the whole problem, so a copy of the search takes it.
+    part = copy.copy(search)
+    part.bound, part.clock = bound, Clock(within=search.clock)
+    part.clock.progress = None
+    steps.prove(part, replace(core, objective=objective), [priced.counts])
+    if part.best is not None and part.best is not search.best:
+        search.offer(part.best)
+    return part.bound

@@ -1,0 +1,59 @@
+"""The interval that the real estimator will give each question of a plan."""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from estimators.arrays import Bools, Floats, Ints
+from estimators.design import Design
+from planner.solvers.model.problem import Problem
+
+# The width of a 95% interval in standard errors, were every spread known.
+NOMINAL_SES = 2 * NormalDist().inv_cdf(0.975)
+
+
+def question_widths(problem: Problem, plans: Floats, questions: Ints | None = None) -> Floats:
+    """Return the expected width of each question's 95% interval: shape (plans, questions).
+
+    It is infinite where the plan gives the question no answer.
+    """
+    if questions is None:
+        questions = np.arange(len(problem.pool.questions))
+    widths = np.full((len(plans), len(questions)), np.inf)
+    if not (plans.any() or len(problem.pool.completed)):
+        return widths
+    from estimators.forecast import expected_widths
+    from estimators.forecast.programme import Programme
+
+    design, counts, pool_rows = problem.designs(plans)
+    held = np.flatnonzero(counts.any(axis=0))
+    design = design.take(held).replace(count=np.ones(len(held)))
+    programme = Programme(design, serves=problem.pool.serves[pool_rows[held]])
+    for place, question in enumerate(questions.tolist()):
+        if not (design.question == question).any():
+            continue
+        asked = programme.asking(question).design
+        rows = np.flatnonzero(_connected(asked) & (asked.count > 0))
+        # Plans that differ only in what this question cannot see are forecast once.
+        distinct, which = np.unique(counts[:, held[rows]], axis=0, return_inverse=True)
+        widths[:, place] = expected_widths(asked.take(rows), distinct)[which.ravel()]
+    return widths
+
+
+def real_precisions(widths: Floats, nominal: Floats) -> Floats:
+    """Return the precision that these widths amount to, where that is below the nominal one."""
+    real = (NOMINAL_SES / widths) ** 2
+    # A difference this small is the error of the forecast's quadrature.
+    return np.where(real < nominal * (1.0 - 1e-3), real, nominal)
+
+
+def _connected(design: Design) -> Bools:
+    """Mark the rows that a chain of shared families and questions ties to question 0."""
+    rows = design.question == 0
+    while True:
+        families = design.family[rows & (design.family >= 0)]
+        questions = design.question[rows & (design.question >= 0)]
+        more = np.isin(design.family, families) | np.isin(design.question, questions)
+        if (more == rows).all():
+            return rows
+        rows = more
