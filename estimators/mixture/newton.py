@@ -40,8 +40,14 @@ def maximise(
     totals: Floats | None = None,
     tolerance: float = TOLERANCE,
     max_steps: int = MAX_STEPS,
+    loose_tolerance: float = 0.0,
 ) -> Solution:
-    """The best mixture. `start` is the answer to a nearby problem; `totals` are the row sums."""
+    """Return the best mixture of the columns of `likelihood` (rows × grid points).
+
+    `start` is the answer to a nearby problem, and `totals` are the row sums. The gap is a
+    pessimistic bound, so one below `loose_tolerance` is accepted after a step that gained under a
+    tenth of `tolerance`.
+    """
     rows, points = likelihood.shape
     if totals is None:
         totals = likelihood @ np.ones(points)
@@ -49,11 +55,12 @@ def maximise(
         start = _first_guess(likelihood, frequency, totals)
     weights, fitted = cover(likelihood, frequency, totals, start)
     held = np.zeros(points, dtype=bool)
-    steps = 0
+    steps, gain = 0, np.inf
     while True:
         gradient = (frequency / fitted) @ likelihood
         gap = float(gradient.max()) - 1.0
-        if gap < tolerance or steps == max_steps:
+        has_stalled = gap < loose_tolerance and gain < tolerance / 10
+        if gap < tolerance or has_stalled or steps == max_steps:
             return Solution(weights, fitted, max(gap, 0.0), steps)
         wanted = _candidates(weights, gradient)
         if rows < MANY_ROWS or (wanted & ~held).any():
@@ -61,7 +68,9 @@ def maximise(
             part = likelihood if len(columns) == points else likelihood.take(columns, axis=1)
         moved = _step(part, frequency, weights[columns], fitted, gradient[columns])
         weights[columns] = moved
-        fitted = part @ moved
+        before, fitted = fitted, part @ moved
+        if loose_tolerance:
+            gain = frequency @ np.log(fitted / before)
         steps += 1
 
 

@@ -12,6 +12,7 @@ from estimators.arrays import Floats
 from estimators.mixture.newton import Solution, maximise
 
 MAX_TRIALS = 40
+LOOSE = 1.0
 
 
 def mean_limits(
@@ -37,7 +38,10 @@ def _solve(
     likelihood: Floats, frequency: Floats, start: Floats | None, allowance: float
 ) -> Solution:
     tolerance = max(5e-3 * allowance, 1e-13)
-    return maximise(likelihood, frequency, start, tolerance=tolerance, max_steps=100)
+    loose = LOOSE * allowance
+    return maximise(
+        likelihood, frequency, start, tolerance=tolerance, max_steps=100, loose_tolerance=loose
+    )
 
 
 def _highest(

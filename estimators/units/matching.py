@@ -5,28 +5,29 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.spatial import KDTree
 
 from estimators.arrays import Bools, Floats, Ints
 from estimators.errors import InputError, NoAnswerError
 from estimators.units.linear import orthonormalising, with_intercept
+from estimators.units.neighbours import TIE, BlockTree, PointTree
 from estimators.units.sample import UnitEffect, Units
 from estimators.units.variance import from_influence, own_share, unshrunk
 
 # Roughly the number of differences that the search may take: a few minutes' work.
 MAX_SEARCH = 50_000_000_000
-_NEIGHBOURS_AT_ONCE = 2_000_000
+# Up to this many continuous terms, or beyond this many matches, SciPy's tree is the faster.
+_FEW_DIMENSIONS, _FEW_MATCHES = 6, 20
 
 
 @dataclass(frozen=True)
-class _Arm:
+class _MatchedArm:
     """Units with equal covariates form one cell, so a million ties cost no more than one."""
 
     rows: Ints
     cell: Ints
     count: Ints
     design: Floats
-    tree: KDTree
+    tree: PointTree | BlockTree
 
     def total(self, values: Floats) -> Floats:
         return np.bincount(self.cell, values).astype(float, copy=False)
@@ -45,7 +46,7 @@ def matching(units: Units, estimand: str, matches: int) -> UnitEffect:
         use = np.ones(len(donors.count))
         if imputing:
             # Row i holds the weight of each unit of a cell in the match for cell i.
-            share = _nearest(donors, takers.tree.data, matches)
+            share = _nearest(donors, takers.tree.points, matches)
             use = takers.count @ share
         # Matches are never exact. A regression on the matched units corrects for the gap.
         mass = use * donors.count
@@ -83,12 +84,16 @@ def matching(units: Units, estimand: str, matches: int) -> UnitEffect:
     return UnitEffect(estimate, se / size, df, target + used)
 
 
-def _arms(units: Units, matches: int) -> tuple[_Arm, _Arm]:
+def _arms(units: Units, matches: int) -> tuple[_MatchedArm, _MatchedArm]:
     masks = units.treated, ~units.treated
     if (smaller := min(mask.sum() for mask in masks)) < matches:
         raise NoAnswerError(f"One arm has {smaller} units, too few for {matches} matches each.")
     within = np.vstack([units.covariates[m] - units.covariates[m].mean(axis=0) for m in masks])
     whitening = orthonormalising(within) * math.sqrt(len(units))
+    # The indicator of a category counts as part of a dimension: a small part if it is rare.
+    varying = (units.covariates != np.median(units.covariates, axis=0)).mean(axis=0)
+    dimensions = np.minimum(4 * varying, 1).sum()
+    continuous = sum(len(np.unique(term[:1000])) > 2 for term in units.covariates.T)
     arms = []
     for mask in masks:
         rows = np.flatnonzero(mask)
@@ -96,13 +101,12 @@ def _arms(units: Units, matches: int) -> tuple[_Arm, _Arm]:
         ordered = units.covariates[rows]
         first = np.concatenate([[True], (ordered[1:] != ordered[:-1]).any(axis=1)])
         cell, points = np.cumsum(first) - 1, ordered[first]
-        tree = KDTree(points @ whitening, leafsize=32, balanced_tree=False)
-        arms.append(_Arm(rows, cell, np.bincount(cell), with_intercept(points), tree))
+        scaled = points @ whitening
+        many = continuous > _FEW_DIMENSIONS and matches <= _FEW_MATCHES
+        tree = BlockTree(scaled, max(matches, 2)) if many else PointTree(scaled)
+        arms.append(_MatchedArm(rows, cell, np.bincount(cell), with_intercept(points), tree))
     cells, terms = sum(len(arm.count) for arm in arms), len(units.terms)
-    # A tree visits about twice as many cells for each further dimension, and at most all. The
-    # indicator of a rare category counts as a small part of one.
-    varying = (units.covariates != np.median(units.covariates, axis=0)).mean(axis=0)
-    dimensions = np.minimum(4 * varying, 1).sum()
+    # A tree visits about twice as many cells for each further dimension, and at most all.
     if cells * min(cells, 8 * 2**dimensions) * terms > MAX_SEARCH:
         raise InputError(
             f"Matching {cells:,} different units on {terms} covariate terms is past the limit. "
@@ -111,33 +115,25 @@ def _arms(units: Units, matches: int) -> tuple[_Arm, _Arm]:
     return arms[0], arms[1]
 
 
-def _nearest(arm: _Arm, points: Floats, matches: int) -> csr_array:
-    """For each point, 1/(units matched) at each of the cells that hold its nearest units."""
-    cells = len(arm.count)
-    pending, reach = np.arange(len(points)), matches + 1
+def _nearest(arm: _MatchedArm, points: Floats, matches: int) -> csr_array:
+    """Return points × cells: 1/(units matched) at each cell that holds a point's nearest units."""
     found = []
-    while len(pending):
-        reach = min(reach, cells)
-        unfinished = []
-        for batch in np.array_split(pending, len(pending) * reach // _NEIGHBOURS_AT_ONCE + 1):
-            # Starting threads costs more than a small search.
-            workers = -1 if len(batch) > 5_000 else 1
-            distance, cell = arm.tree.query(points[batch], range(1, reach + 1), workers=workers)
-            last = (np.cumsum(arm.count[cell], axis=1) >= matches).argmax(axis=1)
-            inside = distance <= np.take_along_axis(distance, last[:, None], 1) + 1e-9
-            done = ~inside[:, -1] | (reach == cells)
-            unfinished.append(batch[~done])
-            i, j = np.nonzero(inside & done[:, None])
-            matched = (arm.count[cell] * inside).sum(axis=1)
-            found.append((1 / matched[i], batch[i], cell[i, j]))
-        pending, reach = np.concatenate(unfinished), reach * 4
+    for query, cell, distance in arm.tree.near(points, matches):
+        is_first = np.diff(query, prepend=-1) != 0
+        starts, run = np.flatnonzero(is_first), np.cumsum(is_first) - 1
+        units = arm.count[cell]
+        so_far = np.cumsum(units)
+        last = np.searchsorted(so_far, so_far[starts] - units[starts] + matches)
+        inside = distance <= distance[last][run] + TIE
+        matched = np.bincount(run, units * inside)[run]
+        found.append((1 / matched[inside], query[inside], cell[inside]))
     share, row, column = map(np.concatenate, zip(*found, strict=True))
-    return csr_array((share, (row, column)), shape=(len(points), cells))
+    return csr_array((share, (row, column)), shape=(len(points), len(arm.count)))
 
 
-def _local_variance(arm: _Arm, residuals: Floats, needed: Bools) -> Floats:
-    """The variance among a cell's units or, if it has only one, that unit and its nearest."""
-    share = _nearest(arm, arm.tree.data[needed], 2)
+def _local_variance(arm: _MatchedArm, residuals: Floats, needed: Bools) -> Floats:
+    """Return the variance among a cell's units, or between its only unit and the nearest."""
+    share = _nearest(arm, arm.tree.points[needed], 2)
     size = (share > 0) @ arm.count
     spread = share @ arm.total(residuals**2) - (share @ arm.total(residuals)) ** 2
     variance = np.zeros(len(arm.count))
