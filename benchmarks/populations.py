@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from estimators.nonresponse.models import Attempts, Poisson, Strata
-from estimators.nonresponse.sample import Sample
+from estimators.nonresponse.sample import ResponseSample
 
 
 def two_types(delta):
@@ -50,7 +50,7 @@ def draw(rng, model, tries, rate, share, weight=None, truncated=False):
     columns = tries, responded, rng.binomial(responded, share), 1, 1 if weight is None else weight
     kept = responded >= truncated
     rows = (np.broadcast_to(column, n)[kept].astype(float) for column in columns)
-    return Sample(model, *rows, max_attempts=most, truncated=truncated)
+    return ResponseSample(model, *rows, max_attempts=most, truncated=truncated)
 
 
 STRATA, POISSON, ATTEMPTS = Strata(), Poisson(), Attempts()

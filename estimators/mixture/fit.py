@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from estimators.arrays import Bools, Floats
 from estimators.errors import InputError, suggestion
-from estimators.mixture.newton import MAX_STEPS, TOLERANCE, Solution, em_step, maximise
+from estimators.mixture.newton import MAX_STEPS, TOLERANCE, NewtonResult, em_step, maximise
 
 EM_STEPS = 1_000
 METHODS = ("newton", "em")
@@ -108,7 +108,7 @@ def npmle(
     return Mixture(fit.weights, log_likelihood, fit.gap, fit.gap < tolerance, fit.steps, matrix)
 
 
-def _em(likelihood: Floats, frequency: Floats, tolerance: float, max_steps: int) -> Solution:
+def _em(likelihood: Floats, frequency: Floats, tolerance: float, max_steps: int) -> NewtonResult:
     # A thousand passes repay the merging of equal rows.
     seen: dict[bytes, int] = {}
     leader = [seen.setdefault(row.tobytes(), i) for i, row in enumerate(likelihood)]
@@ -120,7 +120,7 @@ def _em(likelihood: Floats, frequency: Floats, tolerance: float, max_steps: int)
     while True:
         gap = float(((shares / (rows @ weights)) @ rows).max()) - 1.0
         if gap < tolerance or steps == max_steps:
-            return Solution(weights, likelihood @ weights, max(gap, 0.0), steps)
+            return NewtonResult(weights, likelihood @ weights, max(gap, 0.0), steps)
         stride = min(20, max_steps - steps)
         for _ in range(stride):
             weights = em_step(rows, shares, weights)

@@ -23,7 +23,7 @@ BLOCK_CELLS = 60_000
 LEAST_RATIO = 0.01
 
 
-class Solution(NamedTuple):
+class NewtonResult(NamedTuple):
     """The weights g, each row's likelihood f under them, and the gap after so many steps."""
 
     weights: Floats
@@ -41,7 +41,7 @@ def maximise(
     tolerance: float = TOLERANCE,
     max_steps: int = MAX_STEPS,
     loose_tolerance: float = 0.0,
-) -> Solution:
+) -> NewtonResult:
     """Return the best mixture of the columns of `likelihood` (rows × grid points).
 
     `start` is the answer to a nearby problem, and `totals` are the row sums. The gap is a
@@ -61,7 +61,7 @@ def maximise(
         gap = float(gradient.max()) - 1.0
         has_stalled = gap < loose_tolerance and gain < tolerance / 10
         if gap < tolerance or has_stalled or steps == max_steps:
-            return Solution(weights, fitted, max(gap, 0.0), steps)
+            return NewtonResult(weights, fitted, max(gap, 0.0), steps)
         wanted = _candidates(weights, gradient)
         if rows < MANY_ROWS or (wanted & ~held).any():
             held, columns = wanted, wanted.nonzero()[0]

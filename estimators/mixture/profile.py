@@ -5,14 +5,19 @@ invented row, whose likelihood is the function. A search sets that row's weight.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from estimators.arrays import Floats
-from estimators.mixture.newton import Solution, maximise
+from estimators.mixture.newton import NewtonResult, maximise
 
 MAX_TRIALS = 40
-LOOSE = 1.0
+# In allowances: the gap that certifies a fit, and the gap at which a forecast may stop instead.
+TOLERANCE, FORECAST_TOLERANCE = 5e-3, 10.0
+
+# Takes the rows' likelihood and frequency, a start, and the allowance.
+Solve = Callable[[Floats, Floats, Floats | None, float], NewtonResult]
 
 
 def mean_limits(
@@ -21,45 +26,47 @@ def mean_limits(
     values: Floats,
     inflation: Floats,
     allowance: float,
+    *,
+    forecast: bool = False,
 ) -> tuple[float, float]:
-    """The range of Σ g·inflation·values / Σ g·inflation over the mixtures that nearly fit best.
+    """Return the range of Σ g·inflation·values / Σ g·inflation over the mixtures that fit well.
 
     `values` lie in [0, 1]. A mixture may fall `allowance` short of the best mean log-likelihood.
+    For a `forecast`, a fit ends when its steps stop gaining, without waiting for its certificate.
     """
-    best = _solve(likelihood, frequency, None, allowance)
+
+    def solve(rows: Floats, shares: Floats, start: Floats | None, room: float) -> NewtonResult:
+        tolerance = max(TOLERANCE * room, 1e-13)
+        loose = FORECAST_TOLERANCE * room if forecast else 0.0
+        return maximise(
+            rows, shares, start, tolerance=tolerance, max_steps=100, loose_tolerance=loose
+        )
+
+    best = solve(likelihood, frequency, None, allowance)
     lower, upper = (
-        _highest(likelihood, frequency, best, side, inflation, allowance)
+        _highest(solve, likelihood, frequency, best, side, inflation, allowance)
         for side in (1.0 - values, values)
     )
     return 1.0 - lower, upper
 
 
-def _solve(
-    likelihood: Floats, frequency: Floats, start: Floats | None, allowance: float
-) -> Solution:
-    tolerance = max(5e-3 * allowance, 1e-13)
-    loose = LOOSE * allowance
-    return maximise(
-        likelihood, frequency, start, tolerance=tolerance, max_steps=100, loose_tolerance=loose
-    )
-
-
 def _highest(
+    solve: Solve,
     likelihood: Floats,
     frequency: Floats,
-    best: Solution,
+    best: NewtonResult,
     values: Floats,
     inflation: Floats,
     allowance: float,
 ) -> float:
-    """Dinkelbach's method: at the highest ratio, numerator − ratio·denominator can only reach 0."""
+    """Maximise the ratio by Dinkelbach's method: a series of maxima of a linear total."""
     weights, pull = best.weights, 2.0 * math.sqrt(allowance)
     mean = first = float(weights @ (inflation * values) / (weights @ inflation))
     for _ in range(MAX_TRIALS):
         excess = inflation * (values - mean)
         row = excess - excess.min() + 1e-9
         highest, weights, pull = _highest_total(
-            np.vstack([likelihood, row]), frequency, best.fitted, allowance, weights, pull
+            solve, np.vstack([likelihood, row]), frequency, best.fitted, allowance, weights, pull
         )
         moved = (highest - row.min() + excess.min()) / float(weights @ inflation)
         mean += moved
@@ -69,6 +76,7 @@ def _highest(
 
 
 def _highest_total(
+    solve: Solve,
     extended: Floats,
     frequency: Floats,
     best: Floats,
@@ -76,11 +84,11 @@ def _highest_total(
     weights: Floats,
     pull: float,
 ) -> tuple[float, Floats, float]:
-    """The most that the last row can reach, and the mixture and pull that nearly attain it."""
+    """Return the most that the last row can reach, with the mixture and row weight that do it."""
     ceiling, trials = extended[-1].max(), []
     for _ in range(MAX_TRIALS):
         shares = np.append(frequency, pull) / (1.0 + pull)
-        fit = _solve(extended, shares, weights, allowance / (1.0 + pull))
+        fit = solve(extended, shares, weights, allowance / (1.0 + pull))
         weights, total = fit.weights, fit.fitted[-1]
         loss = float(frequency @ np.log(best / fit.fitted[:-1]))
         # The frontier is concave, so its tangent errs only towards a wider interval.
@@ -93,7 +101,7 @@ def _highest_total(
 
 
 def _next_trial(trials: list[tuple[float, float]]) -> float:
-    """From pairs of log pull and log(loss/allowance), the log pull at which the latter is 0."""
+    """Take a secant step towards the log pull at which log(loss/allowance) is 0."""
     short, long = [t for t in trials if t[1] < 0], [t for t in trials if t[1] >= 0]
     if short and long:
         (low, below), (high, above) = short[-1], long[-1]

@@ -11,7 +11,7 @@ from estimators.mixture.entropy import regularise
 from estimators.mixture.profile import mean_limits
 from estimators.nonresponse.grid import Population, even_for, flat_for, tilted
 from estimators.nonresponse.models import binomial_kernel
-from estimators.nonresponse.sample import Sample
+from estimators.nonresponse.sample import ResponseSample
 
 # The reference counts for as much as this many units.
 PENALTY = 2.0
@@ -34,7 +34,7 @@ class Fit:
         return self.population.share + self.shift
 
 
-def fit_population(sample: Sample, floor: float) -> Fit:
+def fit_population(sample: ResponseSample, floor: float) -> Fit:
     """Maximise the log-likelihood less 2·KL(population ‖ reference).
 
     The reference has the naive share, and response unrelated to the answer. So the estimate
@@ -57,7 +57,7 @@ def fit_population(sample: Sample, floor: float) -> Fit:
     return Fit(population, visible, float(rows.frequency @ (errors * (rows.responded > 0))))
 
 
-def em_share(sample: Sample, floor: float) -> float:
+def em_share(sample: ResponseSample, floor: float) -> float:
     """Greenshtein and Ritov's estimate: wherever 1,000 EM steps from the uniform end up.
 
     With weights, the units without response get the mean that the unweighted fit implies for them.
@@ -71,7 +71,7 @@ def em_share(sample: Sample, floor: float) -> float:
     return float(sample.frequency @ np.where(silent, np.clip(imputed, 0, 1), sample.observed))
 
 
-def likeliest_share(sample: Sample, grid: Population, method: str = "newton") -> float:
+def likeliest_share(sample: ResponseSample, grid: Population, method: str = "newton") -> float:
     """The share under whichever of the many maxima of the likelihood `npmle` makes for."""
     rows = sample.distinct
     visible = _visible(rows, grid)
@@ -79,7 +79,7 @@ def likeliest_share(sample: Sample, grid: Population, method: str = "newton") ->
     return _unseen_too(grid, weights, visible).share
 
 
-def share_interval(sample: Sample, fit: Fit, level: float) -> tuple[float, float]:
+def share_interval(sample: ResponseSample, fit: Fit, level: float) -> tuple[float, float]:
     """Every share that some population fits within χ²/2 of the best log-likelihood."""
     likelihood = _likelihood(sample.distinct, fit.population)
     lower, upper = limits(likelihood, sample.distinct.frequency, fit, sample.size, level)
@@ -94,7 +94,12 @@ def share_interval(sample: Sample, fit: Fit, level: float) -> tuple[float, float
 
 
 def limits(
-    likelihood: Floats, frequency: Floats, fit: Fit, size: float, level: float
+    likelihood: Floats,
+    frequency: Floats,
+    fit: Fit,
+    size: float,
+    level: float,
+    forecast: bool = False,
 ) -> tuple[float, float]:
     """The interval from `size` units. `likelihood` is outcomes by rates by shares of `fit`."""
     rates, shares = fit.population.mass.shape
@@ -104,10 +109,11 @@ def limits(
         np.tile(fit.population.shares, rates),
         np.repeat(fit.visible.max() / fit.visible, shares),
         ndtri((1.0 + level) / 2) ** 2 / (2.0 * size),
+        forecast=forecast,
     )
 
 
-def _likelihood(rows: Sample, grid: Population) -> Floats:
+def _likelihood(rows: ResponseSample, grid: Population) -> Floats:
     response = rows.model.log_kernel(rows.tries, rows.responded, grid.rates)
     answer = binomial_kernel(rows.responded, rows.yes, grid.shares)
     # Products of two such factors stay clear of subnormal numbers, which are slow.
@@ -118,7 +124,7 @@ def _likelihood(rows: Sample, grid: Population) -> Floats:
     return response[:, :, None] * answer[:, None, :]
 
 
-def _visible(rows: Sample, population: Population) -> Floats:
+def _visible(rows: ResponseSample, population: Population) -> Floats:
     """The probability that a unit of each rate is in the table."""
     if not rows.truncated:
         return np.ones(len(population.rates))

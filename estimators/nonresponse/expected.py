@@ -9,17 +9,19 @@ from estimators.arrays import Floats
 from estimators.nonresponse.estimate import Fit, limits
 from estimators.nonresponse.grid import Population, flat
 from estimators.nonresponse.models import Patterns, Strata, outcomes
-from estimators.nonresponse.sample import Sample
+from estimators.nonresponse.sample import ResponseSample
 
 # Strata with more respondents than this say next to nothing about those with none.
 MOST_RESPONDENTS = 8
 ENDLESS = 1e10
 LEAST_EXPECTED = 5.0
 MOST_SIZES = 200
+# With more outcomes, certifying a fit takes most of a forecast's time and changes nothing in it.
+MANY_OUTCOMES = 60
 
 
 @dataclass(frozen=True)
-class Check:
+class FitCheck:
     """Observed and fitted fractions of units by response pattern, and Pearson's test of the fit.
 
     The test is over patterns by answers. It takes no degrees of freedom for the fit, so it errs
@@ -31,7 +33,7 @@ class Check:
     p_value: float | None
 
 
-def check_fit(sample: Sample, population: Population) -> Check:
+def check_fit(sample: ResponseSample, population: Population) -> FitCheck:
     sizes, group = np.unique(sample.planned, return_inverse=True)
     if len(sizes) > MOST_SIZES:
         group = np.unique(np.round(20 * np.log(sample.planned)), return_inverse=True)[1]
@@ -59,10 +61,10 @@ def check_fit(sample: Sample, population: Population) -> Check:
     freedom = np.count_nonzero(expected > 1e-9) - 1
     p_value = float(chdtrc(freedom, statistic)) if freedom > 0 else None
     starts = np.unique(pattern, return_index=True)[1]
-    return Check(np.add.reduceat(observed, starts), np.add.reduceat(fitted, starts), p_value)
+    return FitCheck(np.add.reduceat(observed, starts), np.add.reduceat(fitted, starts), p_value)
 
 
-def lasting_width(sample: Sample, fit: Fit, level: float) -> float:
+def lasting_width(sample: ResponseSample, fit: Fit, level: float) -> float:
     """The interval's width with endless units like these: what the design cannot identify."""
     size, population = sample.planned.max(), fit.population
     patterns = sample.model.patterns(size, population.rates, MOST_RESPONDENTS)
@@ -97,5 +99,7 @@ def _width(table: Floats, frequency: Floats, fit: Fit, units: float, level: floa
     kept = (frequency * units > 1e-4) & table.any(axis=(1, 2))
     if not kept.any():
         return 1.0
-    lower, upper = limits(table[kept], frequency[kept] / frequency[kept].sum(), fit, units, level)
+    shares = frequency[kept] / frequency[kept].sum()
+    forecast = len(shares) > MANY_OUTCOMES
+    lower, upper = limits(table[kept], shares, fit, units, level, forecast)
     return upper - lower

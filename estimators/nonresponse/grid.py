@@ -6,8 +6,9 @@ import numpy as np
 from scipy.special import betainc
 
 from estimators.arrays import Floats
+from estimators.crossing import bisect
 from estimators.nonresponse.models import Attempts, Poisson, Strata
-from estimators.nonresponse.sample import Sample
+from estimators.nonresponse.sample import ResponseSample
 
 POINTS = 41
 EVEN_POINTS = 40
@@ -64,7 +65,7 @@ def flat(model: Strata, floor: float) -> Population:
     return _uniform(floor + (1.0 - floor) * arcsine_axis(), _share_axis(model))
 
 
-def flat_for(sample: Sample, floor: float) -> Population:
+def flat_for(sample: ResponseSample, floor: float) -> Population:
     """The uniform distribution on a grid that is fine wherever this sample needs it."""
     rows, shares = sample.distinct, _share_axis(sample.model)
     if (large := rows.responded > (0 if sample.grouped else LARGE_STRATUM)).any():
@@ -81,7 +82,7 @@ def flat_for(sample: Sample, floor: float) -> Population:
     return _uniform(rates, shares)
 
 
-def even_for(sample: Sample, floor: float) -> Population:
+def even_for(sample: ResponseSample, floor: float) -> Population:
     """The evenly spaced grid on which EM starts."""
     middles = (np.arange(EVEN_POINTS) + 0.5) / EVEN_POINTS
     low, high = _poisson_range(sample, floor) if isinstance(sample.model, Poisson) else (floor, 1)
@@ -91,14 +92,17 @@ def even_for(sample: Sample, floor: float) -> Population:
 
 def tilted(uniform: Population, share: float) -> Population:
     """The distribution nearest to `uniform` with this share, still independent of the rate."""
-    cells, low, high = uniform.mass.sum(axis=0), -20.0, 20.0
-    for _ in range(40):
-        middle = (low + high) / 2
-        slope = np.sinh(middle)
-        tilt = np.exp(slope * uniform.shares - max(slope, 0.0))
-        above = (cells * tilt) @ (uniform.shares - share) > 0
-        low, high = (low, middle) if above else (middle, high)
-    return Population(uniform.rates, uniform.shares, uniform.mass * tilt / (cells @ tilt))
+    cells = uniform.mass.sum(axis=0)
+
+    def tilt(x: float) -> Floats:
+        slope = np.sinh(x)
+        return np.exp(slope * uniform.shares - max(slope, 0.0))
+
+    def is_above(x: float) -> bool:
+        return (cells * tilt(x)) @ (uniform.shares - share) > 0
+
+    found = tilt(bisect(is_above, -20.0, 20.0, relative=0.0, absolute=1e-10).after)
+    return Population(uniform.rates, uniform.shares, uniform.mass * found / (cells @ found))
 
 
 def assumed(model: Strata, rate: float, share: float, floor: float) -> Population:
@@ -129,7 +133,7 @@ def _share_axis(model: Strata) -> Floats:
     return np.array([0.0, 1.0]) if isinstance(model, Attempts) else arcsine_axis()
 
 
-def _poisson_range(sample: Sample, floor: float) -> tuple[float, float]:
+def _poisson_range(sample: ResponseSample, floor: float) -> tuple[float, float]:
     """For counts, the floor is on the probability that a stratum has any respondent."""
     least = float(-np.log1p(-floor))
     return least, max(float(sample.responded.max()), least) + 1.0

@@ -12,7 +12,7 @@ MAX_DISTINCT = 500
 
 
 @dataclass(frozen=True)
-class Sample:
+class ResponseSample:
     """Rows of `count` alike units, each unit of the given `weight`. Inner code trusts them.
 
     Attributes
@@ -87,7 +87,7 @@ class Sample:
         return max(float(size), 1.0)
 
     @cached_property
-    def exact(self) -> "Sample":
+    def exact(self) -> "ResponseSample":
         """Equal rows merged, with their frequencies as weights."""
         return self._merged(self.tries, self.responded, self.yes)
 
@@ -96,7 +96,7 @@ class Sample:
         return len(self.exact.tries) > MAX_DISTINCT
 
     @cached_property
-    def distinct(self) -> "Sample":
+    def distinct(self) -> "ResponseSample":
         """The rows to fit: `exact`, or if those are too many, the means of similar ones.
 
         That holds the time of a fit constant. Small strata, where single people matter, are the
@@ -115,7 +115,7 @@ class Sample:
             step *= 1.2
         return coarse
 
-    def _merged(self, *keys: Floats) -> "Sample":
+    def _merged(self, *keys: Floats) -> "ResponseSample":
         group = np.zeros(len(self.tries), dtype=int)
         for key in keys:
             levels, index = np.unique(key, return_inverse=True)

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from estimators.nonresponse.estimate import Fit, em_share, fit_population, share_interval
-from estimators.nonresponse.expected import Check, check_fit, lasting_width
-from estimators.nonresponse.sample import Sample
+from estimators.nonresponse.expected import FitCheck, check_fit, lasting_width
+from estimators.nonresponse.sample import ResponseSample
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Share:
     naive: float
     worst_case: tuple[float, float]
     level: float
-    sample: Sample = field(repr=False)
+    sample: ResponseSample = field(repr=False)
     fit: Fit = field(repr=False)
 
     @property
@@ -35,12 +35,12 @@ class Share:
         return min(lasting_width(self.sample, self.fit, self.level), self.width)
 
     @cached_property
-    def check(self) -> Check:
+    def check(self) -> FitCheck:
         return check_fit(self.sample, self.fit.population)
 
 
 def estimate_shares(
-    samples: Mapping[str, Sample],
+    samples: Mapping[str, ResponseSample],
     *,
     floor: float = 0.0,
     level: float = 0.95,

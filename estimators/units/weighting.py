@@ -3,7 +3,7 @@
 import numpy as np
 
 from estimators.arrays import Floats
-from estimators.errors import NoAnswerError
+from estimators.errors import NoAnswerError, option
 from estimators.units.linear import arm_terms, listed, orthonormalising
 from estimators.units.propensity import Propensity, fit_propensity, information
 from estimators.units.sample import UnitEffect, Units
@@ -64,7 +64,7 @@ def _refuse_separation(units: Units, propensity: Propensity, estimand: str) -> N
     causes = listed(units.terms, np.flatnonzero(size > 0.2 * size.max()))
     remedy = "Merge rare categories, or keep only the kinds of unit that both arms have"
     if not lost[units.treated].any():
-        remedy += ", or ask for the effect on the treated (estimand att)"
+        remedy += f", or ask for the effect on the treated with {option('estimand', 'att')}"
     raise NoAnswerError(
         f"Separation: the arm of {propensity.separated.sum():,} of {len(units):,} units follows "
         f"exactly from {causes}, so no weight can stand in for them. {remedy}."

@@ -1,11 +1,12 @@
 """studyfolio effect"""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
-from planner.cli.shared.options import Number, OutputFile, json_option, plot_option, report_option
+import planner
+from planner.cli.shared.delivery import Delivery, delivery_options, tell
+from planner.cli.shared.options import Number, column_option
 
 
 def _columns(_ctx: click.Context, _param: click.Parameter, given: tuple[str, ...]) -> list[str]:
@@ -18,8 +19,8 @@ def _columns_option(flag: str, text: str) -> Any:
 
 @click.command("effect")
 @click.argument("units", type=click.Path())
-@click.option("--outcome", required=True, metavar="COL", help="The outcome.")
-@click.option("--treatment", required=True, metavar="COL", help="The arm of each unit.")
+@click.option("--outcome", metavar="COL", help="The outcome. Required.")
+@click.option("--treatment", metavar="COL", help="The arm of each unit. Required.")
 @click.option("--treated", metavar="LEVEL", help="The treated level, if its name does not say.")
 @click.option("--untreated", metavar="LEVEL", help="The level to compare it with.")
 @_columns_option("--covariates", "Measured before the treatment. Text is categorical.")
@@ -46,7 +47,6 @@ def _columns_option(flag: str, text: str) -> Any:
 @click.option("--bootstrap", type=int, default=0, metavar="N", help="Take the SE from N resamples.")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Seed for --bootstrap (0).")
 @click.option("--level", type=Number(), default=0.95, help="Of the interval (0.95).")
-@click.option("--output", type=OutputFile(".csv"), help="Save a .csv table for `estimate`.")
 @click.option("--kind", metavar="KIND", help="For --output: experiment or observational.")
 @click.option("--name", help="For --output: the study's name, by default its file's.")
 @click.option("--family", help="For --output: an observational study's family.")
@@ -55,18 +55,10 @@ def _columns_option(flag: str, text: str) -> Any:
     default=None,
     help="For --output: whether controls share their study's very bias. A single one does.",
 )
-@json_option
-@plot_option
-@report_option
+@column_option
+@delivery_options("a table for `estimate`")
 def command(
-    units: str,
-    unnormalised: bool,
-    seed: int | None,
-    output: Path | None,
-    as_json: bool,
-    plot: Path | None,
-    page: Path | None,
-    **options: Any,
+    units: str, unnormalised: bool, seed: int | None, delivery: Delivery, **options: Any
 ) -> None:
     """\b
     Example:
@@ -76,28 +68,14 @@ def command(
 
     Estimate one study's effect from UNITS, a table with a row for each person, school or site.
     """
-    from planner.analysis.effect.call import effect
-    from planner.analysis.effect.view import studies_csv
-    from planner.cli.shared.output import show, tell
-    from planner.report.files import write_whole
-
-    labels = {key: options.pop(key) for key in ("kind", "name", "family", "paired")}
-    if not output and (given := [key for key, value in labels.items() if value is not None]):
+    given = [key for key in ("kind", "name", "family", "paired") if options[key] is not None]
+    if given and not delivery.output:
         raise click.UsageError(f"--{given[0]} describes the table of --output. Give that too.")
     if seed is not None and not options["bootstrap"]:
         raise click.UsageError("Only --bootstrap draws random numbers. Give it, or drop --seed.")
-    result = effect(units, normalised=not unnormalised, rng=seed or 0, **options)
-    if output:
-        write_whole(output, studies_csv(result.studies(**labels)), inputs=[units])
-        tell(f"Wrote {output}")
-    if as_json:
+    delivery.check([units])
+    result = planner.effect(units, normalised=not unnormalised, rng=seed or 0, **options)
+    if delivery.as_json:
         for warning in result.warnings[:20]:
             tell(f"Warning: {warning}")
-    show(
-        result.report,
-        result.to_dict,
-        as_json=as_json,
-        plot=plot,
-        page=page,
-        inputs=[units],
-    )
+    delivery.deliver(result)

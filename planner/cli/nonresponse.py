@@ -1,12 +1,12 @@
 """studyfolio nonresponse"""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
+import planner
 from planner.cli.shared import options
-from planner.cli.shared.output import show
+from planner.cli.shared.delivery import Delivery, delivery_options
 from planner.cli.shared.records import level_option
 
 
@@ -36,12 +36,9 @@ from planner.cli.shared.records import level_option
     help="regularised (default), or em: the published estimate.",
 )
 @level_option
-@options.plot_option
-@options.report_option
-@options.json_option
-def command(
-    table: str, plot: Path | None, page: Path | None, as_json: bool, **choices: Any
-) -> None:
+@options.column_option
+@delivery_options("a row for each answer")
+def command(table: str, delivery: Delivery, **choices: Any) -> None:
     """\b
     Example:
       studyfolio nonresponse strata.csv
@@ -52,7 +49,5 @@ def command(
     TABLE has the columns sampled, responded and yes, one row a stratum; or attempts, answer (empty
     for no response) and count. Either may have a weight.
     """
-    from planner import nonresponse
-
-    result = nonresponse(table, **choices)
-    show(result.report, result.to_dict, as_json=as_json, plot=plot, page=page, inputs=[table])
+    delivery.check([table])
+    delivery.deliver(planner.nonresponse(table, **choices))

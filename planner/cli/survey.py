@@ -1,13 +1,13 @@
 """studyfolio survey"""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
+import planner
 from planner.cli.shared import options
+from planner.cli.shared.delivery import Delivery, delivery_options
 from planner.cli.shared.options import NUMBER
-from planner.cli.shared.output import show
 from planner.cli.shared.records import level_option
 
 
@@ -47,10 +47,9 @@ from planner.cli.shared.records import level_option
     "--min-response", type=NUMBER, default=0.0, help="The floor that the analysis will assume."
 )
 @level_option
-@options.plot_option
-@options.report_option
-@options.json_option
-def command(plot: Path | None, page: Path | None, as_json: bool, **choices: Any) -> None:
+@options.column_option
+@delivery_options("a row for each design")
+def command(delivery: Delivery, **choices: Any) -> None:
     """\b
     Example:
       studyfolio survey --budget 50000 --first-cost 12 --further-cost 5 \\
@@ -61,8 +60,5 @@ def command(plot: Path | None, page: Path | None, as_json: bool, **choices: Any)
 
     Describe the population by --pilot, by --response with --share, or by --group.
     """
-    from planner import survey
-
-    result = survey(**choices)
-    inputs = [choices["pilot"]]
-    show(result.report, result.to_dict, as_json=as_json, plot=plot, page=page, inputs=inputs)
+    delivery.check([choices["pilot"]])
+    delivery.deliver(planner.survey(**choices))

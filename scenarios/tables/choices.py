@@ -41,10 +41,8 @@ class Choices:
 def parse_choices(columns: ColumnChoices | None) -> Choices:
     """Parse a flat or nested mapping, such as {"se": "Error", "kind.experiment": "geo test"}."""
     choices = Choices()
-    if columns is not None and not isinstance(columns, Mapping):
-        raise InputError(f"Give {option('columns')} as a mapping, such as {{'se': 'Error'}}.")
-    for name, values in _flattened(columns or {}):
-        field_name, _, meaning = name.partition(".")
+    for name, values in flattened(columns):
+        field_name, _, meaning = name.rpartition(".") if "." in name else (name, "", "")
         if name.upper() == "NA":
             if values[0].lower() not in _NA_MEANINGS:
                 raise InputError(f"NA is either label or missing, not '{values[0]}'.")
@@ -60,11 +58,14 @@ def parse_choices(columns: ColumnChoices | None) -> Choices:
     return choices
 
 
-def _flattened(columns: ColumnChoices, prefix: str = "") -> Iterator[tuple[str, list[str]]]:
-    for key, value in columns.items():
+def flattened(columns: ColumnChoices | None, prefix: str = "") -> Iterator[tuple[str, list[str]]]:
+    """Yield each choice's dotted name, and its values as text."""
+    if columns is not None and not isinstance(columns, Mapping):
+        raise InputError(f"Give {option('columns')} as a mapping, such as {{'se': 'Error'}}.")
+    for key, value in (columns or {}).items():
         name = f"{prefix}{key}".strip()
         if isinstance(value, Mapping) and not prefix:
-            yield from _flattened(value, f"{name}.")
+            yield from flattened(value, f"{name}.")
             continue
         is_list = isinstance(value, list | tuple) and "." in name
         values = value if is_list else [value]

@@ -120,6 +120,13 @@ class PackedColumn:
         index = {cell: i for i, cell in enumerate(dict.fromkeys(cells))}
         return np.fromiter(map(index.__getitem__, cells), np.int64, len(cells)), list(index)
 
+    def all_differ(self) -> bool:
+        """Return whether no two cells are alike. It is much quicker than `distinct`."""
+        if self.stored is not None and not self.packed.strip(END):
+            return len(np.unique(self.stored)) == len(self.stored)
+        cells = self.written() if self.stored is None else self.text()
+        return len(set(cells)) == len(cells)
+
     def last(self) -> str:
         """Return the text of the last cell, without unpacking the others."""
         if self.stored is not None and not np.isnan(self.stored[-1]):

@@ -68,6 +68,7 @@ class Vocabulary:
             self.spellings[name] = list(dict.fromkeys(map(word_key, words)))
             if patterns := [other for other in others if not isinstance(other, str)]:
                 self.patterns[name] = patterns
+        self.names = [*fields, *wanted]
         self._fields = {word_key(header): header for header in wanted}
         self._fields |= {key: name for name, keys in self.spellings.items() for key in keys}
         self._fields |= {keys[0]: name for name, keys in self.spellings.items()}

@@ -34,6 +34,7 @@ def read_table(
     columns: ColumnChoices | None = None,
     shared: bool = False,
     wanted: Sequence[str] = (),
+    optional: Sequence[str] = (),
     entries: Container[str] = (),
     join: Joiner | None = None,
 ) -> InputTable:
@@ -52,22 +53,22 @@ def read_table(
     shared
         `columns` serves other tables too, so a choice that fits nothing here is no fault.
         Pass all the tables to `check_choices` afterwards.
-    wanted
-        Headers that the user named, which must be there.
+    wanted, optional
+        Headers that the user named. The `wanted` ones must be there.
     entries
         Values of the column `name` whose rows are never taken for totals or notes.
     join
         Makes one table of a folder or zip of several.
     """
     choices = parse_choices(columns)
-    vocabulary = Vocabulary(fields, [*wanted, *choices.headers.values()])
+    vocabulary = Vocabulary(fields, [*wanted, *optional, *choices.headers.values()])
     files: list[str] = []
     if isinstance(source, str | os.PathLike):
         raw, files = _read_path(os.fspath(source), vocabulary, join)
     else:
         raw = read_frame(source)
     table = InputTable(raw, vocabulary, files)
-    named = _fields_named(table, choices, Vocabulary(fields, wanted))
+    named = _fields_named(table, choices, Vocabulary(fields, [*wanted, *optional]))
     _bind_headers(table, choices, named)
     asides = find_asides(raw)
     if asides and entries:
@@ -111,7 +112,7 @@ def _fields_named(table: InputTable, choices: Choices, vocabulary: Vocabulary) -
             named[name] = field
             continue
         swapped = vocabulary.field_of(choices.headers.get(name, ""))
-        hint = suggestion(name, vocabulary.spellings)
+        hint = suggestion(name, vocabulary.names)
         if swapped and name in table:
             hint = f"The field comes first: {option('columns', {swapped: name})}."
         table.unmatched[name] = f"In {option('columns')}, '{name}' is not a field. {hint}"

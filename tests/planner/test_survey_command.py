@@ -22,7 +22,7 @@ def test_costs_follow_the_calls_that_are_made():
 
 def test_the_search_finds_what_trying_everything_finds(monkeypatch):
     found = planner.survey(60_000, 10, 25, groups=[(1, 0.25, 0.3), (0.1, 0, 0.3)])
-    monkeypatch.setattr(surveys, "LADDER", range(1, 21))
+    monkeypatch.setattr(surveys, "FIRST_TRIES", range(1, 21))
     monkeypatch.setattr(surveys, "TURNED", np.inf)
     every = planner.survey(60_000, 10, 25, groups=[(1, 0.25, 0.3), (0.1, 0, 0.3)])
     assert len(found.options) < len(every.options) == 20

@@ -1,20 +1,13 @@
-"""What `effect` finds, and its form as a table of results."""
+"""What `effect` finds, as plain data."""
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import PurePath
-from typing import Any, ClassVar
+from typing import Any
 
-from scipy.special import ndtri, stdtr, stdtrit
-
-from estimators.errors import InputError
+from estimators.errors import InputError, option
 from estimators.units import Settings
-from planner.analysis.shown import Shown
 from scenarios.kinds import parse_kind
-
-# Below this, taking the SE as exact would cost a 95% interval over 1.4 points of coverage.
-FEW_DEGREES = 20
 
 
 @dataclass(frozen=True)
@@ -27,7 +20,7 @@ class Balance:
 
 
 @dataclass(frozen=True)
-class Subject:
+class EffectSubject:
     """One column, the outcome or a control, in one group."""
 
     group: dict[str, str]
@@ -45,7 +38,7 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Failure(Subject):
+class FailedEstimate(EffectSubject):
     """An estimate that the units could not give."""
 
     reason: str
@@ -56,7 +49,7 @@ class Failure(Subject):
 
 
 @dataclass(frozen=True)
-class Estimate(Subject):
+class ColumnEffect(EffectSubject):
     """The effect on one column. Limits and p-value are from Student's t with `df` degrees.
 
     Attributes
@@ -70,35 +63,15 @@ class Estimate(Subject):
     estimate: float
     se: float
     df: float
-    level: float
+    lower: float
+    upper: float
+    p_value: float
     n: int
     n_treated: int
     clusters: int | None
     redundant: tuple[str, ...]
     balance: tuple[Balance, ...]
     warnings: tuple[str, ...]
-
-    @cached_property
-    def margin(self) -> float:
-        return -float(stdtrit(self.df, (1 - self.level) / 2)) * self.se
-
-    @property
-    def lower(self) -> float:
-        return self.estimate - self.margin
-
-    @property
-    def upper(self) -> float:
-        return self.estimate + self.margin
-
-    @property
-    def p_value(self) -> float:
-        return 2 * float(stdtr(self.df, -abs(self.estimate / self.se)))
-
-    @property
-    def normal_se(self) -> float:
-        """The SE for those who take it as exact: if `df` is small, widened to the t interval."""
-        widening = stdtrit(self.df, 0.975) / ndtri(0.975) if self.df < FEW_DEGREES else 1
-        return self.se * float(widening)
 
     @property
     def unit_sd(self) -> float:
@@ -107,7 +80,17 @@ class Estimate(Subject):
 
 
 @dataclass(frozen=True)
-class Effect(Shown):
+class SavedAs:
+    """How a saved table describes the study: the defaults of `EffectData.studies`."""
+
+    kind: str | None = None
+    name: str | None = None
+    family: str | None = None
+    paired: bool | None = None
+
+
+@dataclass(frozen=True)
+class EffectData:
     """The result of `effect`. Without `by`, `estimate`, `se` and the like are the outcome's.
 
     Attributes
@@ -122,9 +105,11 @@ class Effect(Shown):
         The rows left out for a level of the treatment that is not compared.
     skipped
         The rows that are no units, such as totals, each with its reason.
+    unit_id
+        The column by which the rows were clustered, because it shows that units have several.
+    unread
+        The headers of the columns that were not read.
     """
-
-    command: ClassVar[str] = "effect"
 
     source: str
     outcome: str
@@ -136,18 +121,22 @@ class Effect(Shown):
     cluster: str | None
     level: float
     standardised: bool
-    estimates: tuple[Estimate, ...]
-    failures: tuple[Failure, ...]
+    estimates: tuple[ColumnEffect, ...]
+    failures: tuple[FailedEstimate, ...]
     missing: dict[str, int]
     other_levels: int
     skipped: tuple[tuple[int, str], ...]
+    unit_id: str | None
+    unread: tuple[str, ...]
+    saved_as: SavedAs
+    inputs: tuple[str, ...]
 
     @property
     def grouped(self) -> bool:
         return bool(self.estimates[0].group)
 
     @property
-    def only(self) -> Estimate:
+    def only(self) -> ColumnEffect:
         """The estimate for the outcome, when the units are not split into groups."""
         if self.grouped:
             raise AttributeError("Each group has its own estimate: see `estimates`.")
@@ -176,7 +165,7 @@ class Effect(Shown):
         family: str | None = None,
         paired: bool | None = None,
     ) -> list[dict[str, Any]]:
-        """The estimates as a table of results, which `estimate` and scenarios read.
+        """Return the estimates as a table of results, which `estimate` and scenarios read.
 
         Parameters
         ----------
@@ -189,10 +178,14 @@ class Effect(Shown):
             Whether the controls share their study's very bias, rather than draw their own from
             its family. By default a single control does, and several do not.
         """
+        saved = self.saved_as
+        kind, name, family = kind or saved.kind, name or saved.name, family or saved.family
+        paired = saved.paired if paired is None else paired
         controls = {s.column for s in (*self.estimates, *self.failures) if s.is_control}
         if kind is None and not controls and self.settings.method in ("means", "ols", "lin"):
             raise InputError(
-                "Say whether the treatment was randomised: the kind is experiment or observational."
+                f"Say whether the treatment was randomised: {option('kind', 'experiment')} or "
+                f"{option('kind', 'observational')}."
             )
         study_kind = parse_kind(kind or "observational")
         if study_kind not in ("experiment", "observational"):
@@ -215,7 +208,8 @@ class Effect(Shown):
                         "name": own,
                         "kind": "calibration" if e.is_control else study_kind,
                         "estimate": e.estimate,
-                        "se": e.normal_se,
+                        "se": e.se,
+                        "dof": e.df,
                         "family": family,
                         "pairs_with": study if e.is_control and paired else None,
                     }

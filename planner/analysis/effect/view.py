@@ -1,18 +1,18 @@
-"""The report and JSON of `effect`."""
+"""The report, JSON and rows of `effect`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from planner.analysis.effect.result import ColumnEffect, EffectData
 from planner.report.document import Block, Column, Facts, Figure, Report, Table, Text
 from planner.report.drawing import COLOURS, GREY, label
-from planner.report.files import csv_text
 from planner.report.numbers import count, interval, number, p_value, percent
+from scenarios.tables import unread_sentence
+from scenarios.tables.table import listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from planner.analysis.effect.result import Effect, Estimate
 
 MAX_ROWS_SHOWN = 60
 MAX_BALANCE_SHOWN = 12
@@ -30,7 +30,7 @@ _METHODS = {
 _FIELDS = ("estimate", "se", "lower", "upper", "p_value", "df", "n", "n_treated", "clusters")
 
 
-def payload(result: "Effect") -> dict[str, Any]:
+def payload(result: EffectData) -> dict[str, Any]:
     headline = {} if result.grouped else _figures(result.only)
     return {
         **headline,
@@ -53,44 +53,52 @@ def payload(result: "Effect") -> dict[str, Any]:
             {"group": f.group, "column": f.column, "reason": f.reason} for f in result.failures
         ],
         "warnings": result.warnings,
+        "cluster": result.cluster,
+        "unread_columns": result.unread,
     }
 
 
-def studies_csv(studies: Sequence[Mapping[str, Any]]) -> str:
-    header = [key for key in studies[0] if any(study[key] is not None for study in studies)]
-    return csv_text(header, ([study[key] for key in header] for study in studies))
+def rows(result: EffectData) -> list[dict[str, Any]]:
+    return [
+        {**e.group, "column": e.column, "control": e.is_control, **_figures(e)}
+        for e in result.estimates
+    ]
 
 
-def report(result: "Effect") -> Report:
+def report(result: EffectData) -> Report:
     warnings = result.warnings
-    blocks: list[Block] = [Text(_lead(result), "lead")]
+    blocks: list[Block] = [Text(_lead(result), "lead"), Text(_basis(result))]
     blocks += [Text(warning, "warning") for warning in warnings[:MAX_WARNINGS_SHOWN]]
     if hidden := len(warnings[MAX_WARNINGS_SHOWN:]):
         blocks.append(Text(f"--json lists {count(hidden, 'more warning')}.", "warning"))
-    blocks.append(Facts("Study", list(_facts(result))))
     if len(result.estimates) > 1 or result.grouped:
         blocks.append(_estimates(result))
-    if result.estimates[0].balance:
-        blocks.append(_balance(result.estimates[0]))
-    blocks += [Text(note, "note") for note in _notes(result)]
+    if notes := " ".join(_notes(result)):
+        blocks.append(Text(notes, "note"))
     height = 1.5 + 0.25 * len(result.estimates[:MAX_ROWS_SHOWN])
     blocks.append(Figure("Estimates", lambda ax: _draw(result, ax), height))
+
+    details: list[Block] = [Facts("Study", list(_facts(result)))]
+    if len(result.estimates) > 1 or result.grouped:
+        details.append(_errors(result))
+    if result.estimates[0].balance:
+        details.append(_balance(result.estimates[0]))
     assumption = (
         "The estimate is causal if the treatment was randomised, or if the covariates account for "
         "all that decides both treatment and outcome. Rows left out must be like the rest."
     )
-    return Report(f"Effect on {result.outcome}", blocks, [Text(assumption)])
+    return Report(f"Effect on {result.outcome}", blocks, [Text(assumption)], details)
 
 
-def _figures(estimate: "Estimate") -> dict[str, Any]:
+def _figures(estimate: ColumnEffect) -> dict[str, Any]:
     return {field: getattr(estimate, field) for field in (*_FIELDS, "unit_sd")}
 
 
-def _redundant(result: "Effect") -> list[str]:
+def _redundant(result: EffectData) -> list[str]:
     return list(dict.fromkeys(term for e in result.estimates for term in e.redundant))
 
 
-def _lead(result: "Effect") -> str:
+def _lead(result: EffectData) -> str:
     contrast = f"{result.treatment} = {result.treated} against {result.untreated}"
     if result.grouped:
         studies = sum(not estimate.is_control for estimate in result.estimates)
@@ -101,7 +109,22 @@ def _lead(result: "Effect") -> str:
     )
 
 
-def _facts(result: "Effect") -> Iterator[tuple[str, str]]:
+def _basis(result: EffectData) -> str:
+    """Say who was compared, and what must hold for the estimate to be an effect."""
+    outcomes = [e for e in result.estimates if not e.is_control]
+    treated, total = sum(e.n_treated for e in outcomes), sum(e.n for e in outcomes)
+    compared = f"It compares {treated:,} treated with {total - treated:,} untreated"
+    if result.cluster and not result.grouped:
+        compared += f", in {result.only.clusters:,} clusters by {result.cluster}"
+    condition = "the treatment was randomised"
+    if result.covariates and result.settings.method != "means":
+        compared += f", adjusted for {listed(result.covariates, 6)}"
+        condition += ", or nothing else decides both it and the outcome"
+    whom = "on the treated " if result.settings.estimand == "att" else ""
+    return f"{compared}. That is the treatment's effect {whom}only if {condition}."
+
+
+def _facts(result: EffectData) -> Iterator[tuple[str, str]]:
     settings = result.settings
     method, plain, clustered = _METHODS[settings.method]
     if not result.grouped:
@@ -114,7 +137,7 @@ def _facts(result: "Effect") -> Iterator[tuple[str, str]]:
         yield "unit_sd", f"{number(only.unit_sd)} (to size a study with the same split of arms)"
     if settings.method == "matching":
         method += f", {count(settings.matches, 'match', 'matches')} a unit"
-    yield "Method", method + ("" if settings.normalised else ", unnormalised")
+    yield "Method", method if settings.normalised else f"{method}, unnormalised"
     if settings.method not in ("means", "ols"):
         yield (
             "Averaged over",
@@ -129,17 +152,10 @@ def _facts(result: "Effect") -> Iterator[tuple[str, str]]:
         yield use, ", ".join(result.covariates)
 
 
-def _estimates(result: "Effect") -> Table:
-    titles = ("Estimate", "SE", f"{percent(result.level)} interval", "Units", "unit_sd")
+def _estimates(result: EffectData) -> Table:
+    titles = ("Estimate", f"{percent(result.level)} interval", "Units")
     rows = [
-        [
-            e.label or e.column,
-            number(e.estimate),
-            number(e.se),
-            interval(e.lower, e.upper),
-            f"{e.n:,}",
-            "" if e.is_control else number(e.unit_sd),
-        ]
+        [e.label or e.column, number(e.estimate), interval(e.lower, e.upper), f"{e.n:,}"]
         for e in result.estimates[:MAX_ROWS_SHOWN]
     ]
     notes = []
@@ -153,7 +169,16 @@ def _estimates(result: "Effect") -> Table:
     return Table("Estimates", columns, rows, note=" ".join(notes))
 
 
-def _balance(estimate: "Estimate") -> Table:
+def _errors(result: EffectData) -> Table:
+    titles = ("SE", "Degrees of freedom", "unit_sd")
+    rows = [
+        [e.label or e.column, number(e.se), number(e.df), "" if e.is_control else number(e.unit_sd)]
+        for e in result.estimates[:MAX_ROWS_SHOWN]
+    ]
+    return Table("Standard errors", [Column("", numeric=False), *map(Column, titles)], rows)
+
+
+def _balance(estimate: ColumnEffect) -> Table:
     worst = sorted(estimate.balance, key=lambda b: -abs(b.before if b.after is None else b.after))
     titles = ["Difference"] if worst[0].after is None else ["Before", "After"]
     rows = [
@@ -168,25 +193,28 @@ def _balance(estimate: "Estimate") -> Table:
     )
 
 
-def _notes(result: "Effect") -> Iterator[str]:
+def _notes(result: EffectData) -> Iterator[str]:
+    if result.unit_id:
+        yield f"Rows with the same {result.unit_id} count as one cluster, not as separate units."
     if result.missing:
-        listed = ", ".join(f"{size:,} in {name}" for name, size in result.missing.items())
-        yield f"Missing values: {listed}. Each estimate leaves out the rows that lack one it needs."
+        gaps = listed((f"{size:,} in {name}" for name, size in result.missing.items()), 10)
+        yield f"Missing values: {gaps}. Each estimate leaves out the rows that lack one it needs."
     if result.other_levels:
         yield f"Left out: {count(result.other_levels, 'row')} in other arms of {result.treatment}."
     for row, reason in result.skipped[:MAX_WARNINGS_SHOWN]:
         yield f"Left out: row {row}, {reason}."
     if redundant := _redundant(result):
-        yield (
-            f"Constant, or collinear with other covariates, and so left out: "
-            f"{', '.join(redundant[:20])}{', ...' if len(redundant) > 20 else ''}."
-        )
+        yield f"Left out as constant, or as following from other covariates: {listed(redundant)}."
+    if result.unread:
+        yield unread_sentence(result.source, result.unread)
 
 
-def _draw(result: "Effect", ax: "Axes") -> None:
+def _draw(result: EffectData, ax: "Axes") -> None:
     shown = result.estimates[:MAX_ROWS_SHOWN]
     for row, e in enumerate(shown):
-        ax.errorbar(e.estimate, row, xerr=e.margin, fmt="o", color=COLOURS[e.is_control])
+        ax.errorbar(
+            e.estimate, row, xerr=e.upper - e.estimate, fmt="o", color=COLOURS[e.is_control]
+        )
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.set_yticks(range(len(shown)), [label(e.label or e.column) for e in shown])
     ax.set_ylim(len(shown) - 0.5, -0.5)

@@ -1,14 +1,18 @@
 """A population share despite non-response."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar
+from typing import Any
 
-from estimators.errors import InputError, suggestion
-from estimators.nonresponse.shares import Share, estimate_shares
-from planner.analysis.shown import Shown
+from estimators.errors import InputError, option, suggestion
+from estimators.nonresponse.shares import estimate_shares
+from planner.analysis.nonresponse import view
+from planner.analysis.nonresponse.result import NonresponseData
+from planner.analysis.result import CommandResult
+from planner.report.document import Report
+from planner.report.plain import builtin
 from scenarios.readers.responses import Responses, read_responses
-from scenarios.tables import TableSource
+from scenarios.tables import ColumnChoices, TableSource
 
 METHODS = ("regularised", "em")
 FLOORS = (0.0, 0.05, 0.1, 0.2, 0.3)
@@ -16,49 +20,33 @@ HIGHEST_FLOOR = 0.99
 # Each respondent of a truncated table may stand for up to 1/floor people.
 LOWEST_TRUNCATED_FLOOR = 0.001
 LEVELS = (0.5, 0.9999)
-MISFIT_LEVEL = 0.01
 
 
-@dataclass(frozen=True)
-class Nonresponse(Shown):
-    """The share of each answer. `result["yes"]` is one of `results`."""
+class Nonresponse(NonresponseData, CommandResult):
+    """The result of `nonresponse`.
 
-    command: ClassVar[str] = "nonresponse"
+    `sensitivity` takes four more fits, so it waits for the whole report, the JSON or the user.
+    """
 
-    results: tuple[Share, ...]
-    responses: Responses
-    min_response: float
-    level: float
-    method: str
-
-    def __getitem__(self, answer: str) -> Share:
-        return {share.answer: share for share in self.results}[answer]
-
-    @property
-    def fit_p(self) -> float | None:
-        """The p-value of the model's fit: the answers' least, allowing for their number."""
-        tested = [s.check.p_value for s in self.results if s.check.p_value is not None]
-        # Of two answers, each one's test is the other's.
-        return min(min(tested) * (len(tested) if len(tested) > 2 else 1), 1.0) if tested else None
-
-    @property
-    def misfit(self) -> bool:
-        return self.fit_p is not None and self.fit_p < MISFIT_LEVEL
+    view = view
 
     @cached_property
     def sensitivity(self) -> tuple["Nonresponse", ...]:
         """The same analysis at several floors on the probability of response."""
-        floors = {self.min_response, *(f for f in FLOORS if f or not self.truncated)}
-        return tuple(
-            self
-            if floor == self.min_response
-            else at_floor(self.responses, floor, self.level, self.method)
-            for floor in sorted(floors)
-        )
+        others = {f for f in FLOORS if f != self.min_response and (f or not self.truncated)}
+        fits = [at_floor(self.responses, floor, self.level, self.method) for floor in others]
+        return tuple(sorted([self, *fits], key=lambda fit: fit.min_response))
 
-    @property
-    def truncated(self) -> bool:
-        return self.results[0].sample.truncated
+    def report(self) -> Report:
+        return view.report(replace(self, floors=self.sensitivity))
+
+    def to_dict(self) -> dict[str, Any]:
+        return builtin(view.payload(replace(self, floors=self.sensitivity)))
+
+    def show(self, *, details: bool = False) -> None:
+        from planner.report.terminal import print_report
+
+        print_report(self.report().whole() if details else view.report(self))
 
 
 def nonresponse(
@@ -70,6 +58,7 @@ def nonresponse(
     min_response: float = 0.0,
     level: float = 0.95,
     method: str = "regularised",
+    columns: ColumnChoices | None = None,
 ) -> Nonresponse:
     """Estimate the population's share of each answer, allowing non-respondents to differ.
 
@@ -89,10 +78,14 @@ def nonresponse(
         probability that a stratum has any respondent.
     method
         "regularised", or "em" for the published estimate. The interval is the same.
+    columns
+        The header of a field's column, or what its words mean: {"answer.NA": "busy;voicemail"}.
     """
     if faults := option_faults(truncated, min_response, level, method):
         raise InputError(*faults)
-    responses = read_responses(table, model, max_attempts=max_attempts, truncated=truncated)
+    responses = read_responses(
+        table, model, max_attempts=max_attempts, truncated=truncated, columns=columns
+    )
     return at_floor(responses, min_response, level, method)
 
 
@@ -101,14 +94,17 @@ def option_faults(
 ) -> list[str]:
     faults = []
     if not 0 <= floor <= HIGHEST_FLOOR:
-        faults.append(f"--min-response is {floor:g}. Give a probability from 0 to {HIGHEST_FLOOR}.")
+        faults.append(
+            f"{option('min_response')} is {floor:g}. Give a probability from 0 to {HIGHEST_FLOOR}."
+        )
     elif truncated and floor < LOWEST_TRUNCATED_FLOOR:
         faults.append(
-            f"--truncated needs --min-response, of {LOWEST_TRUNCATED_FLOOR} or more: without a "
-            "floor on the probability of response, any number of people could be missing."
+            f"{option('truncated')} needs {option('min_response')}, of {LOWEST_TRUNCATED_FLOOR} or "
+            "more: without a floor on the probability of response, any number of people could be "
+            "missing."
         )
     if not LEVELS[0] <= level <= LEVELS[1]:
-        faults.append(f"--level is {level:g}. Give {LEVELS[0]} to {LEVELS[1]}.")
+        faults.append(f"{option('level')} is {level:g}. Give {LEVELS[0]} to {LEVELS[1]}.")
     if method not in METHODS:
         faults.append(f"There is no method '{method}'. {suggestion(str(method), METHODS)}")
     return faults
@@ -118,4 +114,4 @@ def at_floor(
     responses: Responses, floor: float, level: float, method: str = METHODS[0]
 ) -> Nonresponse:
     shares = estimate_shares(responses.samples, floor=floor, level=level, em=method == "em")
-    return Nonresponse(shares, responses, floor, level, method)
+    return Nonresponse(shares, responses, floor, level, method, inputs=responses.files)

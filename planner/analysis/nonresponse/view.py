@@ -1,19 +1,21 @@
-"""The report and JSON of `nonresponse`."""
+"""The report, JSON and rows of `nonresponse`."""
 
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from estimators.errors import option
+from estimators.nonresponse.shares import Share
+from planner.analysis.nonresponse.result import NonresponseData
 from planner.report.document import Block, Column, Facts, Figure, Report, Table, Text
 from planner.report.drawing import COLOURS, GREY, label
 from planner.report.numbers import count, number, p_value, percent
+from scenarios.tables import unread_sentence
+from scenarios.tables.labels import label_key
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from estimators.nonresponse.shares import Share
-    from planner.analysis.nonresponse.call import Nonresponse
 
 MAX_ANSWERS_DETAILED = 4
 MAX_ROWS_LISTED = 5
@@ -37,7 +39,7 @@ _MODELS = {
 }
 
 
-def payload(result: "Nonresponse") -> dict[str, Any]:
+def payload(result: NonresponseData) -> dict[str, Any]:
     sample, check = result.results[0].sample, result.results[0].check
     return {
         "results": [
@@ -67,33 +69,48 @@ def payload(result: "Nonresponse") -> dict[str, Any]:
                 "fit_p": other.fit_p,
                 "results": [_figures(share) for share in other.results],
             }
-            for other in result.sensitivity
+            for other in result.floors
         ],
         "dropped": [{"row": row, "reason": reason} for row, reason in result.responses.dropped],
+        "unread_columns": result.responses.unread,
     }
 
 
-def report(result: "Nonresponse") -> Report:
+def rows(result: NonresponseData) -> list[dict[str, Any]]:
+    return [
+        {
+            **_figures(share),
+            "naive": share.naive,
+            "worst_case_lower": share.worst_case[0],
+            "worst_case_upper": share.worst_case[1],
+            "lasting_width": share.lasting_width,
+        }
+        for share in result.results
+    ]
+
+
+def report(result: NonresponseData) -> Report:
     main = _main_answers(result)
     blocks: list[Block] = [Text(_lead(main[0]), "lead")]
     if result.misfit:
-        remedy = "Lower --min-response, or check" if result.min_response else "Check"
+        remedy = f"Lower {option('min_response')}, or check" if result.min_response else "Check"
         warning = (
             f"The model does not fit (p-value {p_value(result.fit_p)}), so the interval may "
-            f"mislead. {remedy} the model against the table of fit."
+            f"mislead. {remedy} the table of fit, under {option('details', True)}."
         )
         blocks.append(Text(warning, "warning"))
-    if unread := result.responses.unread:
-        remedy = "To weight the rows by one of them, name it weight."
-        blocks.append(
-            Text(f"These columns are not read: {', '.join(unread[:20])}. {remedy}", "note")
-        )
-    blocks += [_shares(result), Text(_lasting(main[0], _units(result)[1]))]
-    blocks += [_sensitivity(result, [share.answer for share in main]), _fit(result)]
-    blocks.append(Facts("Data", list(_facts(result))))
-    blocks += [Text(note, "note") for note in _notes(result)]
+    if len(result.results) > 1:
+        blocks.append(_shares(result))
+    blocks.append(Text(_lasting(main[0], _units(result)[1])))
+    if notes := " ".join(_notes(result)):
+        blocks.append(Text(notes, "note"))
+
+    details: list[Block] = [_bounds(result)]
+    if result.floors:
+        details.append(_sensitivity(result, [share.answer for share in main]))
+    details += [_fit(result), Facts("Data", list(_facts(result)))]
     draw = _draw_people if main[0].sample.max_attempts else _draw_strata
-    blocks += [
+    details += [
         Figure(f"Fitted population: {label(share.answer)}", partial(draw, result, share))
         for share in main
     ]
@@ -101,11 +118,11 @@ def report(result: "Nonresponse") -> Report:
         Text(_MODELS[result.responses.model][1]),
         Text("Many populations fit equally well. The plot shows one; the interval spans them all."),
     ]
-    return Report("Non-response", blocks, assumptions)
+    return Report("Non-response", blocks, assumptions, details)
 
 
 def points(value: float, width: float) -> str:
-    """A share as a percentage, with the decimals that an interval of this width calls for."""
+    """Format a share as a percentage, with the decimals that an interval of this width calls for."""
     return percent(value, min(max(1 - math.floor(math.log10(max(100 * width, 1e-9))), 1), 5))
 
 
@@ -113,21 +130,21 @@ def _span(lower: float, upper: float, width: float) -> str:
     return f"{points(lower, width)} to {points(upper, width)}"
 
 
-def _figures(share: "Share") -> dict[str, Any]:
+def _figures(share: Share) -> dict[str, Any]:
     return {name: getattr(share, name) for name in ("answer", "estimate", "lower", "upper")}
 
 
-def _main_answers(result: "Nonresponse") -> list["Share"]:
-    """Yes first, then the commonest. The second of two answers only mirrors the first."""
-    ranked = sorted(result.results, key=lambda s: (s.answer.casefold() != "yes", -s.estimate))
+def _main_answers(result: NonresponseData) -> list[Share]:
+    """Return yes first, then the commonest. The second of two answers only mirrors the first."""
+    ranked = sorted(result.results, key=lambda s: (label_key(s.answer) != "yes", -s.estimate))
     return ranked[: 1 if len(ranked) == 2 else MAX_ANSWERS_DETAILED]
 
 
-def _units(result: "Nonresponse") -> tuple[str, str]:
+def _units(result: NonresponseData) -> tuple[str, str]:
     return ("person", "people") if result.results[0].sample.max_attempts else ("stratum", "strata")
 
 
-def _lead(share: "Share") -> str:
+def _lead(share: Share) -> str:
     return (
         f"The share of '{share.answer}' is {points(share.estimate, share.width)} "
         f"({100 * share.level:g}% interval {_span(share.lower, share.upper, share.width)}). "
@@ -135,7 +152,7 @@ def _lead(share: "Share") -> str:
     )
 
 
-def _lasting(share: "Share", units: str) -> str:
+def _lasting(share: Share, units: str) -> str:
     part = share.lasting_width / share.width
     if part < 0.01:
         return f"Nearly all of the interval's width is noise, which more {units} would remove."
@@ -146,34 +163,44 @@ def _lasting(share: "Share", units: str) -> str:
     )
 
 
-def _shares(result: "Nonresponse") -> Table:
-    titles = ["Estimate", f"{100 * result.level:g}% interval", "Naive", "Worst case"]
-    note = "Naive: respondents only. Worst case: this sample, if none or all of the rest said it."
-    if len(result.results) > 2:
-        titles.append("Lasting")
-        note += " Lasting: the width that no sample size removes."
+def _shares(result: NonresponseData) -> Table:
+    titles = ["Estimate", f"{100 * result.level:g}% interval", "Respondents alone"]
     rows = [
         [
             s.answer,
             points(s.estimate, s.width),
             _span(s.lower, s.upper, s.width),
             points(s.naive, s.width),
-            _span(*s.worst_case, s.width),
-            points(s.lasting_width, s.width),
-        ][: len(titles) + 1]
+        ]
         for s in result.results
     ]
-    return Table("Shares", [Column("Answer", False), *map(Column, titles)], rows, note=note)
+    return Table("Shares", [Column("Answer", False), *map(Column, titles)], rows)
 
 
-def _sensitivity(result: "Nonresponse", answers: Sequence[str]) -> Table:
+def _bounds(result: NonresponseData) -> Table:
+    rows = [
+        [s.answer, _span(*s.worst_case, s.width), points(s.lasting_width, s.width)]
+        for s in result.results
+    ]
+    note = (
+        "Worst case: this sample, if none or all of those who did not respond would say it. "
+        "Lasting width: the part of the interval that no sample size removes."
+    )
+    columns = [Column("Answer", False), Column("Worst case"), Column("Lasting width")]
+    return Table("What non-response hides", columns, rows, note=note)
+
+
+def _sensitivity(result: NonresponseData, answers: Sequence[str]) -> Table:
     rows: list[list[str]] = []
     marked = []
     for answer in answers:
-        for other in result.sensitivity:
+        for other in result.floors:
             share, width = other[answer], result[answer].width
-            floor = f"{other.min_response:g}" + (" (used)" if other is result else "")
-            marked += [(len(rows), 3)] * other.misfit
+            floor = f"{other.min_response:g}" + (
+                " (used)" if other.min_response == result.min_response else ""
+            )
+            if other.misfit:
+                marked.append((len(rows), 3))
             rows.append(
                 [
                     f"{answer}, {floor}" if len(answers) > 1 else floor,
@@ -193,7 +220,7 @@ def _sensitivity(result: "Nonresponse", answers: Sequence[str]) -> Table:
     return Table("If the chance of response has a floor", columns, rows, note=note, marked=marked)
 
 
-def _fit(result: "Nonresponse") -> Table:
+def _fit(result: NonresponseData) -> Table:
     sample, check = result.results[0].sample, result.results[0].check
     last, units = len(check.observed) - 1, sample.count.sum()
     names = [*map(str, range(last)), f"{last} or more"]
@@ -208,15 +235,15 @@ def _fit(result: "Nonresponse") -> Table:
     if result.fit_p is not None:
         note = f"Test of fit, by answer as well: p-value {p_value(result.fit_p)}."
     first = Column("Responded" if sample.max_attempts else "Respondents", numeric=False)
-    title = f"Fit of the model, in {'weighted ' * sample.weighted}{_units(result)[1]}"
+    title = f"Fit of the model, in {'weighted ' if sample.weighted else ''}{_units(result)[1]}"
     return Table(title, [first, Column("Observed"), Column("Fitted")], rows, note=note)
 
 
-def _facts(result: "Nonresponse") -> Iterator[tuple[str, str]]:
+def _facts(result: NonresponseData) -> Iterator[tuple[str, str]]:
     sample, model = result.results[0].sample, result.responses.model
     yield "Table", result.responses.source
-    most = f", at most {sample.max_attempts}" * (model == "attempts")
-    yield "Model", _MODELS[model][0] + most + ", truncated" * result.truncated
+    most = f", at most {sample.max_attempts}" if model == "attempts" else ""
+    yield "Model", _MODELS[model][0] + most + (", truncated" if result.truncated else "")
     yield "Sample", count(sample.count.sum(), *_units(result))
     yield "Respondents", f"{sample.count @ sample.responded:,.0f}"
     if sample.weighted:
@@ -226,7 +253,10 @@ def _facts(result: "Nonresponse") -> Iterator[tuple[str, str]]:
         yield "Estimate", "1,000 EM steps; the plot and the fit are the regularised method's"
 
 
-def _notes(result: "Nonresponse") -> Iterator[str]:
+def _notes(result: NonresponseData) -> Iterator[str]:
+    if header := result.responses.call_log:
+        people = count(result.results[0].sample.count.sum(), "person", "people")
+        yield f"The table has a row for each call, and {people} by {header}."
     if early := result.responses.stopped_early:
         yield (
             f"{count(early, 'non-respondent')} had fewer attempts than the most allowed, and "
@@ -236,9 +266,11 @@ def _notes(result: "Nonresponse") -> Iterator[str]:
         yield f"Left out: row {row}, {reason}."
     if hidden := len(result.responses.dropped[MAX_ROWS_LISTED:]):
         yield f"--json lists {count(hidden, 'more row')} left out."
+    if unread := result.responses.unread:
+        yield unread_sentence(result.responses.source, unread)
 
 
-def _draw_strata(result: "Nonresponse", share: "Share", ax: "Axes") -> None:
+def _draw_strata(result: NonresponseData, share: Share, ax: "Axes") -> None:
     rates, shares, mass = share.fit.population.lumps(bins=20)
     areas = mass * min(12_000, 900 / mass.max())
     ax.scatter(rates, shares, areas, color=COLOURS[0], alpha=0.5, linewidths=0, clip_on=False)
@@ -252,7 +284,7 @@ def _draw_strata(result: "Nonresponse", share: "Share", ax: "Axes") -> None:
     ax.legend(title="A circle's area is its part of all strata", loc="upper left", alignment="left")
 
 
-def _draw_people(result: "Nonresponse", share: "Share", ax: "Axes") -> None:
+def _draw_people(result: NonresponseData, share: Share, ax: "Axes") -> None:
     across, (others, own) = share.fit.population.density()
     ax.stairs(own + others, across, baseline=own, fill=True, color=GREY, alpha=0.4, label="Others")
     ax.stairs(own, across, fill=True, color=COLOURS[0], label=f"'{label(share.answer)}'")

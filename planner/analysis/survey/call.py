@@ -2,69 +2,36 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
-from typing import ClassVar
 
 import numpy as np
 
-from estimators.errors import InputError, NoAnswerError, suggestion
+from estimators.errors import InputError, NoAnswerError, option, suggestion
 from estimators.nonresponse.expected import ENDLESS, expected_width
 from estimators.nonresponse.grid import Population, assumed, of_groups
 from estimators.nonresponse.models import Attempts, Strata
 from planner.analysis.nonresponse.call import at_floor, option_faults
-from planner.analysis.shown import Shown
-from scenarios.readers.responses import Responses, read_responses
+from planner.analysis.result import CommandResult
+from planner.analysis.survey import view
+from planner.analysis.survey.result import SurveyData, SurveyOption
+from scenarios.readers.responses import read_responses
 from scenarios.readers.responses.cells import MAX_COUNT
-from scenarios.tables import TableSource
+from scenarios.tables import ColumnChoices, TableSource
 
 MODELS = {"attempts": Attempts(), "strata": Strata()}
 MAX_TRIES = {"attempts": 100, "strata": 30}
-LADDER = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 70)
+FIRST_TRIES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 70)
+# The width has clearly risen once it is this many times the least so far.
 TURNED = 1.03
 MAX_GROUPS = 100
 # Widths are computed to about this relative precision, so a smaller gain is no gain.
 PRECISION = 5e-4
 
 
-@dataclass(frozen=True)
-class Option:
-    """`units` people with up to `tries` attempts each, or `units` strata of `tries` people.
+class Survey(SurveyData, CommandResult):
+    """The result of `survey`."""
 
-    Attributes
-    ----------
-    cost, responded
-        The expected cost, and the expected fraction of units with any response.
-    width, lasting_width
-        Of the interval on expected data, and with endless units: for the least certain answer.
-    """
-
-    tries: int
-    units: int
-    cost: float
-    responded: float
-    width: float
-    lasting_width: float
-
-
-@dataclass(frozen=True)
-class Survey(Shown):
-    """The `best` of the `options` that the budget allows, and the population assumed."""
-
-    command: ClassVar[str] = "survey"
-
-    best: Option
-    options: tuple[Option, ...]
-    model: str
-    budget: float
-    first_cost: float
-    further_cost: float
-    up_to: int
-    min_response: float
-    level: float
-    populations: dict[str, Population]
-    pilot: Responses | None
-    pilot_fits: bool
+    view = view
 
 
 def survey(
@@ -82,6 +49,7 @@ def survey(
     truncated: bool = False,
     min_response: float = 0.0,
     level: float = 0.95,
+    columns: ColumnChoices | None = None,
 ) -> Survey:
     """Choose the sample size and the attempts, or the number of strata and their size.
 
@@ -90,7 +58,7 @@ def survey(
     first_cost, further_cost
         Of the first and of each further attempt on a person; or for strata, of the first and of
         each further person sampled in one.
-    pilot, max_attempts, truncated
+    pilot, max_attempts, truncated, columns
         A table as `nonresponse` reads it, whose fitted population is taken as the truth.
     response, share
         Instead of a pilot: the mean probability of response at one attempt, and the share of yes.
@@ -106,8 +74,11 @@ def survey(
     faults = option_faults(truncated, min_response, level)
     faults += _money_faults(budget, first_cost, further_cost)
     faults += _population_faults(pilot is not None, response, share, groups, min_response)
-    if pilot is None and (truncated or max_attempts is not None):
-        faults.append("--truncated and --max-attempts describe a --pilot. To plan, set --up-to.")
+    if pilot is None and (truncated or max_attempts is not None or columns):
+        faults.append(
+            f"{option('truncated')}, {option('max_attempts')} and {option('columns')} describe a "
+            f"{option('pilot')}. To plan, set {option('up_to')}."
+        )
     if model is not None and model not in MODELS:
         faults.append(f"There is no survey model '{model}'. {suggestion(str(model), MODELS)}")
     if faults:
@@ -115,11 +86,15 @@ def survey(
 
     responses, fits = None, True
     if pilot is not None:
-        responses = read_responses(pilot, model, max_attempts=max_attempts, truncated=truncated)
+        responses = read_responses(
+            pilot, model, max_attempts=max_attempts, truncated=truncated, columns=columns
+        )
         model = responses.model
     model = model or "attempts"
     if up_to not in range(1, MAX_TRIES[model] + 1):
-        raise InputError(f"--up-to is {up_to}. For {model}, give 1 to {MAX_TRIES[model]}.")
+        raise InputError(
+            f"{option('up_to')} is {up_to}. For {model}, give 1 to {MAX_TRIES[model]}."
+        )
     if responses:
         fitted = at_floor(responses, min_response, level)
         populations = {found.answer: found.fit.population for found in fitted.results}
@@ -133,7 +108,7 @@ def survey(
     distinct = list(populations.values())[: 1 if len(populations) == 2 else None]
     process = MODELS[model]
 
-    def option(tries: int) -> Option:
+    def design(tries: int) -> SurveyOption:
         further, responded = _effort(process, tries, distinct[0])
         each = first_cost + further_cost * further
         units = math.floor(budget / each * (1 + 1e-12))
@@ -141,57 +116,59 @@ def survey(
             max(expected_width(process, tries, size, p, min_response, level) for p in distinct)
             for size in (units, ENDLESS)
         )
-        return Option(
+        return SurveyOption(
             tries, units, min(units * each, budget), responded, width, min(width, lasting)
         )
 
-    options = [found for found in _search(option, int(up_to)) if found.units]
+    options = [found for found in _search(design, int(up_to)) if found.units]
     if not options:
         raise NoAnswerError(f"A budget of {budget:g} is less than the first cost, {first_cost:g}.")
     best = _best(options)
     if best.width > 1 - PRECISION:
         raise NoAnswerError("So few would respond that no survey says anything about the share.")
-    prices = budget, first_cost, further_cost
     return Survey(
-        best,
-        tuple(options),
-        model,
-        *prices,
-        up_to,
-        min_response,
-        level,
-        populations,
-        responses,
-        fits,
+        best=best,
+        options=tuple(options),
+        model=model,
+        budget=budget,
+        first_cost=first_cost,
+        further_cost=further_cost,
+        up_to=up_to,
+        min_response=min_response,
+        level=level,
+        populations=populations,
+        pilot=responses,
+        pilot_fits=fits,
+        inputs=responses.files if responses else (),
     )
 
 
-def _search(option: Callable[[int], Option], up_to: int) -> list[Option]:
-    """Climb the ladder until the width has clearly turned, then close in on the best rung."""
-    found: dict[int, Option] = {}
-    for tries in [*(rung for rung in LADDER if rung < up_to), up_to]:
-        found[tries] = option(tries)
+def _search(design: Callable[[int], SurveyOption], up_to: int) -> list[SurveyOption]:
+    """Try ever more tries until the width clearly rises, then bisect around the best."""
+    found: dict[int, SurveyOption] = {}
+    for tries in [*(n for n in FIRST_TRIES if n < up_to), up_to]:
+        found[tries] = design(tries)
         if tries > 4 and found[tries].width > TURNED * _best(found.values()).width:
             break
     while True:
-        rungs = sorted(found)
-        at = rungs.index(_best(found.values()).tries)
-        middles = {(a + b) // 2 for a, b in pairwise(rungs[max(at - 1, 0) : at + 2])} - set(found)
-        if middles and rungs[at] == up_to:
+        tried = sorted(found)
+        at = tried.index(_best(found.values()).tries)
+        middles = {(a + b) // 2 for a, b in pairwise(tried[max(at - 1, 0) : at + 2])} - set(found)
+        if middles and tried[at] == up_to:
             middles = {up_to - 1}
         if not middles:
-            return [found[tries] for tries in rungs]
-        found |= {tries: option(tries) for tries in middles}
+            return [found[tries] for tries in tried]
+        found |= {tries: design(tries) for tries in middles}
 
 
-def _best(options: Collection[Option]) -> Option:
-    least = min(option.width for option in options)
-    ties = (option for option in options if option.width <= least * (1 + PRECISION))
-    return min(ties, key=lambda option: option.tries)
+def _best(options: Collection[SurveyOption]) -> SurveyOption:
+    least = min(found.width for found in options)
+    ties = (found for found in options if found.width <= least * (1 + PRECISION))
+    return min(ties, key=lambda found: found.tries)
 
 
 def _effort(model: Strata, tries: int, population: Population) -> tuple[float, float]:
-    """The expected tries after the first, and the chance of any response."""
+    """Return the expected tries after the first, and the chance of any response."""
     reached = model.reach(np.arange(1.0, tries + 1), population.rates) @ population.mass.sum(axis=1)
     # Calls stop at the first response; a stratum's sample is drawn in full.
     further = (1.0 - reached[:-1]).sum() if isinstance(model, Attempts) else tries - 1
@@ -199,16 +176,16 @@ def _effort(model: Strata, tries: int, population: Population) -> tuple[float, f
 
 
 def _money_faults(budget: float, first_cost: float, further_cost: float) -> list[str]:
-    amounts = {"--budget": budget, "--first-cost": first_cost, "--further-cost": further_cost}
+    amounts = {"budget": budget, "first_cost": first_cost, "further_cost": further_cost}
     faults = [
-        f"{name} is {amount:g}. Give a finite amount, 0 or more."
+        f"{option(name)} is {amount:g}. Give a finite amount, 0 or more."
         for name, amount in amounts.items()
         if not 0 <= amount < math.inf
     ]
     if not faults and (first_cost == 0 or budget > MAX_COUNT * first_cost):
         faults.append(
-            f"At a --first-cost of {first_cost:g}, the budget buys more than the limit of "
-            f"{MAX_COUNT:,.0f} units. Check both amounts."
+            f"At a {option('first_cost')} of {first_cost:g}, the budget buys more than the limit "
+            f"of {MAX_COUNT:,.0f} units. Check both amounts."
         )
     return faults
 
@@ -222,11 +199,14 @@ def _population_faults(
 ) -> list[str]:
     given = pilot + (response is not None or share is not None) + bool(len(groups))
     if given != 1 or (response is None) != (share is None):
-        return ["Describe the population in one way: --pilot, --response with --share, or --group."]
+        return [
+            f"Describe the population in one way: {option('pilot')}, {option('response')} with "
+            f"{option('share')}, or {option('groups')}."
+        ]
     if len(groups) > MAX_GROUPS:
         return [f"There are {len(groups):,} groups. Give at most {MAX_GROUPS}."]
     faults = []
-    probabilities = [("--response", response, floor), ("--share", share, 0.0)]
+    probabilities = [(option("response"), response, floor), (option("share"), share, 0.0)]
     for number, group in enumerate(groups, 1):
         if len(group) != 3 or not 0 < group[0] < 1e100:
             faults.append(f"Group {number} needs a size above 0, a response and a share.")
@@ -234,7 +214,7 @@ def _population_faults(
         probabilities.append((f"The response of group {number}", group[1], floor))
         probabilities.append((f"The share of group {number}", group[2], 0.0))
     return faults + [
-        f"{name} is {value:g}. Give a probability from {'--min-response' if low else 0} to 1."
+        f"{name} is {value:g}. Give a probability from {option('min_response') if low else 0} to 1."
         for name, value, low in probabilities
         if value is not None and not low <= value <= 1
     ]

@@ -1,26 +1,27 @@
-"""The report and JSON of `survey`."""
+"""The report, JSON and rows of `survey`."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from estimators.errors import option as spelt
 from planner.analysis.nonresponse.view import points
+from planner.analysis.survey.result import SurveyData, SurveyOption
 from planner.report.document import Block, Column, Facts, Figure, Report, Table, Text
 from planner.report.drawing import COLOURS, GREY
 from planner.report.numbers import count, money, percent
+from scenarios.tables import unread_sentence
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from planner.analysis.survey.call import Option, Survey
 
 # What each model calls its tries and its units.
 _WORDS = {"attempts": ("Attempts", "People"), "strata": ("People each", "Strata")}
 NEARLY_AS_GOOD = 1.02
 
 
-def payload(result: "Survey") -> dict[str, Any]:
+def payload(result: SurveyData) -> dict[str, Any]:
     return {
         "best": asdict(result.best),
         "options": [asdict(option) for option in result.options],
@@ -31,49 +32,76 @@ def payload(result: "Survey") -> dict[str, Any]:
         "response": _response(result),
         "shares": {answer: population.share for answer, population in result.populations.items()},
         "pilot_fits": result.pilot_fits,
+        "unread_columns": result.pilot.unread if result.pilot else [],
     }
 
 
-def report(result: "Survey") -> Report:
+def rows(result: SurveyData) -> list[dict[str, Any]]:
+    return [asdict(option) | {"best": option is result.best} for option in result.options]
+
+
+def report(result: SurveyData) -> Report:
     best = result.best
     lead = (
-        f"Sample {_design(result, best)}. Expect a {100 * result.level:g}% interval "
-        f"{points(best.width, best.width).removesuffix('%')} percentage points wide."
+        f"Sample {_design(result, best)}, for {_cost(best)}. You will then know the share to "
+        f"within about ±{points(best.width / 2, best.width).removesuffix('%')} percentage points "
+        f"({100 * result.level:g}% interval)."
     )
     blocks: list[Block] = [Text(lead, "lead")]
     if not result.pilot_fits:
         warning = "The model does not fit the pilot: see what 'studyfolio nonresponse' says of it."
         blocks.append(Text(warning, "warning"))
-    blocks += [_trade_off(result), *(Text(note, "note") for note in _notes(result))]
-    blocks.append(Facts("Assumed", list(_facts(result))))
+    blocks.append(Text(_basis(result)))
+    if notes := " ".join(_notes(result)):
+        blocks.append(Text(notes, "note"))
+    details = [_trade_off(result), Facts("Assumed", list(_facts(result)))]
     blocks.append(Figure("Width of the interval", partial(_draw, result)))
     assumption = (
         "Each width is that of the interval of 'studyfolio nonresponse' on the data that the "
         "assumed population is expected to give, unweighted, with non-respondents counted."
     )
-    return Report("Survey design", blocks, [Text(assumption)])
+    return Report("Survey design", blocks, [Text(assumption)], details)
 
 
-def _response(result: "Survey") -> float:
+def _response(result: SurveyData) -> float:
     return next(iter(result.populations.values())).rate
 
 
-def _design(result: "Survey", option: "Option") -> str:
+def _cost(option: SurveyOption) -> str:
+    return money(round(option.cost, 0 if option.cost > 1000 else 6))
+
+
+def _basis(result: SurveyData) -> str:
+    """Say what the forecast rests on, and what the simplest survey would give."""
+    best, first = result.best, result.options[0]
+    source = "From the pilot," if result.pilot else "As assumed,"
+    units = _WORDS[result.model][1].lower()
+    text = (
+        f"{source} {percent(_response(result))} respond at one try, so this reaches "
+        f"{percent(best.responded)} of the {units}."
+    )
+    if first is best:
+        return text
+    margin = points(first.width / 2, best.width).removesuffix("%")
+    return f"{text} The same budget on {_design(result, first)} would give ±{margin}."
+
+
+def _design(result: SurveyData, option: SurveyOption) -> str:
     if result.model == "attempts":
         people = count(option.units, "person", "people")
-        return f"{people}, with up to {count(option.tries, 'attempt')} each"
+        return f"{people} with up to {count(option.tries, 'attempt')} each"
     return (
         f"{count(option.units, 'stratum', 'strata')} of {count(option.tries, 'person', 'people')}"
     )
 
 
-def _trade_off(result: "Survey") -> Table:
+def _trade_off(result: SurveyData) -> Table:
     width = result.best.width
     rows = [
         [
             str(option.tries),
             f"{option.units:,}",
-            money(round(option.cost, 0 if option.cost > 1000 else 6)),
+            _cost(option),
             percent(option.responded),
             points(option.width, width),
             points(option.lasting_width, width),
@@ -86,22 +114,27 @@ def _trade_off(result: "Survey") -> Table:
     return Table("What the budget buys", list(map(Column, titles)), rows, note=note, marked=marked)
 
 
-def _notes(result: "Survey") -> Iterator[str]:
+def _notes(result: SurveyData) -> Iterator[str]:
     best = result.best
     simplest = next(o for o in result.options if o.width <= NEARLY_AS_GOOD * best.width)
     if simplest is not best:
         yield f"Within 2% as narrow: {_design(result, simplest)}."
     if best.tries == result.up_to:
-        yield f"The width is still falling at {result.up_to}, the most considered: see --up-to."
+        yield (
+            f"The interval is still narrowing at {result.up_to}, the most considered: see "
+            f"{spelt('up_to')}."
+        )
     if result.model == "attempts" and best.tries > 1:
         yield "The cost is an expectation: it depends on how soon people respond."
     if result.pilot:
         sample = next(iter(result.pilot.samples.values()))
         if best.tries > sample.planned.max():
             yield f"The pilot went only to {sample.planned.max():.0f}: the rest is extrapolated."
+        if result.pilot.unread:
+            yield unread_sentence(result.pilot.source, result.pilot.unread)
 
 
-def _facts(result: "Survey") -> Iterator[tuple[str, str]]:
+def _facts(result: SurveyData) -> Iterator[tuple[str, str]]:
     unit = "attempt" if result.model == "attempts" else "person in a stratum"
     yield "Budget", money(result.budget)
     yield f"First {unit}", money(result.first_cost)
@@ -114,7 +147,7 @@ def _facts(result: "Survey") -> Iterator[tuple[str, str]]:
     yield "Shares", ", ".join(shares)
 
 
-def _draw(result: "Survey", ax: "Axes") -> None:
+def _draw(result: SurveyData, ax: "Axes") -> None:
     tries = [option.tries for option in result.options]
     widths = [100 * option.width for option in result.options]
     lasting = [100 * option.lasting_width for option in result.options]

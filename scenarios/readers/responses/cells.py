@@ -8,6 +8,7 @@ import numpy as np
 from estimators.arrays import Bools, Floats, Ints
 from estimators.errors import InputError
 from scenarios.tables import InputTable
+from scenarios.tables.labels import label_key
 
 MAX_ANSWERS = 100
 MAX_COUNT = 1e9
@@ -17,7 +18,7 @@ _SILENCE = re.compile(
 )
 
 
-class Cells:
+class ResponseCells:
     """Reads columns, and keeps each row's first fault: later ones often only follow from it."""
 
     def __init__(self, table: InputTable) -> None:
@@ -29,7 +30,7 @@ class Cells:
             raise InputError(*(fault for _, fault in sorted(self.faults.items())))
 
     def copies(self) -> Floats:
-        """How many people each row stands for."""
+        """Return how many people each row stands for."""
         return self.counts("count") if "count" in self.table else np.ones(len(self.table))
 
     def responded_and_yes(self, sampled: Floats | None) -> tuple[Floats, Floats]:
@@ -41,23 +42,23 @@ class Cells:
         return responded, yes
 
     def answers(self, name: str) -> tuple[Ints, list[str]]:
-        """Each row's answer, or -1. Answers that differ only in letter case are one."""
+        """Return each row's answer, or -1, and the answers. Case and spacing are ignored."""
         codes, levels = self.table.categories(name)
         spellings: dict[str, str] = {}
         for level in levels:
-            if not _SILENCE.fullmatch(level.casefold()):
-                spellings.setdefault(level.casefold(), level)
+            if not _SILENCE.fullmatch(label_key(level)):
+                spellings.setdefault(label_key(level), level)
         if len(spellings) > MAX_ANSWERS:
             raise InputError(
                 f"{self.table.source} has {len(spellings):,} different answers. Group them into "
                 f"at most {MAX_ANSWERS} categories."
             )
         position = {folded: index for index, folded in enumerate(spellings)}
-        merged = np.array([*(position.get(level.casefold(), -1) for level in levels), -1])
+        merged = np.array([*(position.get(label_key(level), -1) for level in levels), -1])
         return merged[codes], list(spellings.values())
 
     def counts(self, name: str, may_be_empty: Bools | bool = False) -> Floats:
-        """Whole numbers. A faulty cell becomes 0, so that later checks can run."""
+        """Return whole numbers. A faulty cell becomes 0, so that later checks can run."""
         values, header = self.table.numbers(name), self.table.header(name)
         empty = np.isnan(values)
         self.refuse(empty & np.logical_not(may_be_empty), lambda _: f"{header} is empty")
@@ -67,7 +68,7 @@ class Cells:
         return np.where(sound, values, 0.0)
 
     def weights(self) -> Floats:
-        """As fractions of the greatest."""
+        """Return the weights as fractions of the greatest."""
         if "weight" not in self.table:
             return np.ones(len(self.table))
         values = self.table.numbers("weight")

@@ -123,8 +123,9 @@ def read_sheet(
     unblind
         Use the results that failed OHDSI's diagnostics too.
     """
-    fields = {name: [] for name in by if name not in COLUMNS} | dict(COLUMNS)
-    table = read_table(source, fields, columns=columns, shared=shared, join=join_export)
+    table = read_table(
+        source, COLUMNS, columns=columns, shared=shared, optional=by, join=join_export
+    )
     flatten_revman(table)
     stated, known = row_kinds.stated_kinds(table), row_kinds.kinds_from_truth(table)
     assumed = stated is None and known is None

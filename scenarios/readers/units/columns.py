@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from estimators.arrays import Floats, Ints
-from estimators.errors import InputError, suggestion
+from estimators.errors import InputError, option, suggestion
 from scenarios.tables import InputTable
-from scenarios.tables.labels import label_key
+from scenarios.tables.labels import UNIT_ID, label_key, word_key
+from scenarios.tables.missing import is_missing
 
 MAX_TERMS = 500
 MAX_TERM_CELLS = 30_000_000
@@ -53,7 +54,7 @@ class Covariate:
 def read_arms(
     table: InputTable, name: str, treated: object = None, untreated: object = None
 ) -> Arms:
-    """The two levels of the treatment column: those named, or those that its words imply."""
+    """Return the two levels of the treatment: those named, or those that its words imply."""
     codes, levels = _folded(*table.categories(name))
     column = f"{table.source}: the treatment '{table.header(name)}'"
     keys = [_level_key(level) for level in levels]
@@ -81,10 +82,10 @@ def read_arms(
     if one is None or zero is None:
         shown = ", ".join(levels[:8]) + (", ..." if len(levels) > 8 else "")
         raise InputError(
-            f"{column} does not say which of {shown} is treated. Name it with --treated."
+            f"{column} does not say which of {shown} is treated. Name it with {option('treated')}."
             if len(levels) == 2
             else f"{column} is not binary: it has {len(levels):,} levels ({shown}). "
-            "Name the two to compare with --treated and --untreated."
+            f"Name the two to compare with {option('treated')} and {option('untreated')}."
         )
     arm = np.select([codes == one, codes == zero], [1.0, 0.0], np.nan)
     missing = int((codes < 0).sum())
@@ -92,7 +93,7 @@ def read_arms(
 
 
 def read_measure(table: InputTable, name: str) -> Floats:
-    """A column of finite numbers, NaN where missing. Yes and no count as 1 and 0."""
+    """Return a column of finite numbers, NaN where missing. Yes and no count as 1 and 0."""
     if not table.holds_numbers(name):
         codes, levels = _folded(*table.categories(name))
         if levels and (keys := list(map(_level_key, levels))) and set(keys) <= {"yes", "no"}:
@@ -108,20 +109,42 @@ def read_measure(table: InputTable, name: str) -> Floats:
     return values
 
 
+def read_labels(table: InputTable, name: str) -> tuple[Ints, list[str]]:
+    """Return each row's category, or -1, and the categories. Case and spacing are ignored."""
+    return _folded(*table.categories(name, free=True))
+
+
+def repeated_id(table: InputTable, groups: Sequence[Ints]) -> tuple[str, Ints] | None:
+    """Return an unread column that identifies units and repeats within a group, with its codes."""
+    for header in table.unread:
+        if not UNIT_ID.fullmatch(word_key(header)) or table.headers.count(header) > 1:
+            continue
+        if table.peek(header).all_differ():
+            continue
+        codes, levels = table.peek(header).distinct()
+        # Each row without an id is a unit of its own.
+        lacking = np.array([is_missing(level) for level in levels])[codes]
+        codes = np.where(lacking, len(levels) + np.arange(len(codes)), codes)
+        if any(len(np.unique(codes[rows])) < len(rows) for rows in groups):
+            table.column(header)
+            return header, codes
+    return None
+
+
 def read_covariate(table: InputTable, name: str, *, categorical: bool) -> Covariate:
-    """Text is categorical. A column of numbers with a stray word in it is an error."""
+    """Read a covariate. Text is categorical, but a stray word among numbers is an error."""
     if categorical or not table.holds_numbers(name):
-        codes, levels = _folded(*table.categories(name))
+        codes, levels = read_labels(table, name)
         return Covariate(table.header(name), np.where(codes < 0, np.nan, codes), levels)
     try:
         return Covariate(table.header(name), read_measure(table, name))
     except InputError as error:
-        remedy = f"If {table.header(name)} holds categories, name it with --categorical."
+        remedy = f"If {table.header(name)} holds categories, name it with {option('categorical')}."
         raise InputError(*error.faults[:5], remedy) from None
 
 
 def terms_of(covariates: Sequence[Covariate], rows: Ints) -> tuple[Floats, tuple[str, ...]]:
-    """These rows' covariates as columns: an indicator for each category but the commonest."""
+    """Return rows × terms, and the terms' names. Each category but the commonest is a term."""
     plan: list[tuple[str, Floats, int | None]] = []
     for covariate in covariates:
         values = covariate.values[rows]
@@ -150,7 +173,7 @@ def terms_of(covariates: Sequence[Covariate], rows: Ints) -> tuple[Floats, tuple
 
 
 def _level_key(level: str) -> str:
-    """One spelling for Control and control, and for 1, 1.0 and True."""
+    """Return one spelling for Control and control, and for 1, 1.0 and True."""
     word = label_key(level)
     whole, _, decimals = word.replace(",", ".").partition(".")
     if whole.lstrip("-").isdecimal() and not decimals.strip("0") and len(decimals) != 3:
@@ -159,6 +182,7 @@ def _level_key(level: str) -> str:
 
 
 def _folded(codes: Ints, levels: Sequence[str]) -> tuple[Ints, list[str]]:
+    """Merge the levels that are one by `_level_key`, under the first of their spellings."""
     first: dict[str, tuple[int, str]] = {}
     merged = [first.setdefault(_level_key(level), (len(first), level))[0] for level in levels]
     return np.array([*merged, -1])[codes], [level for _, level in first.values()]

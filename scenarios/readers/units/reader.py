@@ -14,10 +14,12 @@ from scenarios.readers.units.columns import (
     Covariate,
     read_arms,
     read_covariate,
+    read_labels,
     read_measure,
+    repeated_id,
     terms_of,
 )
-from scenarios.tables import InputTable, TableSource, read_table
+from scenarios.tables import ColumnChoices, InputTable, TableSource, read_table
 
 # Groups times outcomes.
 MAX_ESTIMATES = 20_000
@@ -52,6 +54,10 @@ class UnitTable:
         Each group's labels, and its rows that lack nothing but perhaps a measure.
     missing
         For each column that has any, its missing values among the rows of the two arms.
+    unit_id
+        The column by which the rows are clustered because it shows that units have several rows.
+    unread
+        The headers of the columns that were not read.
     """
 
     source: str
@@ -65,6 +71,9 @@ class UnitTable:
     groups: list[tuple[dict[str, str], Ints]]
     missing: dict[str, int]
     skipped: list[tuple[int, str]]
+    unit_id: str | None
+    unread: list[str]
+    files: tuple[str, ...]
 
     def units(self, measure: str, rows: Ints) -> Units:
         values = self.measures[measure]
@@ -75,12 +84,18 @@ class UnitTable:
 
 
 def read_units(
-    source: TableSource, roles: Roles, treated: object, untreated: object, *, adjusted: bool
+    source: TableSource,
+    roles: Roles,
+    treated: object,
+    untreated: object,
+    *,
+    adjusted: bool,
+    columns: ColumnChoices | None = None,
 ) -> UnitTable:
     """Read the columns of `roles`. Unless the analysis is `adjusted`, covariates may be missing."""
     labelling = [*roles.by, *([roles.cluster] if roles.cluster else [])]
     wanted = [roles.outcome, roles.treatment, *roles.adjusting, *roles.controls, *labelling]
-    table = read_table(source, {}, wanted=wanted)
+    table = read_table(source, {}, columns=columns, wanted=wanted)
     _check_roles(table, roles)
     if not len(table):
         raise NoAnswerError(f"{table.source} has no rows below its header.")
@@ -99,7 +114,10 @@ def read_units(
     if faults:
         raise InputError(*faults)
 
-    labels = {name: table.categories(name) for name in map(table.header, labelling)}
+    # Groups that differ only in case or spacing are one. Clusters may be codes, in which it counts.
+    labels = {name: read_labels(table, name) for name in map(table.header, roles.by)}
+    if cluster := roles.cluster and table.header(roles.cluster):
+        labels[cluster] = table.categories(cluster, free=True)
     compared = ~np.isnan(arms.arm)
     needed = {c.name: np.isnan(c.values) for c in covariates if adjusted}
     needed |= {name: codes < 0 for name, (codes, _) in labels.items()}
@@ -115,19 +133,25 @@ def read_units(
             f"{missing[worst]:,}."
         )
     by = {name: labels[table.header(name)] for name in roles.by}
-    cluster = table.header(roles.cluster) if roles.cluster else None
+    groups = _groups(by, usable, MAX_ESTIMATES // len(measures))
+    unit_id, clusters = None, labels[cluster][0] if cluster else None
+    if not cluster and (found := repeated_id(table, [rows for _, rows in groups])):
+        unit_id, clusters = found
     return UnitTable(
         source=table.source,
         outcome=outcome,
         treatment=table.header(roles.treatment),
-        cluster=cluster,
+        cluster=cluster or unit_id,
         arms=arms,
         measures=measures,
         covariates=covariates,
-        clusters=labels[cluster][0] if cluster else None,
-        groups=_groups(by, usable, MAX_ESTIMATES // len(measures)),
+        clusters=clusters,
+        groups=groups,
         missing={name: count for name, count in missing.items() if count},
         skipped=table.skipped,
+        unit_id=unit_id,
+        unread=table.unread,
+        files=table.files,
     )
 
 

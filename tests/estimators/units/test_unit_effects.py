@@ -180,7 +180,7 @@ def test_separation():
     units = draw()
     only_untreated = with_term(units, ~units.treated & (np.arange(120) < 30))
     for method in ("ipw", "aipw"):
-        with pytest.raises(NoAnswerError, match=r"Separation.*'c'.*estimand att"):
+        with pytest.raises(NoAnswerError, match=r"Separation.*'c'.*estimand='att'"):
             effect(only_untreated, method)
         rest = units.take(np.flatnonzero(only_untreated.covariates[:, 2] == 0))
         assert effect(only_untreated, method, "att").estimate == pytest.approx(
