@@ -7,7 +7,10 @@ import click
 import planner
 from planner.cli.shared import options
 from planner.cli.shared.delivery import Delivery, delivery_options
-from planner.cli.shared.records import level_option
+
+level_option = click.option(
+    "--level", type=options.NUMBER, default=0.95, help="Of the interval: 0.95 by default."
+)
 
 
 @click.command("nonresponse")

@@ -5,10 +5,10 @@ from typing import Any
 import click
 
 import planner
+from planner.cli.nonresponse import level_option
 from planner.cli.shared import options
 from planner.cli.shared.delivery import Delivery, delivery_options
 from planner.cli.shared.options import NUMBER
-from planner.cli.shared.records import level_option
 
 
 @click.command("survey")

@@ -3,9 +3,7 @@
 from scenarios.tables.choices import ColumnChoices
 from scenarios.tables.files import read_text
 from scenarios.tables.reader import TableSource, check_choices, read_table
-from scenarios.tables.table import InputTable, unread_sentence
-
-Table = InputTable
+from scenarios.tables.table import InputTable, unread_by_source, unread_sentence
 
 __all__ = [
     "ColumnChoices",
@@ -14,5 +12,6 @@ __all__ = [
     "check_choices",
     "read_table",
     "read_text",
+    "unread_by_source",
     "unread_sentence",
 ]

@@ -15,8 +15,6 @@ Fields = Mapping[str, Sequence[str | re.Pattern[str]]]
 
 _NUMBER_WITH_INTERVAL = re.compile(r"\s*[-+−]?\d[\d.,]*\**\s*[(\[]")
 
-key = word_key
-
 
 @dataclass(frozen=True)
 class RawTable:

@@ -319,5 +319,10 @@ def unread_sentence(source: str, headers: Sequence[str]) -> str:
     return f"Not read from {source}: {listed(headers, 12)}."
 
 
+def unread_by_source(source: str, headers: Sequence[str]) -> dict[str, list[str]]:
+    """Return the same for a command's JSON."""
+    return {source: list(headers)} if headers else {}
+
+
 def _differ(first: PackedColumn, second: PackedColumn) -> bool:
     return not second.blank.all() and first.text() != second.text()

@@ -8,7 +8,7 @@ from planner.analysis.effect.result import ColumnEffect, EffectData
 from planner.report.document import Block, Column, Facts, Figure, Report, Table, Text
 from planner.report.drawing import COLOURS, GREY, label
 from planner.report.numbers import count, interval, number, p_value, percent
-from scenarios.tables import unread_sentence
+from scenarios.tables import unread_by_source, unread_sentence
 from scenarios.tables.table import listed
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def payload(result: EffectData) -> dict[str, Any]:
         ],
         "warnings": result.warnings,
         "cluster": result.cluster,
-        "unread_columns": result.unread,
+        "unread_columns": unread_by_source(result.source, result.unread),
     }
 
 

@@ -11,7 +11,7 @@ from planner.analysis.nonresponse.result import NonresponseData
 from planner.report.document import Block, Column, Facts, Figure, Report, Table, Text
 from planner.report.drawing import COLOURS, GREY, label
 from planner.report.numbers import count, number, p_value, percent
-from scenarios.tables import unread_sentence
+from scenarios.tables import unread_by_source, unread_sentence
 from scenarios.tables.labels import label_key
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def payload(result: NonresponseData) -> dict[str, Any]:
             for other in result.floors
         ],
         "dropped": [{"row": row, "reason": reason} for row, reason in result.responses.dropped],
-        "unread_columns": result.responses.unread,
+        "unread_columns": unread_by_source(result.responses.source, result.responses.unread),
     }
 
 
@@ -122,7 +122,7 @@ def report(result: NonresponseData) -> Report:
 
 
 def points(value: float, width: float) -> str:
-    """Format a share as a percentage, with the decimals that an interval of this width calls for."""
+    """Format a share as a percentage, with the decimals that suit an interval of this width."""
     return percent(value, min(max(1 - math.floor(math.log10(max(100 * width, 1e-9))), 1), 5))
 
 

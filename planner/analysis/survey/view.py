@@ -11,7 +11,7 @@ from planner.analysis.survey.result import SurveyData, SurveyOption
 from planner.report.document import Block, Column, Facts, Figure, Report, Table, Text
 from planner.report.drawing import COLOURS, GREY
 from planner.report.numbers import count, money, percent
-from scenarios.tables import unread_sentence
+from scenarios.tables import unread_by_source, unread_sentence
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,6 +22,7 @@ NEARLY_AS_GOOD = 1.02
 
 
 def payload(result: SurveyData) -> dict[str, Any]:
+    pilot = result.pilot
     return {
         "best": asdict(result.best),
         "options": [asdict(option) for option in result.options],
@@ -32,7 +33,7 @@ def payload(result: SurveyData) -> dict[str, Any]:
         "response": _response(result),
         "shares": {answer: population.share for answer, population in result.populations.items()},
         "pilot_fits": result.pilot_fits,
-        "unread_columns": result.pilot.unread if result.pilot else [],
+        "unread_columns": unread_by_source(pilot.source, pilot.unread) if pilot else {},
     }
 
 
@@ -89,7 +90,8 @@ def _basis(result: SurveyData) -> str:
 def _design(result: SurveyData, option: SurveyOption) -> str:
     if result.model == "attempts":
         people = count(option.units, "person", "people")
-        return f"{people} with up to {count(option.tries, 'attempt')} each"
+        most = "up to " if option.tries > 1 else ""
+        return f"{people} with {most}{count(option.tries, 'attempt')} each"
     return (
         f"{count(option.units, 'stratum', 'strata')} of {count(option.tries, 'person', 'people')}"
     )
