@@ -1,13 +1,11 @@
 """Read a table as the completed studies of a scenario."""
 
-import math
 from collections.abc import Mapping, Sequence
-from pathlib import PurePath
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from estimators.design import Kind
 from estimators.errors import InputError
 from scenarios.evidence.copies import DEFAULT_FAMILY, respelt
 from scenarios.evidence.gathering import naming, sites
@@ -16,6 +14,7 @@ from scenarios.evidence.gathering.settings import (
     label_codes,
     refuse_hidden_columns,
 )
+from scenarios.evidence.progress import result_fields
 from scenarios.readers.results.sheet import read_sheet
 from scenarios.readers.results.studies import Dropped
 from scenarios.tables import InputTable, TableSource, unread_sentence
@@ -74,21 +73,8 @@ def completed_studies(
     if faults:
         raise InputError(*faults)
 
-    family = respelt(studies.family, families)
-    entries = [
-        {
-            "name": studies.name[row] or f"{PurePath(name).name} (row {studies.line[row]})",
-            "kind": Kind(studies.kind[row]).name.lower(),
-            "estimate": float(studies.estimate[row]),
-            "se": float(studies.se[row]),
-            "family": family[row] or None,
-            "pairs_with": studies.pairs_with[row] or None,
-            "question": studies.question[row] or None,
-            "dof": float(studies.dof[row]) if math.isfinite(studies.dof[row]) else None,
-            "where": studies.where(row),
-        }
-        for row in rows.tolist()
-    ]
+    fields = result_fields(replace(studies, family=respelt(studies.family, families)))
+    entries = [entry | {"where": studies.where(row)} for row, entry in fields.items()]
     notes = [*sheet.warnings, *warnings, *found.warnings, *sheet.notes]
     if unread := [header for header in sheet.unread if header != found.header]:
         notes.append(unread_sentence(name, unread))

@@ -39,7 +39,7 @@ except ImportError:
             return SimpleNamespace(
                 **vars(fit)
                 | dict(
-                    p_above=normal_below((threshold - fit.estimate) / fit.se),
+                    p_above=normal_below((fit.estimate - threshold) / fit.se),
                     bias_correlation=0 * one,
                     correlation_source=0 * one.astype(int),
                     widening=one,

@@ -4,10 +4,12 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 
-from estimators.design import KIND_CODES
+from estimators.design import KIND_CODES, Kind
 from scenarios.evidence.copies import Declared, Fault
 from scenarios.evidence.resolver import resolve
 from scenarios.parts import Result
@@ -95,3 +97,21 @@ def as_studies(results: Sequence[Result], source: str = "") -> Studies:
         question=texts(result.question or "" for result in results),
         dof=np.array([result.dof or math.inf for result in results], dtype=float),
     )
+
+
+def result_fields(studies: Studies) -> dict[int, dict[str, Any]]:
+    """Return the fields of a `Result` for each row that has one, by its index."""
+    return {
+        row: {
+            "name": studies.name[row]
+            or f"{PurePath(studies.source[row]).name} (row {studies.line[row]})",
+            "kind": Kind(studies.kind[row]).name.lower(),
+            "estimate": float(studies.estimate[row]),
+            "se": float(studies.se[row]),
+            "family": studies.family[row] or None,
+            "pairs_with": studies.pairs_with[row] or None,
+            "question": studies.question[row] or None,
+            "dof": float(studies.dof[row]) if math.isfinite(studies.dof[row]) else None,
+        }
+        for row in np.flatnonzero(np.isfinite(studies.se)).tolist()
+    }

@@ -93,3 +93,65 @@ def test_lumpy_biases_are_pointed_out(run, tmp_path):
     shown = run("bias", tmp_path / "c.csv", "--plot", tmp_path / "c.svg").stdout
     assert "lumpy" in shown and "nonparametric" in shown
     assert "Controls" in (tmp_path / "c.svg").read_text()
+
+
+def network(correlation, seed=0):
+    rng = np.random.default_rng(seed)
+    shared, own = rng.normal(size=(60, 1)), rng.normal(size=(60, 4))
+    biases = 0.3 * (correlation**0.5 * shared + (1 - correlation) ** 0.5 * own)
+    return pd.DataFrame(
+        {"hospital": f"h{f}", "question": f"q{q}", "estimate": rng.normal(bias, 0.05), "se": 0.05}
+        for (q, f), bias in np.ndenumerate(biases)
+    )
+
+
+@pytest.mark.parametrize("correlation", [0.3, 0.9])
+def test_the_correlation_is_learnt_and_pastes_into_a_scenario(run, tmp_path, correlation):
+    network(correlation).to_csv(tmp_path / "c.csv", index=False)
+    found = planner.bias(tmp_path / "c.csv", pool="hospital")
+    assert [one.group for one in found] == [{"hospital": f"h{f}"} for f in range(4)]
+    assert found.bias_correlation_lower < correlation < found.bias_correlation_upper
+    assert found.bias_correlation_upper - found.bias_correlation_lower < 0.35
+    shown = run("bias", tmp_path / "c.csv", "--pool", "hospital").stdout
+    (tmp_path / "s.toml").write_text(shown[shown.index("# Above") :] + STUDY)
+    scenario = scenarios.load(tmp_path / "s.toml")
+    assert scenario.bias_correlation == pytest.approx(found.bias_correlation, abs=1e-3)
+    assert "mismatch_sd" in scenario.families["h3"].model_fields_set
+
+
+def test_names_alone_prove_no_repeat(run, tmp_path):
+    table = network(0.9).rename(columns={"question": "name", "hospital": "family"})
+    table.to_csv(tmp_path / "c.csv", index=False)
+    assert run("bias", tmp_path / "c.csv", "--json").json["bias_correlation"] is None
+    assert "column 'question'" in " ".join(run("bias", tmp_path / "c.csv").stdout.split())
+
+
+def test_sites_are_fitted_apart_and_can_be_read_together():
+    parts = [controls(size, size, site=str(size)) for size in (5, 8)]
+    found = planner.bias(pd.concat(parts))
+    assert [(one.group, one.controls) for one in found] == [({"site": "5"}, 5), ({"site": "8"}, 8)]
+    assert found.bias_sd == pytest.approx(planner.bias(pd.concat(parts).drop(columns="site")).bias_sd)
+
+
+def benchmarks(size, spread):
+    past = controls(size, 3, spread, kind="cohort", question=[f"q{i}" for i in range(size)])
+    return pd.concat([past.assign(estimate=past.estimate + 5), past.assign(kind="trial", estimate=5)])
+
+
+def test_benchmarks_alone_are_fitted_as_their_differences():
+    found, differences = planner.bias(benchmarks(12, 0.3)), controls(12, 3, 0.3)
+    expected = fit_bias(differences.estimate, differences.se * 2**0.5)
+    assert (found.controls, found.benchmarks, found.mismatch_sd) == (0, 12, 0)
+    assert (found.bias_mean, found.bias_sd) == pytest.approx((expected.mean, expected.sd))
+
+
+def test_benchmarks_beside_controls_show_the_mismatch():
+    own = controls(40, 0, 0.05, kind="control")
+    found = planner.bias(pd.concat([own, benchmarks(40, 0.5)]))
+    assert found.bias_sd == pytest.approx(planner.bias(own).bias_sd)
+    assert found.mismatch_sd == pytest.approx(0.5, abs=0.15)
+
+
+def test_the_emulations_of_rct_duplicate_have_their_published_spread(data):
+    found = planner.bias(data / "rct_duplicate.csv")
+    assert (found.benchmarks, found.bias_sd) == pytest.approx((29, 0.14), abs=0.01)

@@ -1,11 +1,66 @@
 """Whether more evidence would pay: plan the next round from the results just analysed."""
 
+from estimators.errors import StudyfolioError
+from estimators.value import sample_value
 from planner.analysis.estimate.result import EstimatesData, NextRound
+from scenarios.evidence.progress import result_fields
+from scenarios.model import Scenario
+
+# In seconds. `plan` itself searches for longer, and gives its reasons.
+TIME_LIMIT = 10.0
 
 
 def plan_next_round(data: EstimatesData) -> NextRound | None:
-    """Return the verdict on buying more, or None unless a scenario's questions have stakes."""
-    losses = [a.decision.expected_loss for a in data.leading if a.decision]
-    if not losses or None in losses:
+    """Return the plan of the greatest net value, or None unless the questions have stakes.
+
+    Groups that are analysed apart have no one next round, and get None too.
+    """
+    told, scenario = data.assumptions, data.assumptions.scenario
+    if scenario is None or not scenario.has_stakes or data.questions.setting.any():
         return None
-    return NextRound(pays=None, most_value=sum(loss or 0.0 for loss in losses))
+    if not any(answer.decision for answer in data.leading):
+        return None
+    most = _expected_loss(data, scenario)
+    if not scenario.studies:
+        return NextRound(None, most, note="List candidates in the scenario to see what would pay.")
+    own_thresholds = all(
+        answer.threshold == scenario.decision(name).threshold
+        for name, answer in zip(data.questions.names, data.leading, strict=True)
+        if answer.decision
+    )
+    if told.fixed or told.methods[0] != "calibrated" or not own_thresholds:
+        note = "No plan is made, since options replace the scenario's assumptions."
+        return NextRound(None, most, note=note)
+    if set(data.questions.studies.family) - {"", *scenario.all_families}:
+        return NextRound(None, most, note="To plan more, give the scenario these families.")
+
+    from planner.analysis.plan.call import plan
+
+    try:
+        best = plan(
+            scenario.replace(results=list(result_fields(data.questions.studies).values())),
+            budget=most if scenario.budget is None else None,
+            objective="value",
+            time_limit=TIME_LIMIT,
+        )
+    except StudyfolioError as error:
+        return NextRound(None, most, note=f"No plan could be made: {error.faults[0]}")
+    pays = best.net_value > 0
+    if not pays and best.stopped:
+        return NextRound(None, most, note="The search for a plan that pays was cut short.")
+    if not pays:
+        return NextRound(False, most)
+    return NextRound(True, most, cost=best.cost, value=best.value, selected=tuple(best.selected))
+
+
+def _expected_loss(data: EstimatesData, scenario: Scenario) -> float:
+    """Sum the loss of deciding now. A question without an answer has only its belief."""
+    verdicts = dict(zip(data.questions.names, (a.decision for a in data.leading), strict=True))
+    total = 0.0
+    for name in scenario.questions:
+        asked, verdict = scenario.decision(name), verdicts.get(name)
+        if verdict:
+            total += verdict.expected_loss or 0.0
+        else:
+            total += float(sample_value(asked.stake or 0.0, asked.mean - asked.threshold, asked.sd))
+    return total

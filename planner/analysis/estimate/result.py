@@ -47,7 +47,7 @@ class NextRound(NamedTuple):
     most_value
         The expected loss of deciding now, which no evidence can be worth more than.
     selected
-        The copies of each candidate in that plan.
+        The names of the candidates in that plan.
     """
 
     pays: bool | None

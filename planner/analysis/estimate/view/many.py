@@ -82,14 +82,14 @@ def details(data: EstimatesData) -> Iterator[Block]:
 
 def _sentence(data: EstimatesData, answered: Sequence[Answer], display: Display) -> str:
     asked, method = len(data.leading), data.assumptions.methods[0]
-    count = f"All {asked:,}" if len(answered) == asked else f"{len(answered):,} of the {asked:,}"
+    count = f"{asked:,}" if len(answered) == asked else f"{len(answered):,} of the {asked:,}"
     way = "" if method == "calibrated" else f" by method {method}"
     marks = {answer.threshold for answer in answered}
-    mark = "their thresholds" if len(marks) > 1 else display.mark(next(iter(marks), 0.0))
+    mark = "its threshold" if len(marks) > 1 else display.mark(next(iter(marks), 0.0))
     above, below = (sum(answer.side == side for answer in answered) for side in (1, -1))
     return (
-        f"{count} questions have an answer{way}. Of their {display.interval_name}s, {above:,} lie "
-        f"wholly above {mark} and {below:,} wholly below, with no correction for asking many."
+        f"{count} questions are answered{way}. The {display.interval_name} is wholly above {mark} "
+        f"for {above:,} and wholly below for {below:,}, with no correction for asking many."
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from estimators.arrays import Bools, Ints
 from estimators.calibrated.diagnostics import StudyFigures
+from estimators.design import Kind
 from estimators.methods import METHODS
 from planner.analysis.estimate.answers import Answer
 from planner.analysis.estimate.diagnostics import HeldOut, Subject
@@ -46,11 +47,18 @@ def study_label(subject: Subject, row: int) -> str:
     """Name a study, with its family if there are several."""
     studies = subject.studies
     name, family, question = studies.name[row], studies.family[row], studies.question[row]
-    if not name and question:
-        name = question
+    if question and name in ("", question):
+        # A question's name alone would not tell its experiment from its observational study.
+        kind = Kind(studies.kind[row])
+        if kind == Kind.CALIBRATION:
+            name = question
+        elif subject.design.question[row] == 0:
+            name = kind.name.capitalize()
+        else:
+            name = f"{question}, {kind.name.lower()}"
     if len(subject.families) < 2 or not family or family in name:
         return name or studies.label(row)
-    return f"{family}: {name}" if name else family
+    return family if name in ("", "Observational") else f"{family}: {name}"
 
 
 def family_spans(answer: Answer, display: Display) -> list[Span]:
