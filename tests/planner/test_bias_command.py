@@ -130,12 +130,16 @@ def test_sites_are_fitted_apart_and_can_be_read_together():
     parts = [controls(size, size, site=str(size)) for size in (5, 8)]
     found = planner.bias(pd.concat(parts))
     assert [(one.group, one.controls) for one in found] == [({"site": "5"}, 5), ({"site": "8"}, 8)]
-    assert found.bias_sd == pytest.approx(planner.bias(pd.concat(parts).drop(columns="site")).bias_sd)
+    assert found.bias_sd == pytest.approx(
+        planner.bias(pd.concat(parts).drop(columns="site")).bias_sd
+    )
 
 
 def benchmarks(size, spread):
     past = controls(size, 3, spread, kind="cohort", question=[f"q{i}" for i in range(size)])
-    return pd.concat([past.assign(estimate=past.estimate + 5), past.assign(kind="trial", estimate=5)])
+    return pd.concat(
+        [past.assign(estimate=past.estimate + 5), past.assign(kind="trial", estimate=5)]
+    )
 
 
 def test_benchmarks_alone_are_fitted_as_their_differences():

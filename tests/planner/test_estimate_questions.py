@@ -211,7 +211,11 @@ def test_few_degrees_of_freedom_give_student_s_interval():
 def test_counts_give_the_measure_asked_for(run, tmp_path):
     path = tmp_path / "counts.csv"
     path.write_text("kind,treated_events,treated_n,control_events,control_n\ntrial,30,100,20,100\n")
-    for measure, expected in (("difference", 0.1), ("ratio", np.log(1.5)), ("odds", np.log(12 / 7))):
+    for measure, expected in (
+        ("difference", 0.1),
+        ("ratio", np.log(1.5)),
+        ("odds", np.log(12 / 7)),
+    ):
         found = run("estimate", path, "--measure", measure, "--json").json["results"][0]
         assert found["estimate"] == pytest.approx(expected, abs=1e-5)
 

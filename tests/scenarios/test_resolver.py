@@ -198,7 +198,9 @@ def test_controls_that_repeat_set_the_correlation_unless_a_stated_one_stands(sta
     rng = np.random.default_rng(2)
     biases = 0.3 * (0.95 * rng.normal(size=(30, 1)) + 0.31 * rng.normal(size=(30, 3)))
     rows = [
-        result(f"c{q}", "calibration", rng.normal(bias, 0.03), 0.03, family="ABC"[f], question=f"q{q}")
+        result(
+            f"c{q}", "calibration", rng.normal(bias, 0.03), 0.03, family="ABC"[f], question=f"q{q}"
+        )
         for (q, f), bias in np.ndenumerate(biases)
     ]
     so_far = results_so_far(Scenario(results=rows, bias_correlation=stated))

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from estimators.arrays import Ints
+from estimators.calibrated import CorrelationSource, benchmark_differences, fit_network
 from estimators.design import OWN_QUESTION, Kind
 from estimators.errors import NoAnswerError
 from scenarios.evidence.batches import MAX_FAMILIES, batches
 from scenarios.evidence.gathering.join import Gathered, Reading
-from scenarios.evidence.pending import CorrelationSource, benchmark_differences, fit_network
 from scenarios.evidence.questions import Questions, calibration_sets
 from scenarios.readers.results.studies import Studies, combine, encode
 

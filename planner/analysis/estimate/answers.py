@@ -8,15 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from estimators.arrays import Floats
-from estimators.calibrated import Calibrated, Status
-from estimators.calibrated.guards import CONFLICT_LEVEL
+from estimators.calibrated import Calibrated, CorrelationSource, Status
+from estimators.constants import CONFLICT_LEVEL
 from estimators.design import Kind
 from estimators.errors import InputError, StudyfolioError
 from estimators.methods import METHODS
 from planner.analysis.estimate.assumptions import Assumptions
 from planner.analysis.estimate.verdict import Verdict
 from scenarios.evidence.batches import Batch, batches
-from scenarios.evidence.pending import CorrelationSource
 from scenarios.evidence.questions import Questions
 
 # The nonparametric method takes the questions one at a time.

@@ -6,13 +6,11 @@ from dataclasses import dataclass, replace
 from numpy.typing import ArrayLike
 
 from estimators.arrays import LARGEST
-from estimators.calibrated import Calibrated
-from estimators.calibrated.posterior import Guards
+from estimators.calibrated import Calibrated, Guards
 from estimators.design import BiasModel, Design
 from estimators.errors import InputError, option, suggestion
-from estimators.methods import METHODS, check_method
+from estimators.methods import METHODS, check_method, estimate_effect
 from scenarios.evidence.batches import Priors
-from scenarios.evidence.pending import estimate_effect
 from scenarios.model import Scenario
 
 # The options that a method has no use for.

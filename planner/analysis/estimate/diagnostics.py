@@ -10,6 +10,7 @@ import numpy as np
 
 from estimators.arrays import Bools, Floats
 from estimators.calibrated import Calibrated, diagnostics, held_out_p_values, posterior_density
+from estimators.calibrated.fit import one_posterior
 from estimators.crossing import first_crossing
 from estimators.design import Design, Kind
 from estimators.errors import StudyfolioError
@@ -97,10 +98,10 @@ def diagnose(subject: Subject, answer: Answer, told: Assumptions) -> Evidence:
     """Work out every diagnostic of an answer."""
     design, y = subject.design, subject.studies.estimate
     fit = told.run(answer.method, design, y)
-    by_study, sources = None, None
+    by_study, posterior = None, None
     if answer.method == "calibrated":
         by_study = diagnostics.study_figures(design, y, fit, told.level, told.guards)
-        sources = diagnostics.exact_sources(design, y, told.guards)
+        posterior = one_posterior(design, y, told.guards)
     worth_se = diagnostics.calibrated_worth(fit, told.level)
     worth_experiments = math.nan
     if answer.experiments:
@@ -114,7 +115,7 @@ def diagnose(subject: Subject, answer: Answer, told: Assumptions) -> Evidence:
         by_study=by_study,
         held_out=hold_out(subject, answer, told.level),
         tipping_missed_bias=undoing_bias(subject, answer, told),
-        tipping_mismatch_sd=diagnostics.tipping_mismatch(fit, told.level, sources),
+        tipping_mismatch_sd=diagnostics.tipping_mismatch(fit, told.level, posterior),
         worth_se=worth_se,
         worth_experiments=worth_experiments,
     )
@@ -126,7 +127,7 @@ def hold_out(subject: Subject, answer: Answer, level: float) -> HeldOut:
         return HeldOut(0, 0)
     design, y = subject.design, subject.studies.estimate
     is_control = design.kind == Kind.CALIBRATION
-    if (is_control & (design.question > 0)).any() and hasattr(diagnostics, "held_out_questions"):
+    if (is_control & (design.question > 0)).any():
         p_values = diagnostics.held_out_questions(design, y)[1]
         if tried := int(np.isfinite(p_values).sum()):
             return HeldOut(int((p_values >= 1.0 - level).sum()), tried, pooled=True)

@@ -7,19 +7,19 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from estimators.arrays import Floats, Ints
-from estimators.calibrated.guards import CONFLICT_LEVEL
-from estimators.design import OWN_QUESTION, BiasModel, Design, Kind
-from estimators.distributions import normal_quantile
-from estimators.errors import suggestion
-from scenarios.draft import Draft
-from scenarios.evidence.batches import Priors, batches
-from scenarios.evidence.pending import (
+from estimators.calibrated import (
     CorrelationSource,
     NetworkFit,
     benchmark_differences,
     calibrate,
     fit_network,
 )
+from estimators.constants import CONFLICT_LEVEL
+from estimators.design import OWN_QUESTION, BiasModel, Design, Kind
+from estimators.distributions import normal_quantile
+from estimators.errors import suggestion
+from scenarios.draft import Draft
+from scenarios.evidence.batches import Priors, batches
 from scenarios.evidence.questions import Questions, ask
 from scenarios.evidence.so_far.beliefs import Finding
 from scenarios.evidence.so_far.record import ResultsSoFar

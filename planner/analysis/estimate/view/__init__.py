@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from estimators.calibrated.guards import CONFLICT_LEVEL
+from estimators.constants import CONFLICT_LEVEL
 from estimators.methods import METHODS
 from planner.analysis.estimate.result import EstimatesData, Explanation
 from planner.analysis.estimate.view import details, many, one
