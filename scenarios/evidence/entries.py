@@ -29,7 +29,7 @@ class Entries(NamedTuple):
         """A code for each entry's setting and question, which sorts by setting."""
         return self.setting * len(self.names) + self.asked
 
-    def where(self, chosen: Bools) -> "Entries":
+    def where(self, chosen: Bools | Ints) -> "Entries":
         return Entries(self.setting[chosen], self.row[chosen], self.asked[chosen], self.names)
 
 

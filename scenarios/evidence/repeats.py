@@ -14,26 +14,26 @@ from scenarios.readers.results.studies import Dropped, Studies, combine, encode
 SAME_RESULT = 0.05
 
 
-class Repeats(NamedTuple):
+class RepeatedRows(NamedTuple):
     """Rows with the name, kind, family, question and setting of an earlier one, and that one."""
 
     later: Ints
     earlier: Ints
 
-    def where(self, chosen: Bools) -> "Repeats":
-        return Repeats(self.later[chosen], self.earlier[chosen])
+    def where(self, chosen: Bools) -> "RepeatedRows":
+        return RepeatedRows(self.later[chosen], self.earlier[chosen])
 
 
-def find_repeats(studies: Studies, setting: Ints) -> Repeats:
+def find_repeats(studies: Studies, setting: Ints) -> RepeatedRows:
     """Find the repeats among the named rows that have a result."""
     names, distinct = encode(studies.name)
     if len(distinct) == len(studies) or distinct == [""]:
-        return Repeats(names[:0], names[:0])
+        return RepeatedRows(names[:0], names[:0])
     rows = np.flatnonzero((studies.name != "") & np.isfinite(studies.se))
     keys = [setting, studies.kind, encode(studies.family)[0], encode(studies.question)[0], names]
     code, first = combine(len(rows), (key[rows] for key in keys))
     earlier = rows[first[code]]
-    return Repeats(rows, earlier).where(rows != earlier)
+    return RepeatedRows(rows, earlier).where(rows != earlier)
 
 
 def agree(studies: Studies, first: Ints, second: Ints) -> Bools:
@@ -61,7 +61,7 @@ def without(studies: Studies, rows: Ints) -> Studies:
 
 
 def drop_duplicates(
-    studies: Studies, repeats: Repeats
+    studies: Studies, repeats: RepeatedRows
 ) -> tuple[Studies, list[Dropped], list[Fault]]:
     """Leave out the rows that an earlier table also holds, and refuse those that contradict it."""
     across = repeats.where(studies.source[repeats.later] != studies.source[repeats.earlier])
@@ -82,7 +82,7 @@ def has_own_name(studies: Studies, rows: Ints) -> Bools:
     return (studies.name[rows] != studies.question[rows]) & ~studies.alone[rows]
 
 
-def of_one_study(studies: Studies, repeats: Repeats) -> Repeats:
+def of_one_study(studies: Studies, repeats: RepeatedRows) -> RepeatedRows:
     """Keep the repeats that show one study twice in one table.
 
     Controls with one name are independent, unless they name one question or hold one result.
@@ -96,7 +96,7 @@ def of_one_study(studies: Studies, repeats: Repeats) -> Repeats:
     return repeats.where(proven & in_one_table & has_own_name(studies, later))
 
 
-def merge(studies: Studies, repeats: Repeats) -> tuple[Studies, list[str]]:
+def merge(studies: Studies, repeats: RepeatedRows) -> tuple[Studies, list[str]]:
     """Merge the rows of each study into its first, and say so.
 
     Their errors are taken to be perfectly correlated, which can only overstate the SE: the

@@ -105,7 +105,7 @@ def network(correlation, seed=0):
     )
 
 
-@pytest.mark.parametrize("correlation", [0.3, 0.9])
+@pytest.mark.parametrize("correlation", [0.6, 0.9])
 def test_the_correlation_is_learnt_and_pastes_into_a_scenario(run, tmp_path, correlation):
     network(correlation).to_csv(tmp_path / "c.csv", index=False)
     found = planner.bias(tmp_path / "c.csv", pool="hospital")

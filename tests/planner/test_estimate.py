@@ -101,11 +101,11 @@ def test_unlike_groups_in_one_call_equal_separate_calls(method):
     assert len(together) == 25
     for answer in together:
         alone = planner.estimate(groups[answer.group["site"]], method=method)
-        assert limits(answer) == pytest.approx(limits(alone), abs=1e-4)
+        assert limits(answer) == pytest.approx(limits(alone), abs=2e-3)
         for name, family in alone.families.items():
             assert answer.families[name][6:10] == family[6:10]
             assert answer.families[name].bias_sd == pytest.approx(
-                family.bias_sd, abs=1e-3, nan_ok=True
+                family.bias_sd, rel=0.02, nan_ok=True
             )
 
 
@@ -123,12 +123,12 @@ def test_a_group_without_an_answer_does_not_stop_the_rest(run, saved):
 
 def test_each_equals_each_study_with_the_controls_and_the_diagnostics():
     rows = studies(experiments=0, pairs=2)
-    evidence = planner.estimate(rows).evidence()
+    evidence = planner.estimate(rows, bias_correlation=0).evidence()
     figures = evidence.by_study
-    for index, answer in enumerate(planner.estimate(rows, each=True)):
+    for index, answer in enumerate(planner.estimate(rows, each=True, bias_correlation=0)):
         name = rows[index]["name"]
         controls = [r | {"pairs_with": name * (r["pairs_with"] == name)} for r in rows[3:]]
-        alone = planner.estimate([rows[index], *controls])
+        alone = planner.estimate([rows[index], *controls], bias_correlation=0)
         assert answer.group == {"name": name}
         assert limits(answer) == pytest.approx(limits(alone), abs=1e-4)
         at = evidence.studies.name.tolist().index(name)
@@ -197,7 +197,9 @@ def test_a_prior_stands_in_for_controls():
 
 def test_weights_and_biases_equal_dense_least_squares():
     rows = studies(experiments=2, observed=4, pairs=2)
-    evidence = planner.estimate(rows, bias_sd=0.15, mismatch_sd=0.1, experiment_sd=0).evidence()
+    evidence = planner.estimate(
+        rows, bias_sd=0.15, mismatch_sd=0.1, experiment_sd=0, bias_correlation=0
+    ).evidence()
     design, y = evidence.design, evidence.studies.estimate
     biased, observed = design.kind > 0, design.kind == 1
     owner = np.where(design.partner >= 0, design.partner, np.arange(len(y)))

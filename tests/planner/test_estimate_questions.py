@@ -118,9 +118,11 @@ def test_a_network_gives_each_database_s_answer_and_the_pooled_one():
     for alone in planner.estimate(table):
         [answer] = [a for a in pooled if a.group["question"] == alone.group["outcomeName"]]
         own = answer.families[alone.group["databaseId"]]
-        assert limits(own) == pytest.approx(limits(alone), abs=0.03)
+        assert (own.estimate, own.se) == pytest.approx(
+            (alone.estimate, alone.se * answer.widening), abs=0.01
+        )
         # Three databases that share their bias are worth little more than one.
-        assert 0.75 < answer.se / alone.se < 1.15
+        assert 0.75 < answer.se / own.se < 1.15
     assert pooled[0].correlation_source == "learnt"
     assert pooled[0].bias_correlation == pytest.approx(0.9, abs=0.08)
     assert [row["databaseId"] for row in pooled.rows()] == [None, *"ABC"] * 2

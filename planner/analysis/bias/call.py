@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from planner.analysis.bias.result import Bias, BiasesData
 from planner.analysis.bias.sets import family_sets
 from planner.analysis.groups.bands import Band, fit_band
 from planner.analysis.groups.result import by_columns
-from planner.analysis.result import CommandResult
+from planner.analysis.result import CommandResult, View
 from planner.report.document import Report
 from scenarios.evidence.batches import Batch, batches
 from scenarios.evidence.gathering.join import Reading, gather
@@ -30,7 +30,7 @@ SETS_DRAWN = 6
 class Biases(BiasesData, CommandResult):
     """The fitted biases. With one set, or the sites of one setting, `Bias`'s fields can be read."""
 
-    view = view
+    view: ClassVar[View] = view
 
     def report(self) -> Report:
         return view.report(self, self._bands())

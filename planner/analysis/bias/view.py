@@ -53,7 +53,9 @@ def rows(data: BiasesData) -> list[dict[str, Any]]:
 def report(data: BiasesData, bands: Sequence[Band] = ()) -> Report:
     display = Display.of(data)
     first = [*(_one(data[0], display) if len(data) == 1 else _many(data, display))]
-    first += [*_correlations(data), *input_warnings(data), *left_out(data), *_to_paste(data)]
+    # The correlations follow the opening sentence, since the table of sets can be long.
+    first[1:1] = _correlations(data)
+    first += [*input_warnings(data), *left_out(data), *_to_paste(data)]
     details = [_fit_facts(data[0], data.fit, display)] if len(data) == 1 else [_limits(data)]
     details += [controls_band(band, display) for band in bands]
     assumed = Text(

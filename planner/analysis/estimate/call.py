@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,12 +14,12 @@ from estimators.errors import InputError, NoAnswerError, option
 from planner.analysis.estimate import diagnostics, view
 from planner.analysis.estimate.answers import Answer, answer_all
 from planner.analysis.estimate.assumptions import Assumptions
-from planner.analysis.estimate.diagnostics import Evidence, HeldOut, Subject
+from planner.analysis.estimate.diagnostics import Evidence, HeldOut, StudySet
 from planner.analysis.estimate.next_round import plan_next_round
 from planner.analysis.estimate.result import EstimatesData, Explanation, NextRound
 from planner.analysis.estimate.verdict import decide
 from planner.analysis.groups.result import by_columns
-from planner.analysis.result import CommandResult
+from planner.analysis.result import CommandResult, View
 from planner.report.document import Report
 from planner.report.plain import builtin
 from scenarios.evidence.gathering.join import Reading
@@ -41,7 +41,7 @@ class Estimates(EstimatesData, CommandResult):
     is worked out by its own call, once.
     """
 
-    view = view
+    view: ClassVar[View] = view
 
     def evidence(self, question: int | None = None) -> Evidence:
         """Diagnose one question: by default the one at hand, or else the first."""
@@ -76,19 +76,19 @@ class Estimates(EstimatesData, CommandResult):
     def _diagnosed(self) -> dict[int, Evidence]:
         return {}
 
-    def _subject(self, question: int) -> Subject:
-        return Subject.of(self.questions, question, self.assumptions)
+    def _subject(self, question: int) -> StudySet:
+        return StudySet.of(self.questions, question, self.assumptions)
 
     def _explanation(self, *, evidence: bool, pictures: bool) -> Explanation:
         focus, told = self.focus, self.assumptions
         if focus is None or self.leading[focus].error:
             return Explanation(self._missed_biases(), self._held_out(), self.next_round)
         answer = self.leading[focus]
-        if evidence:
-            subject = diagnosed = self.evidence()
+        diagnosed = self.evidence() if evidence else None
+        subject = diagnosed or self._subject(focus)
+        if diagnosed:
             missed, held_out = diagnosed.tipping_missed_bias, diagnosed.held_out
         else:
-            subject, diagnosed = self._subject(focus), None
             missed = diagnostics.undoing_bias(subject, answer, told)
             held_out = diagnostics.hold_out(subject, answer, self.level)
         drawn = (
@@ -219,10 +219,7 @@ def estimate(
 def _sources(tables: Sequence[TableSource], experiments: Any) -> list[tuple[TableSource, Role]]:
     if experiments is None:
         experiments = []
-    # A list of dicts is one table, with a dict for each row.
-    elif not isinstance(experiments, list | tuple) or any(
-        isinstance(e, Mapping) for e in experiments
-    ):
+    elif not isinstance(experiments, list | tuple) or any(map(_is_row, experiments)):
         experiments = [experiments]
     sources: list[tuple[TableSource, Role]] = [(table, "results") for table in tables]
     sources += [(table, "experiments") for table in experiments]
@@ -236,6 +233,11 @@ def _sources(tables: Sequence[TableSource], experiments: Any) -> list[tuple[Tabl
             )
         seen.add(identity)
     return sources
+
+
+def _is_row(entry: object) -> bool:
+    """Whether this is one row of a list of dicts, and not a table of its own."""
+    return isinstance(entry, Mapping) and not any(np.ndim(cell) for cell in entry.values())
 
 
 def _thresholds(questions: Questions, told: Assumptions, given: float | None) -> Floats:

@@ -25,7 +25,7 @@ FAMILIES_DRAWN = 4
 
 
 @dataclass(frozen=True)
-class Subject:
+class StudySet:
     """The studies of one question that have a result, in the order of `design`.
 
     `families` names the design's families.
@@ -36,7 +36,7 @@ class Subject:
     families: list[str]
 
     @classmethod
-    def of(cls, questions: Questions, index: int, told: Assumptions) -> "Subject":
+    def of(cls, questions: Questions, index: int, told: Assumptions) -> "StudySet":
         [batch] = batches(questions.only(index), told.priors)
         return cls(questions.studies.take(batch.rows[0]), batch.single(), [*batch.families[0]])
 
@@ -57,7 +57,7 @@ class HeldOut(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evidence(Subject):
+class Evidence(StudySet):
     """The diagnostics of one question.
 
     Attributes
@@ -87,14 +87,14 @@ class Evidence(Subject):
 
 
 class Pictures(NamedTuple):
-    """Each family's band, and each method's density at `effects`."""
+    """The bands of the weightiest families, and each method's density at `effects`."""
 
     bands: list[Band]
     effects: Floats
     densities: dict[str, Floats]
 
 
-def diagnose(subject: Subject, answer: Answer, told: Assumptions) -> Evidence:
+def diagnose(subject: StudySet, answer: Answer, told: Assumptions) -> Evidence:
     """Work out every diagnostic of an answer."""
     design, y = subject.design, subject.studies.estimate
     fit = told.run(answer.method, design, y)
@@ -121,7 +121,7 @@ def diagnose(subject: Subject, answer: Answer, told: Assumptions) -> Evidence:
     )
 
 
-def hold_out(subject: Subject, answer: Answer, level: float) -> HeldOut:
+def hold_out(subject: StudySet, answer: Answer, level: float) -> HeldOut:
     """Answer each control as the effect is answered, with the default method."""
     if answer.method != "calibrated":
         return HeldOut(0, 0)
@@ -150,7 +150,7 @@ def margin(answer: Answer) -> float:
     return max(answer.lower - answer.threshold, answer.threshold - answer.upper)
 
 
-def undoing_bias(subject: Subject, answer: Answer, told: Assumptions) -> float:
+def undoing_bias(subject: StudySet, answer: Answer, told: Assumptions) -> float:
     """Return the least missed bias that brings the threshold into the interval.
 
     The bias is taken out of every observational study of the effect, and the analysis is run as
@@ -175,16 +175,18 @@ def undoing_bias(subject: Subject, answer: Answer, told: Assumptions) -> float:
     return first_crossing(undone, reach * np.append(np.linspace(0.0, 1.0, 20), [2, 10]), rounds=3)
 
 
-def fit_pictures(subject: Subject, answers: Sequence[Answer], told: Assumptions) -> Pictures:
+def fit_pictures(subject: StudySet, answers: Sequence[Answer], told: Assumptions) -> Pictures:
     """Work out what the plots show of one question, given each method's answer."""
     design, y = subject.design, subject.studies.estimate
-    bands = []
-    for index, name in enumerate(subject.families):
+    bands: list[Band] = []
+    families = answers[0].families
+    for name in sorted(families, key=lambda name: -np.nan_to_num(families[name].weight)):
+        index = subject.families.index(name)
         controls = (design.family == index) & (design.kind == Kind.CALIBRATION)
         studies = (design.family == index) & subject.of_effect(Kind.OBSERVATIONAL)
-        if controls.sum() > 1 and answers[0].families and len(bands) < FAMILIES_DRAWN:
-            points = [(y[rows], design.se[rows]) for rows in (controls, studies)]
-            bands.append(fit_band(name if len(subject.families) > 1 else "", *points, told.level))
+        if controls.sum() > 1 and len(bands) < FAMILIES_DRAWN:
+            points = (y[controls], design.se[controls]), (y[studies], design.se[studies])
+            bands.append(fit_band(name if len(families) > 1 else "", *points, told.level))
 
     shown = {answer.method: (answer.estimate, answer.se) for answer in answers if not answer.error}
     for method in ("calibrated", "experiments", "plug-in"):
@@ -206,7 +208,7 @@ def fit_pictures(subject: Subject, answers: Sequence[Answer], told: Assumptions)
 
 
 def _density(
-    subject: Subject, method: str, normal: tuple[float, float], effects: Floats, told: Assumptions
+    subject: StudySet, method: str, normal: tuple[float, float], effects: Floats, told: Assumptions
 ) -> Floats:
     """Return a method's posterior density, or the nonparametric one's scaled profile likelihood."""
     design, y = subject.design, subject.studies.estimate

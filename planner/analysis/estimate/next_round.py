@@ -50,7 +50,8 @@ def plan_next_round(data: EstimatesData) -> NextRound | None:
         return NextRound(None, most, note="The search for a plan that pays was cut short.")
     if not pays:
         return NextRound(False, most)
-    return NextRound(True, most, cost=best.cost, value=best.value, selected=tuple(best.selected))
+    names = tuple(purchase.name for purchase in best.selected)
+    return NextRound(True, most, cost=best.cost, value=best.value, selected=names)
 
 
 def _expected_loss(data: EstimatesData, scenario: Scenario) -> float:

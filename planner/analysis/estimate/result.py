@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from planner.analysis.estimate.answers import Answer
 from planner.analysis.estimate.assumptions import Assumptions
-from planner.analysis.estimate.diagnostics import Evidence, HeldOut, Pictures, Subject
+from planner.analysis.estimate.diagnostics import Evidence, HeldOut, Pictures, StudySet
 from planner.analysis.groups.result import Grouped
 
 
@@ -73,6 +73,6 @@ class Explanation:
     missed_bias: dict[int, float] = field(default_factory=dict)
     held_out: HeldOut | None = None
     next_round: NextRound | None = None
-    subject: Subject | None = None
+    subject: StudySet | None = None
     evidence: Evidence | None = None
     pictures: Pictures | None = None

@@ -106,10 +106,7 @@ def gather(sources: Sources, reading: Reading, scenario: Draft | None = None) ->
     """Read the tables, and resolve their rows together with the scenario's results."""
     sheets = _read(sources, reading, scenario)
     account = _account(sheets, scenario)
-    declared = Declared()
-    if scenario:
-        candidates = {study.name: study for study in scenario.studies}
-        declared = Declared(candidates, list(scenario.all_families), list(scenario.questions))
+    declared = scenario.declared if scenario else Declared()
     parts: list[Studies] = []
     labels: Labels = {}
     if sheets:

@@ -69,20 +69,19 @@ def _diagnostics(evidence: Evidence) -> dict[str, Any]:
 
 def rows(data: EstimatesData) -> list[dict[str, Any]]:
     """Return a row for each answer. Under `pool`, a row for each database follows it."""
-    column = data.pool
+    if not data.pool:
+        return [flat_row(answer, _figures(answer)) for answer in data.results]
     table = []
     for answer in data.results:
         figures = _figures(answer)
-        table.append(flat_row(answer, {column: None} | figures if column else figures))
-        for name, family in answer.families.items() if column else ():
+        table.append(flat_row(answer, {data.pool: None} | figures))
+        for name, family in answer.families.items():
             own = {key: value for key, value in family._asdict().items() if key in figures}
             own |= {key: getattr(family, key) for key in (*_OF_A_FAMILY, "weight")}
-            labels = {column: name, "method": answer.method, "error": family.caveat or None}
+            labels = {data.pool: name, "method": answer.method, "error": family.caveat or None}
             table.append(flat_row(answer, labels | own))
-    if not column:
-        return table
-    header = dict.fromkeys(key for row in table for key in row)
-    return [header | row for row in table]
+    blank = dict.fromkeys(key for row in table for key in row)
+    return [blank | row for row in table]
 
 
 def _figures(answer: Answer) -> dict[str, Any]:

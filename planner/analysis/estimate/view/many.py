@@ -166,7 +166,8 @@ def _forest(answered: Sequence[Answer], display: Display) -> Iterator[Block]:
     spans: list[Span] = []
     for answer, own in zip(shown, parts, strict=True):
         whole = display.span(group_label(answer), answer.estimate, answer.lower, answer.upper)
-        spans += [replace(whole, strong=any(parts)), *own]
+        spans.append(replace(whole, strong=any(parts)))
+        spans += [replace(span, label=f"in {span.label}") for span in own]
     if not spans:
         return
     title = "Each pooled answer, and under it each family's" if any(parts) else "Each answer"

@@ -8,7 +8,7 @@ from estimators.design import Kind
 from estimators.distributions import student_quantile
 from estimators.methods import METHODS
 from planner.analysis.estimate.answers import Answer
-from planner.analysis.estimate.diagnostics import Subject
+from planner.analysis.estimate.diagnostics import StudySet
 from planner.analysis.estimate.result import EstimatesData, Explanation
 from planner.analysis.estimate.view import words
 from planner.analysis.groups.figures import forest
@@ -137,7 +137,7 @@ def _cautions(answer: Answer) -> Iterator[Block]:
         yield Text(" ".join(shown), "warning")
 
 
-def _forest(answer: Answer, subject: Subject | None, display: Display) -> Iterator[Block]:
+def _forest(answer: Answer, subject: StudySet | None, display: Display) -> Iterator[Block]:
     """Draw the answer under each family's own, or with one family under the studies."""
     spans: list[Span] = []
     total, name = len(answer.used_families), answer.method.capitalize()
@@ -162,7 +162,7 @@ def _forest(answer: Answer, subject: Subject | None, display: Display) -> Iterat
     yield forest(title, spans, display, threshold=answer.threshold)
 
 
-def _study_spans(subject: Subject, among: Bools, display: Display) -> list[Span]:
+def _study_spans(subject: StudySet, among: Bools, display: Display) -> list[Span]:
     spans, studies = [], subject.studies
     for row in words.weightiest(subject, None, among, STUDIES_DRAWN).tolist():
         middle = studies.estimate[row]

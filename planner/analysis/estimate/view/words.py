@@ -10,7 +10,7 @@ from estimators.calibrated.diagnostics import StudyFigures
 from estimators.design import Kind
 from estimators.methods import METHODS
 from planner.analysis.estimate.answers import Answer
-from planner.analysis.estimate.diagnostics import HeldOut, Subject
+from planner.analysis.estimate.diagnostics import HeldOut, StudySet
 from planner.analysis.estimate.result import EstimatesData, NextRound
 from planner.analysis.groups.view import Display
 from planner.report import numbers
@@ -35,7 +35,7 @@ def money(data: EstimatesData, amount: float) -> str:
     return f"{rounded} {scenario.currency if scenario else ''}".rstrip()
 
 
-def weightiest(subject: Subject, figures: StudyFigures | None, among: Bools, most: int) -> Ints:
+def weightiest(subject: StudySet, figures: StudyFigures | None, among: Bools, most: int) -> Ints:
     """Return the `most` weightiest of these studies, by kind and then as they were given."""
     weight = figures.weight if figures else 1.0 / subject.design.se
     rows = np.flatnonzero(among)
@@ -43,7 +43,7 @@ def weightiest(subject: Subject, figures: StudyFigures | None, among: Bools, mos
     return kept[np.lexsort((subject.studies.line[kept], subject.studies.kind[kept]))]
 
 
-def study_label(subject: Subject, row: int) -> str:
+def study_label(subject: StudySet, row: int) -> str:
     """Name a study, with its family if there are several."""
     studies = subject.studies
     name, family, question = studies.name[row], studies.family[row], studies.question[row]
