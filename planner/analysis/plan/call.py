@@ -1,7 +1,7 @@
 """`planner.plan`: from a scenario to the best portfolio."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike, fspath
@@ -14,7 +14,7 @@ from planner.analysis.plan.explain import gather, tradeoffs
 from planner.analysis.plan.explain import why as whys
 from planner.analysis.plan.explain.variations import Variations
 from planner.analysis.plan.result import PlanData
-from planner.analysis.planning.optimum import Optimum, find_optimum
+from planner.analysis.planning.optimum import Optimum, find_optimum, gap_of, problem_for
 from planner.analysis.planning.own_plan import own_plan
 from planner.analysis.planning.portfolio import Claim, Portfolio, fields_of, score
 from planner.analysis.planning.settings import (
@@ -27,11 +27,12 @@ from planner.analysis.planning.targets import Target, find_cheapest
 from planner.analysis.result import CommandResult, View
 from planner.report.document import Report
 from planner.solvers.clock import Clock
-from planner.solvers.goal import relative_gap
-from planner.solvers.model.build import build_problem
 from planner.solvers.model.problem import Problem
 from scenarios.loader import ScenarioSource, load
-from scenarios.tables import TableSource
+from scenarios.tables import ColumnChoices, TableSource
+
+# The search may take this share of the time limit. The rest is for explaining its plan.
+_SEARCH_SHARE, _SEARCH_SHARE_WITH_WHY = 0.9, 0.7
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -42,6 +43,7 @@ class Plan(PlanData, CommandResult):
 
     problem: Problem
     optimum: Optimum
+    time_left: float
 
     @classmethod
     def of(
@@ -55,34 +57,48 @@ class Plan(PlanData, CommandResult):
         if target:
             problem = problem.with_budget_of(optimum.counts)
         portfolio = score(problem, optimum.counts, optimum.width, optimum.detectable_effect)
-        given_up = optimum.most_precise
+        given_up, rival = optimum.most_precise, optimum.experiments_only
         return cls(
             **fields_of(portfolio),
             settings=settings,
             target=target,
-            bound=optimum.bound,
-            gap=relative_gap(portfolio.precision, optimum.bound),
+            bound=abs(optimum.bound)
+            if len(portfolio.prospects) > 1 and settings.objective != "value"
+            else optimum.bound,
+            gap=gap_of(problem, optimum),
             cost_bound=optimum.cost_bound,
             seconds=optimum.seconds,
             stopped=optimum.stopped,
             most_precise=None if given_up is None else score(problem, given_up),
+            is_narrowest=optimum.is_narrowest,
             claimed_se=optimum.claimed_se,
+            rival=None if rival is None else score(problem, rival),
             inputs=problem.scenario.files,
             problem=problem,
             optimum=optimum,
+            time_left=0.0
+            if optimum.stopped == "interrupted"
+            else settings.time_limit - optimum.seconds,
         )
 
-    def explain(self, *, details: bool = False, clock: Clock | None = None) -> Self:
-        """Return the plan with its `checks`, and with `details` its `reasons` too.
+    def explain(self, *, details: bool = False, frontier: bool = False) -> Self:
+        """Return the plan with its `checks`, and if asked its `reasons` and its `frontier`.
 
-        Each takes further solves, which share what is left of the time limit.
+        These take further solves, which share what is left of the time limit. At Ctrl-C, those
+        that are done are kept.
         """
-        variations = self._variations(clock)
-        checks = self.checks or gather.checks(variations)
-        reasons = self.reasons
-        if details and reasons is None:
-            reasons = gather.reasons(variations, checks)
-        return replace(self, checks=checks, reasons=reasons)
+        variations = self._variations()
+        clock = variations.clock
+        with clock.interruptible():
+            checks = self.checks or gather.checks(variations)
+            reasons, budgets = self.reasons, self.frontier
+            if details and reasons is None:
+                reasons = gather.reasons(variations, checks)
+            if frontier and budgets is None:
+                budgets = gather.frontier(variations)
+        return replace(
+            self, checks=checks, reasons=reasons, frontier=budgets, time_left=clock.remaining
+        )
 
     @cached_property
     def experiments_only(self) -> Portfolio | None:
@@ -97,25 +113,41 @@ class Plan(PlanData, CommandResult):
         return tradeoffs.published(self._variations())
 
     def report(self) -> Report:
-        return view.report(self.explain(details=True))
+        """Explain the plan in full, and return its report."""
+        return view.report(self.explain(details=True, frontier=True))
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the fields of --json, with `reasons` if `explain` has added them."""
         return CommandResult.to_dict(self.explain())
+
+    def show(self, *, details: bool = False) -> None:
+        from planner.report.terminal import print_report
+
+        print_report(view.report(self.explain(details=details)).whole())
+
+    def _repr_html_(self) -> str:
+        from planner.report.html import fragment
+
+        return fragment(view.report(self.explain()))
 
     def _saved_rows(self) -> list[dict[str, Any]]:
         return view.saved_rows(self)
 
-    def _variations(self, clock: Clock | None = None) -> Variations:
-        if clock is None:
-            clock = Clock(0.0 if self.stopped else self.settings.time_limit - self.seconds)
-        return Variations(self.problem, self.optimum, self, clock)
+    def _variations(self) -> Variations:
+        return Variations(self.problem, self.optimum, self, Clock(self.time_left))
+
+    def _answering(self, names: Sequence[str]) -> Self:
+        variations = self._variations()
+        with variations.clock.interruptible():
+            answers = tuple(whys.why(variations, name) for name in names)
+        return replace(self, answers=answers, time_left=variations.clock.remaining)
 
 
 def plan(
     scenario: ScenarioSource,
     *,
     budget: float | None = None,
-    objective: str = "interval",
+    objective: str | None = None,
     solver: str = "exact",
     gap: float = DEFAULT_GAP,
     time_limit: float = DEFAULT_TIME_LIMIT,
@@ -125,8 +157,11 @@ def plan(
     ratio: float | None = None,
     why: str | Sequence[str] = (),
     against: TableSource | None = None,
+    columns: ColumnChoices | None = None,
+    progress: Callable[[float], None] | None = None,
+    found: Callable[[Plan], None] | None = None,
 ) -> Plan:
-    """Find the most precise portfolio for a budget, or the cheapest that reaches a target.
+    """Find the best portfolio for a budget, or the cheapest that reaches a target.
 
     Parameters
     ----------
@@ -136,22 +171,28 @@ def plan(
         Replaces the scenario's own.
     objective
         `variance` is the proven optimum of precision. `interval` gives some of it up, if that
-        narrows the interval which the real estimator would give.
+        narrows the interval which the real estimator would give. `value`, the default if
+        the questions have stakes, is the greatest net value.
     solver
         `exact`, `greedy`, `local`, `milp`, or the published procedure, `plug-in`.
     gap
-        Stop once no plan can be more precise, or cheaper for a target, by more than this share.
+        Stop once no plan can be better, or cheaper for a target, by more than this share.
     time_limit
         In seconds. At the limit, or at Ctrl-C, the best plan so far is returned with its true gap.
+        It bounds the explanations too.
     target_se, power, effect
         Ask instead for the cheapest plan with this SE, or with this power at this effect (a log,
-        for ratios), whatever the budget.
+        for ratios), whatever the budget. Against a threshold, the effect is 0 by default.
     ratio
         The effect as a ratio, in place of its log.
     why
         Candidates to explain, in the result's `answers`.
     against
         A table of your own plan (`name`, `count`, `units`) or a saved plan, scored as `own`.
+    columns
+        For a field of the scenario's tables, the header of its column.
+    progress, found
+        Called with the gap so far during the search, and with the plan before `why` is answered.
 
     Raises
     ------
@@ -160,19 +201,22 @@ def plan(
     NoAnswerError
         If the rules cannot be met, the target is out of reach, or the budget buys no information.
     """
-    settings = PlanSettings(objective, solver, gap, time_limit)
-    scenario = load(scenario)
-    effect = stated_effect(scenario, effect, ratio)
-    target = None
-    if (target_se, power, effect) != (None, None, None):
-        if budget is not None:
-            raise InputError("A target sets its own budget. Give a budget or a target, not both.")
-        target = Target(target_se, power, effect)
-    elif budget is not None and not 0 <= budget <= LARGEST:
+    scenario = load(scenario, columns=columns)
+    target = Target.of(scenario, target_se, power, stated_effect(scenario, effect, ratio))
+    if target and budget is not None:
+        raise InputError("A target sets its own budget. Give a budget or a target, not both.")
+    if budget is not None and not 0 <= budget <= LARGEST:
         raise InputError(f"The budget is {budget:g}. Give an amount from 0 to {LARGEST:g}.")
-    clock = Clock(time_limit)
-    problem = build_problem(scenario, math.inf if target else budget)
+    if target and objective is None:
+        objective = "interval"
+    settings = PlanSettings.of(scenario, objective, solver, gap, time_limit)
+    if target and target.effect:
+        scenario = scenario.at_effect(target.effect)
     names = [why] if isinstance(why, str) else list(why)
+    clock = Clock(
+        time_limit * (_SEARCH_SHARE_WITH_WHY if names else _SEARCH_SHARE), progress=progress
+    )
+    problem = problem_for(scenario, settings, math.inf if target else budget)
     whys.check_names(problem, names)
     # Beside a target there is no budget to break.
     own = None if against is None else own_plan(problem, against)
@@ -181,9 +225,12 @@ def plan(
             optimum = find_cheapest(problem, settings, target, clock)
         else:
             optimum = find_optimum(problem, settings, clock)
-        found = Plan.of(problem, settings, optimum, target)
-        answers = tuple(whys.why(found._variations(clock), name) for name in names)
-    inputs = list(found.inputs)
+    result = Plan.of(problem, settings, optimum, target)
     if isinstance(against, str | PathLike):
-        inputs.append(fspath(against))
-    return replace(found, own=own, answers=answers, inputs=inputs)
+        result = replace(result, inputs=(*result.inputs, fspath(against)))
+    if own:
+        result = replace(result, own=own)
+    if found:
+        result = result.explain()
+        found(result)
+    return result._answering(names) if names else result

@@ -1,5 +1,6 @@
 """A plan and its explanations, as plain data."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -65,7 +66,8 @@ class Contribution(NamedTuple):
     share
         Of the precision. What is short of 1 comes from completed studies and priors.
     loss
-        The share of the precision lost without a study, with nothing bought in its place.
+        The share of the precision, or of the value, that is lost without a study if nothing is
+        bought in its place.
     """
 
     name: str
@@ -76,9 +78,13 @@ class Contribution(NamedTuple):
 
 @dataclass(frozen=True)
 class Breakdown:
-    """A plan's cost and precision by study or set-up, by kind and, given several, by family."""
+    """A plan's cost and precision by item, by kind and, given several, by family.
+
+    Only the precision of one question divides into shares. Otherwise `has_shares` is false.
+    """
 
     items: list[Contribution]
+    has_shares: bool
     kinds: list[Contribution]
     families: list[Contribution]
 
@@ -112,6 +118,14 @@ class MatchByExperiments:
     finished: bool
 
 
+class MoreBudget(NamedTuple):
+    """The best plan found for a larger budget, and whether its search ran to the end."""
+
+    extra: float
+    portfolio: Portfolio
+    finished: bool
+
+
 @dataclass(frozen=True)
 class Checks:
     """What a plan's first screen says beside the plan itself.
@@ -120,13 +134,34 @@ class Checks:
     ----------
     experiments_only
         The best plan of experiments, beside what is completed or forced, if there is one.
-    unfinished
-        The names of the attributes whose search the clock cut short.
+    experiments_proven
+        False if the clock cut its search short.
+    tipping_points
+        For each question that the plan's observational studies bear on, the bias missed by all
+        controls at which its RMSE reaches that of experiments only. Infinite if it never does.
+    independent
+        The same studies, scored as if their biases were independent.
+    cheaper
+        A plan that costs much less and gives nearly the same interval, if one was found.
+    more_budget
+        For a plan by value, what a larger budget would buy.
+    unanswered
+        For each question of several that gets no study, the reason.
     """
 
     experiments_only: Portfolio | None
+    experiments_proven: bool
+    tipping_points: dict[str, float]
+    independent: Portfolio | None
+    cheaper: Portfolio | None
+    more_budget: MoreBudget | None
+    unanswered: dict[str, str]
     schedule: Schedule | None
-    unfinished: frozenset[str]
+
+    @property
+    def tipping_missed_bias(self) -> float:
+        """The least of the tipping points."""
+        return min(self.tipping_points.values(), default=math.inf)
 
 
 @dataclass(frozen=True)
@@ -138,25 +173,27 @@ class Reasons:
     money_left
         Why the plan does not spend it all; empty if it does.
     more_budget
-        The best plan of a budget a tenth larger.
+        What a budget a tenth larger would buy.
+    if_independent
+        The best plan if biases were independent, scored as if they were.
     unused_families
         For each family that adds nothing to the plan, the best plan in which it does.
     unused_setups
         The set-ups that no study requires.
-    unfinished
-        The names of the attributes whose search the clock cut short.
+    finished
+        False if the clock cut any of these short. What was not found is then None.
     """
 
     breakdown: Breakdown
     published: Claim | None
     by_experiments: MatchByExperiments | None
-    break_even_mismatch: float | None
     money_left: str
-    more_budget: Portfolio | None
+    more_budget: MoreBudget | None
+    if_independent: Portfolio | None
     unused_families: list[Why]
     unused_setups: list[str]
     limits: list[LimitUse]
-    unfinished: frozenset[str]
+    finished: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -166,9 +203,10 @@ class PlanData(Portfolio):
     Attributes
     ----------
     bound
-        No plan within the budget and the rules has a greater precision.
+        No plan within the budget and the rules has a greater precision or, by value, a greater
+        net value. With several questions and no stakes, none has a smaller weighted variance.
     gap
-        By what share the best plan's precision could exceed this one's.
+        By what share of that figure the best plan could be better than this one.
     cost_bound
         For a target, a cost below which no plan has the SE that it takes.
     seconds
@@ -177,12 +215,16 @@ class PlanData(Portfolio):
         Why the search ended before its proof, if it did.
     most_precise
         The plan that was given up for a narrower real interval, if one was.
+    is_narrowest
+        Whether every plan was listed, and none has a narrower real interval.
     claimed_se
         For the solver `plug-in`, the SE that the published procedure claims.
+    rival
+        The best plan of experiments only, if the search needed it.
     answers, own
         What `why` and `against` asked for.
-    checks, reasons
-        What `explain` has added.
+    checks, reasons, frontier
+        What `explain` has added. The frontier is the best plan at each of a range of budgets.
     """
 
     settings: PlanSettings
@@ -193,12 +235,15 @@ class PlanData(Portfolio):
     seconds: float
     stopped: Stop | None
     most_precise: Portfolio | None
+    is_narrowest: bool
     claimed_se: float | None
+    rival: Portfolio | None
     inputs: Sequence[str]
     own: OwnPlan | None = None
     answers: tuple[Why, ...] = ()
     checks: Checks | None = None
     reasons: Reasons | None = None
+    frontier: list[Portfolio] | None = None
 
     @property
     def status(self) -> Literal["optimal", "feasible"]:
@@ -207,3 +252,7 @@ class PlanData(Portfolio):
         if self.cost_bound is not None and self.cost_bound < self.cost * (1 - tolerance - 1e-9):
             return "feasible"
         return "optimal" if self.gap <= tolerance else "feasible"
+
+    @property
+    def by_value(self) -> bool:
+        return self.settings.objective == "value"

@@ -3,10 +3,18 @@
 import math
 
 from planner.analysis.planning.portfolio import Portfolio
+from planner.analysis.planning.refusals import listed
 from planner.analysis.planning.words import amount
 from planner.report.document import Block, Column, Facts, Table, Text
-from planner.report.numbers import count, number
+from planner.report.numbers import count, money, number
 from planner.solvers.model.scenario_rules import plain
+from scenarios.model import Scenario
+
+_SOURCES = {
+    "stated": "as the scenario states",
+    "learnt": "learnt from the completed controls",
+    "assumed": "the default, as found in real networks of databases",
+}
 
 
 def assumptions(portfolio: Portfolio) -> list[Block]:
@@ -21,7 +29,14 @@ def assumptions(portfolio: Portfolio) -> list[Block]:
     ]
     if scenario.deadline_months is not None:
         items.append(("Deadline", f"{plain(scenario.deadline_months)} months"))
+    if design.families:
+        items.append(("Correlation of biases", _correlation(portfolio)))
     blocks: list[Block] = [Facts("The scenario", items)]
+    if any(
+        question.threshold is not None or question.belief
+        for question in scenario.questions.values()
+    ):
+        blocks.append(_questions(scenario))
     if design.families:
         titles = ("Spread of bias", "Mismatch")
         columns = [Column("Family", False), *map(Column, titles), Column("Mean bias", False)]
@@ -38,8 +53,37 @@ def assumptions(portfolio: Portfolio) -> list[Block]:
         ]
         blocks.append(Table("Families", columns, rows))
     text = (
-        "Studies are independent and measure one effect, each with the SE stated for it. Apart "
-        "from the mismatch, a family's observational studies and controls draw their biases from "
-        "one normal distribution."
+        "Each study has the SE stated or derived for it. A family's observational studies and "
+        "controls draw their biases from one normal distribution, and the mismatch is a further "
+        "bias that no control sees. Studies of one question share both, by the correlation."
     )
     return [*blocks, Text(text, "note")]
+
+
+def _correlation(portfolio: Portfolio) -> str:
+    words = f"{portfolio.bias_correlation:.3g}: {_SOURCES[portfolio.correlation_source]}"
+    within = zip(portfolio.families, portfolio.design.family_correlations.tolist(), strict=True)
+    own = [
+        f"{value:.3g} within '{name}'"
+        for name, value in within
+        if value > portfolio.bias_correlation
+    ]
+    return f"{words}; {listed(own)}" if own else words
+
+
+def _questions(scenario: Scenario) -> Table:
+    """Return the questions as the scenario states them."""
+    titles = ("Threshold", "Belief, 95%", "Stake" if scenario.has_stakes else "Weight")
+    rows = [
+        [
+            name,
+            question.unit,
+            "no effect" if question.threshold is None else plain(question.threshold),
+            " to ".join(map(plain, question.belief or ())),
+            plain(question.weight) if question.stake is None else money(question.stake),
+        ]
+        for name, question in scenario.questions.items()
+    ]
+    return Table(
+        "Questions", [Column("Question", False), Column("Unit", False), *map(Column, titles)], rows
+    )

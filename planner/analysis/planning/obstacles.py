@@ -1,13 +1,16 @@
 """What stands between a portfolio and more precision: money, rules, or the model itself."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from estimators import kernel
 from estimators.arrays import Floats
-from estimators.design import Kind
+from planner.analysis.planning.portfolio import Portfolio
+from planner.analysis.planning.prospect import Prospect
 from planner.analysis.planning.refusals import listed
-from planner.solvers.model.problem import Problem, Purchase
+from planner.solvers.model.problem import Problem
 from planner.solvers.model.scenario_rules import plain
 
 _MOST_TRIED = 60
@@ -31,22 +34,21 @@ def with_more(problem: Problem, counts: Floats, column: int) -> Floats:
         unmet = [n for n in problem.prerequisites.waits_for(waiting.pop()) if n not in wanted]
         waiting += [name for name in unmet if not counts[layout.column[name]]]
         wanted.update(waiting)
-    studies = [layout.studies[i] for n in wanted if (i := layout.column[n]) < len(layout.studies)]
-    least = problem.counts(Purchase(s.name, 1, int(s.unit_range[0])) for s in studies)
-    more = np.maximum(counts, least)
+    new = [name for name in wanted if not counts[layout.column[name]]]
+    studies = [name for name in new if layout.column[name] < len(layout.studies)]
+    more = np.maximum(counts, problem.counts(map(problem.smallest, studies)))
     if counts[column]:
-        more[layout.units.get(column, column)] += 1
+        steps = [layout.sized.steps[entry] for entry in layout.sized.of(column)]
+        more[next((step for step in steps if counts[step]), column)] += 1
     return more
 
 
 def additions(problem: Problem, counts: Floats) -> list[Addition]:
-    """The cheapest single steps that would add precision, and the rules that each would break."""
-    layout = problem.layout
-    gain = problem.objective.changes(counts, counts + 1) * (counts < problem.upper)
-    helpful = np.unique(layout.owner[gain > 1e-13 * problem.objective.value(counts)])
+    """Return the cheapest single steps that would improve a plan, with the rules they break."""
+    layout, objective = problem.layout, problem.objective
+    gain = objective.changes(counts, counts + 1) * (counts < problem.upper)
+    helpful = np.unique(layout.owner[gain > 1e-13 * abs(objective.value(counts))])
     cheapest = helpful[np.argsort(problem.prices.written[helpful], kind="stable")[:_MOST_TRIED]]
-    if not problem.rules.labels:
-        cheapest = cheapest[:1]
     found = []
     for column in cheapest.tolist():
         more = with_more(problem, counts, column)
@@ -56,8 +58,8 @@ def additions(problem: Problem, counts: Floats) -> list[Addition]:
     return sorted(found, key=lambda addition: addition.cost)
 
 
-def why_money_is_left(problem: Problem, counts: Floats, left: float) -> str:
-    steps = additions(problem, counts)
+def why_money_is_left(problem: Problem, plan: Portfolio, *, by_value: bool) -> str:
+    steps, left = additions(problem, plan.counts), plan.money_left
     affordable = [step for step in steps if step.cost <= left]
     if any(not step.broken for step in affordable):
         name = next(step.name for step in affordable if not step.broken)
@@ -69,35 +71,48 @@ def why_money_is_left(problem: Problem, counts: Floats, left: float) -> str:
         return f"The cheapest useful addition, '{allowed[0].name}', costs {plain(allowed[0].cost)}."
     if steps:
         return "Every useful addition costs more than this, and would also break a rule."
+    if by_value:
+        return "No further study is worth its cost."
     return "Every candidate that adds precision is funded up to its max_count or max_units."
 
 
-def caps(problem: Problem, counts: Floats) -> list[str]:
-    """What keeps the best plan of an unlimited budget from being better."""
-    design, layout = problem.pool.design, problem.layout
-    found = []
-    precisions = problem.objective.group_precisions(problem.objective.information(counts))
-    for name, model, precision in zip(
-        problem.pool.families, design.families, precisions, strict=False
-    ):
-        if precision * model.mismatch_sd**2 > 0.25:
-            found.append(
-                f"no number of studies takes family '{name}' below its mismatch_sd of "
-                f"{model.mismatch_sd:g}"
-            )
-    for study, units in layout.units.items():
-        if problem.objective.saturation[units] * counts[units] > 1:
-            key = (
-                "experiment_sd" if design.kind[study] == Kind.EXPERIMENT else "its family's bias_sd"
-            )
-            found.append(f"no size takes '{layout.names[study]}' below {key}")
+def caps(problem: Problem, best: Portfolio, prospect: Prospect) -> list[str]:
+    """Say what keeps the best plan of an unlimited budget from telling more about a question."""
+    layout, counts = problem.layout, best.counts
+    found = [*_family_caps(best, prospect), *_size_caps(best)]
     rules = [text for step in additions(problem, counts) for text in step.broken]
     rules += [rule.text for rule in problem.rules.labels if rule.topic == "barred"]
     found += list(dict.fromkeys(rules))[:_MOST_RULES]
-    full = (counts == problem.upper) & problem.objective.gains.any(axis=0)
+    full = (counts == problem.upper) & (counts > 0)
+    full[layout.sized.switch] = full[layout.sized.study] = False
+    full[len(layout.studies) : len(layout.names)] = full[list(layout.flags.values())] = False
     if names := [f"'{layout.names[column]}'" for column in layout.owner[full]]:
         found.append(f"these are funded up to their max_count or max_units: {listed(names)}")
     return found or ["more of the unlimited studies adds next to nothing without other candidates"]
+
+
+def _family_caps(best: Portfolio, prospect: Prospect) -> Iterator[str]:
+    """Name the spreads that make up over a quarter of the variance of the observational studies."""
+    design = prospect.design
+    reduced, sums = kernel.reduced(design)
+    weights = reduced.pooled(sums).weights[:-1]
+    for family in np.flatnonzero(weights > 0)[:_MOST_RULES].tolist():
+        name, model = best.families[family], design.families[family]
+        floor = f"no number of studies takes family '{name}' below"
+        if weights.sum() * model.mismatch_sd**2 > 0.25:
+            yield f"{floor} its mismatch_sd of {model.mismatch_sd:g}"
+        shared = model.bias_sd * design.family_correlations[family] ** 0.5
+        if weights.sum() * shared**2 > 0.25:
+            yield f"{floor} {shared:.3g}, the part of its bias_sd that its studies share"
+
+
+def _size_caps(best: Portfolio) -> Iterator[str]:
+    spreads = best.bias_sds
+    for study, line in zip(best.studies, best.funded, strict=True):
+        spread = spreads[line.family] if line.family else best.design.experiment_sd
+        if study.is_sized and isinstance(line.se, float) and line.se < spread:
+            key = "its family's bias_sd" if line.family else "experiment_sd"
+            yield f"no size takes '{line.name}' below {key}"
 
 
 def clashes(problem: Problem, counts: Floats, columns: list[int]) -> tuple[str, ...]:

@@ -1,85 +1,63 @@
 """A set of studies as plain data: what it costs, and what it will tell."""
 
 import math
-from dataclasses import dataclass, fields
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from estimators import forecast, kernel
 from estimators.arrays import Floats
 from estimators.design import Design
-from planner.solvers.heuristics.interval import TOLERATED, nominal_width
+from estimators.errors import InputError
+from estimators.forecast import Programme
+from planner.analysis.planning.prospect import Prospect, standard_error
+from planner.solvers.heuristics.interval import NOMINAL_SES
 from planner.solvers.model.money import decimal
 from planner.solvers.model.problem import Problem, Purchase
 from planner.solvers.model.scenario_rules import plain
 from scenarios.model import Scenario, Study
 
-if TYPE_CHECKING:
-    from estimators.forecast import PowerCurve
-
-
-def standard_error(precision: float) -> float:
-    return precision**-0.5 if precision > 0 else math.inf
+__all__ = ["Claim", "Funded", "Portfolio", "broken_rules", "fields_of", "score", "standard_error"]
 
 
 class Funded(NamedTuple):
-    """One funded candidate. `cost` is that of all its copies, and `se` that of one."""
+    """One funded candidate.
+
+    Attributes
+    ----------
+    questions
+        Those that it answers or, for a control, serves.
+    cost
+        Of all its copies. The other figures are of one copy.
+    se
+        As given or as derived from its design; by question, if it answers several.
+    units, clusters, cluster_size, events
+        Its individuals, their clusters and their expected events, where it has them.
+    dof
+        The degrees of freedom of its SE.
+    """
 
     name: str
     kind: str
     family: str | None
+    questions: tuple[str, ...]
     copies: int
-    units: int | None
     cost: float
-    se: float
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Prospect:
-    """What a design will tell about one effect. Each forecast is made once, on first use."""
-
-    design: Design
-    known_width: float | None = None
-    known_detectable_effect: float | None = None
-
-    @cached_property
-    def precision(self) -> float:
-        """1/SE², at the scenario's spreads."""
-        return kernel.precision(self.design)
-
-    @property
-    def se(self) -> float:
-        return standard_error(self.precision)
-
-    @cached_property
-    def width(self) -> float:
-        """The width of the 95% interval that `estimate` would give on expected data."""
-        if self.known_width is not None:
-            return self.known_width
-        return float(forecast.expected_widths(self.design, self.design.count[None])[0])
-
-    @property
-    def is_wide(self) -> bool:
-        """Whether that interval has limits, but is markedly wider than the SE suggests."""
-        return TOLERATED * nominal_width(self.precision) < self.width < math.inf
-
-    @cached_property
-    def power_curve(self) -> "PowerCurve":
-        return forecast.power_curve(self.design)
-
-    @cached_property
-    def detectable_effect(self) -> float:
-        """The effect at which `estimate` has 80% power."""
-        if self.known_detectable_effect is not None:
-            return self.known_detectable_effect
-        return self.power_curve.detectable_effect(0.8)
+    se: float | dict[str, float]
+    units: int | None = None
+    clusters: int | None = None
+    cluster_size: int | None = None
+    events: float | None = None
+    dof: float = math.inf
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Portfolio:
     """A choice of studies under a scenario. `score` makes one.
+
+    With several questions, `se`, `precision`, `width` and `detectable_effect` are NaN.
 
     Attributes
     ----------
@@ -93,6 +71,14 @@ class Portfolio:
         Negative if the portfolio is over budget.
     families
         The names of the design's families, in order.
+    programme
+        The funded and the completed studies, as the estimators take them.
+    prospects
+        What they will tell about each question. A scenario that names none has one, "".
+    correlation_source
+        Whether `bias_correlation` is `stated` by the scenario, `learnt` from results or `assumed`.
+    revisions
+        Sentences that say what the results so far changed in the scenario's assumptions.
     """
 
     scenario: Scenario
@@ -104,11 +90,20 @@ class Portfolio:
     cost: float
     money_left: float
     families: tuple[str, ...]
-    prospect: Prospect
+    programme: Programme
+    prospects: dict[str, Prospect]
+    correlation_source: str
+    revisions: tuple[str, ...]
 
     def __repr__(self) -> str:
-        figures = f"cost={self.cost:.15g}, se={self.se:.4g}, studies={len(self.selected)}"
-        return f"{type(self).__name__}({figures})"
+        measure = (
+            f"se={self.se:.4g}" if len(self.prospects) == 1 else f"questions={len(self.prospects)}"
+        )
+        if self.net_value is not None:
+            measure = f"net_value={self.net_value:.6g}"
+        return (
+            f"{type(self).__name__}(cost={self.cost:.15g}, {measure}, studies={len(self.selected)})"
+        )
 
     @cached_property
     def funded(self) -> list[Funded]:
@@ -128,8 +123,11 @@ class Portfolio:
 
     @property
     def design(self) -> Design:
-        """The funded and the completed studies, as the estimators take them."""
-        return self.prospect.design
+        return self.programme.design
+
+    @property
+    def bias_correlation(self) -> float:
+        return self.design.correlation
 
     @property
     def bias_sds(self) -> dict[str, float]:
@@ -138,28 +136,71 @@ class Portfolio:
         return {name: model.bias_sd for name, model in models}
 
     @property
+    def questions(self) -> dict[str, Prospect]:
+        """The prospects of the questions that the scenario names."""
+        return self.prospects if self.scenario.questions else {}
+
+    @property
+    def prospect(self) -> Prospect:
+        """The prospect of the only question."""
+        if len(self.prospects) > 1:
+            raise InputError("The plan has several questions. Choose one, from its `questions`.")
+        return next(iter(self.prospects.values()))
+
+    @property
     def precision(self) -> float:
-        return self.prospect.precision
+        return self.prospect.precision if len(self.prospects) == 1 else math.nan
 
     @property
     def se(self) -> float:
-        return self.prospect.se
+        return self.prospect.se if len(self.prospects) == 1 else math.nan
 
     @property
     def width(self) -> float:
-        return self.prospect.width
-
-    @property
-    def is_wide(self) -> bool:
-        return self.prospect.is_wide
+        return self.prospect.width if len(self.prospects) == 1 else math.nan
 
     @property
     def detectable_effect(self) -> float:
-        return self.prospect.detectable_effect
+        return self.prospect.detectable_effect if len(self.prospects) == 1 else math.nan
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether any question's real interval is markedly wider than its SE suggests."""
+        return any(prospect.is_wide for prospect in self.prospects.values())
+
+    @property
+    def typical_width(self) -> float:
+        """The width for one question; for several, the weighted RMS of their `width_after`."""
+        if len(self.prospects) == 1:
+            return self.width
+        counted = [prospect for prospect in self.prospects.values() if prospect.weight]
+        squares = sum(prospect.weight * prospect.width_after**2 for prospect in counted)
+        return math.sqrt(squares / (sum(prospect.weight for prospect in counted) or 1.0))
+
+    @property
+    def value(self) -> float | None:
+        """The money that better decisions are expected to gain; None without stakes."""
+        return _total(prospect.value for prospect in self.prospects.values())
+
+    @property
+    def perfect_value(self) -> float | None:
+        return _total(prospect.perfect_value for prospect in self.prospects.values())
+
+    @property
+    def net_value(self) -> float | None:
+        return None if self.value is None else self.value - self.cost
+
+    def merit(self, objective: str) -> float:
+        """Return the figure by which an objective ranks portfolios. More is better."""
+        if objective == "value":
+            return self.net_value or 0.0
+        if objective == "variance" and len(self.prospects) == 1:
+            return self.precision
+        return -self.typical_width
 
     def power(self, effect: float) -> float:
-        """Return the chance that the 95% interval excludes 0 at this true effect."""
-        return float(self.prospect.power_curve.power(effect))
+        """Return the chance that the 95% interval clears the threshold at this true effect."""
+        return self.prospect.power(effect)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -181,6 +222,15 @@ def score(
     paid = counts[len(layout.studies) : len(layout.names)]
     total = problem.prices.total(counts)
     design = problem.design(counts)
+    programme = problem.pool.programme(design).take(np.flatnonzero(design.count))
+    prospects = _prospects(problem, counts, programme)
+    if len(prospects) == 1:
+        [(name, only)] = prospects.items()
+        # Once results are in, the width to state is simulated, and no search has done that.
+        known = width if programme.completed.sum() < 2 else None
+        prospects[name] = replace(
+            only, known_width=known, known_detectable_effect=detectable_effect
+        )
     money_left = math.inf
     if problem.budget < math.inf:
         money_left = float(decimal(problem.budget) - total)
@@ -194,7 +244,10 @@ def score(
         cost=float(total),
         money_left=money_left,
         families=problem.pool.families,
-        prospect=Prospect(design.take(np.flatnonzero(design.count)), width, detectable_effect),
+        programme=programme,
+        prospects=prospects,
+        correlation_source=problem.pool.so_far.correlation_source,
+        revisions=problem.pool.so_far.changes,
     )
 
 
@@ -212,26 +265,77 @@ def broken_rules(problem: Problem, counts: Floats) -> list[str]:
         broken.append(f"it is {plain(excess)} over the budget")
     for column in np.flatnonzero(counts > problem.upper):
         name = layout.names[layout.owner[column]]
-        what, key = "copies", "max_count"
-        if column >= len(layout.names):
-            what, key = "units", "max_units"
-        broken.append(f"'{name}' allows at most {plain(problem.upper[column])} new {what} ({key})")
+        most = problem.upper[column]
+        if entries := np.flatnonzero(layout.sized.steps == column).tolist():
+            units = layout.sized.sizings[entries[0]].units(most)
+            broken.append(f"'{name}' allows at most {plain(units)} new units (max_units)")
+        else:
+            broken.append(f"'{name}' allows at most {plain(most)} new copies (max_count)")
     return broken + [rule.text for rule in problem.rules.broken(counts)]
 
 
+def _total(amounts: Iterable[float | None]) -> float | None:
+    known = [amount for amount in amounts if amount is not None]
+    return math.fsum(known) if known else None
+
+
+def _prospects(problem: Problem, counts: Floats, programme: Programme) -> dict[str, Prospect]:
+    scenario, pool = problem.scenario, problem.pool
+    prospects = {}
+    for label, name in enumerate(pool.questions):
+        prospect = Prospect(name, label, programme)
+        if name:
+            decision = scenario.decision(name)
+            belief = pool.so_far.belief(name) if scenario.questions[name].belief else None
+            prospect = replace(
+                prospect, threshold=decision.threshold, weight=decision.weight, belief=belief
+            )
+        if finding := pool.so_far.answers.get(name):
+            prospect = replace(prospect, width_before=finding.upper - finding.lower)
+        prospects[name] = prospect
+    if len(prospects) == 1 and prospect.belief is None:
+        return prospects
+    # Most scenarios have one question and no belief, and need none of this.
+    from planner.solvers.decisions.outlook import outlook
+
+    seen = outlook(problem, counts)
+    for label, (name, prospect) in enumerate(prospects.items()):
+        figures: dict[str, Any] = {
+            "known_precision": seen.precision[label],
+            "known_width": seen.width[label],
+        }
+        if prospect.belief:
+            figures["width_before"] = NOMINAL_SES * seen.belief_sd[label]
+            figures["believed_width"] = NOMINAL_SES * seen.sd_after[label]
+        if scenario.has_stakes:
+            figures["value"] = seen.value[label]
+            figures["perfect_value"] = seen.perfect_value[label]
+        floats: dict[str, Any] = {key: float(figure) for key, figure in figures.items()}
+        prospects[name] = replace(prospect, **floats)
+    return prospects
+
+
 def _funded(scenario: Scenario, study: Study, purchase: Purchase) -> Funded:
-    if purchase.units is None:
-        copy = scenario.copy_of(study)
-        cost, se = copy.cost * purchase.copies, copy.se
-    else:
-        [sizing] = scenario.sizings(study)
-        cost, se = sizing.cost(purchase.units), sizing.se(purchase.units)
-    return Funded(
+    line = Funded(
         name=study.name,
         kind=study.kind,
         family=scenario.family_of(study),
+        questions=scenario.questions_of(study),
         copies=purchase.copies,
-        units=purchase.units,
-        cost=cost,
-        se=se,
+        cost=study.cost * purchase.copies,
+        se=study.se or math.inf,
+    )
+    if study.se is not None:
+        return line
+    sizings = scenario.sizings(study)
+    sizing = next((s for s in sizings if s.cluster_size == purchase.cluster_size), sizings[0])
+    steps = purchase.clusters or purchase.units or sizing.min_steps
+    return line._replace(
+        cost=sizing.cost(steps) * purchase.copies,
+        se=sizing.se(steps),
+        units=sizing.units(steps),
+        clusters=int(steps) if sizing.cluster_size else None,
+        cluster_size=sizing.cluster_size,
+        events=sizing.events(steps),
+        dof=sizing.dof(steps),
     )

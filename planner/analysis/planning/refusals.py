@@ -12,6 +12,7 @@ from planner.analysis.planning.portfolio import Portfolio, score
 from planner.solvers.clock import Clock
 from planner.solvers.conflicts import Conflict, find_conflict
 from planner.solvers.goal import Goal
+from planner.solvers.model.precision import Precision
 from planner.solvers.model.problem import Problem
 from planner.solvers.model.scenario_rules import plain
 from planner.solvers.solve import optimise
@@ -72,6 +73,13 @@ def shortfall(problem: Problem, least: Floats) -> str:
 def no_information(problem: Problem, bound: float) -> NoAnswerError:
     """The best plan has a precision of 0."""
     clock = Clock(_EXPLAINING_SECONDS)
+    if not isinstance(problem.objective, Precision):
+        budget = (
+            "no budget buys"
+            if math.isinf(problem.budget)
+            else f"a budget of {plain(problem.budget)} buys no"
+        )
+        return no_answer(problem.scenario, f"{budget} information about any question.")
     if bound > 0 and (found := optimise(problem, Goal(gap=0.5), clock)) and found.value > 0:
         return no_answer(
             problem.scenario,
@@ -109,16 +117,17 @@ def _least_precision(problem: Problem) -> float:
     return 0.4 / variance
 
 
-def no_interval(portfolio: Portfolio) -> NoAnswerError:
+def no_interval(portfolio: Portfolio, *, proven: bool) -> NoAnswerError:
     """The plan has a precision, but too few studies for the estimator to learn a spread."""
     design, names = portfolio.design, portfolio.families
     used = np.unique(design.family[design.kind == Kind.OBSERVATIONAL])
     families = listed([f"'{names[family]}'" for family in used])
+    none = "no plan within the budget has" if proven else "the search found no plan that has"
     return no_answer(
         portfolio.scenario,
-        f"no plan within the budget has enough studies to learn the spread of bias in {families}, "
-        "so the analysis could give no interval. Offer more controls or a larger budget, or set "
-        "bias_sd_known = true. The objective `variance` plans as if the spread were known.",
+        f"{none} enough studies to learn the spread of bias in {families}, so the analysis could "
+        "give no interval. Offer more controls or a larger budget, or set bias_sd_known = true. "
+        "The objective `variance` plans as if the spread were known.",
     )
 
 

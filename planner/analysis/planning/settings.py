@@ -6,10 +6,9 @@ from typing import Self
 
 from estimators.arrays import LARGEST
 from estimators.errors import InputError, option, suggestion
-from planner.solvers.goal import Goal
 from scenarios.model import Scenario
 
-OBJECTIVES = ("interval", "variance")
+OBJECTIVES = ("interval", "variance", "value")
 SOLVERS = ("exact", "greedy", "local", "milp", "plug-in")
 DEFAULT_GAP = 1e-4
 DEFAULT_TIME_LIMIT = 60.0
@@ -50,11 +49,8 @@ class PlanSettings:
         time_limit: float = DEFAULT_TIME_LIMIT,
     ) -> Self:
         """Return the settings for a scenario, with its default objective if none is given."""
-        return cls(objective or "interval", solver, gap, time_limit)
-
-    @property
-    def goal(self) -> Goal:
-        return Goal(self.solver, self.gap)
+        default = "value" if scenario.has_stakes else "interval"
+        return cls(objective or default, solver, gap, time_limit)
 
 
 def stated_effect(scenario: Scenario, effect: float | None, ratio: float | None) -> float | None:

@@ -3,73 +3,258 @@
 import math
 from dataclasses import dataclass, replace
 from statistics import NormalDist
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from estimators.arrays import LARGEST, SMALLEST, Floats
 from estimators.errors import InputError, NoAnswerError, option
 from planner.analysis.planning import obstacles, refusals
-from planner.analysis.planning.optimum import Optimum, find_optimum
+from planner.analysis.planning.optimum import (
+    Optimum,
+    Stop,
+    check_size,
+    find_optimum,
+    held_to_intervals,
+)
 from planner.analysis.planning.portfolio import Portfolio, score
+from planner.analysis.planning.prospect import Prospect
 from planner.analysis.planning.settings import PlanSettings
 from planner.solvers.clock import Clock
+from planner.solvers.goal import Goal, Solution
 from planner.solvers.heuristics.interval import NOMINAL_SES, TOLERATED
 from planner.solvers.model.problem import Problem
 from planner.solvers.solve import optimise
+from scenarios.model import Scenario
 
-_TIGHTENINGS = 30
-_HALVINGS = 10
-# A search by trial ends once the cost is bracketed this closely.
-_CLOSE_ENOUGH = 1.002
+_MOST_TIGHTENINGS = 30
+_MOST_LOOSENINGS = 8
+# Simulated power is known to about 0.4 points, or 1% of precision. A search for it ends once the
+# precision is bracketed this closely, and its trials are solved to this gap.
+_CLOSE_ENOUGH = 1.004
+_TRIAL_GAP = 0.002
+# The shares of the time left that one trial and one proof may take.
+_TRIAL_SHARE, _PROOF_SHARE = 0.25, 0.7
+# Once the time is up, a few quick trials are still made, so that there is a plan.
+_LATE_TRIALS, _LATE_SECONDS = 4, 0.25
 
 
 @dataclass(frozen=True)
 class Target:
-    """What a plan must reach: an SE, or a power at an effect on the analysis scale."""
+    """What every question must reach: an SE, or a power at an effect on the analysis scale."""
 
     se: float | None = None
     power: float | None = None
     effect: float | None = None
 
-    def __post_init__(self) -> None:
-        if self.se is not None:
-            if (self.power, self.effect) != (None, None):
-                raise InputError("Give a target SE, or a power with an effect, but not both.")
-            _check_range("target SE", self.se, self.se)
-        elif self.power is None or self.effect is None:
+    @classmethod
+    def of(
+        cls, scenario: Scenario, se: float | None, power: float | None, effect: float | None
+    ) -> Self | None:
+        """Check what was asked for, and return it as a target; None if nothing was."""
+        if (power, effect) == (None, None):
+            if se is not None:
+                _check_range("target SE", se, se)
+            return None if se is None else cls(se)
+        if se is not None:
+            raise InputError("Give a target SE, or a power with an effect, but not both.")
+        thresholds = _thresholds(scenario)
+        if power is None or (effect is None and not thresholds.all()):
             example = f"{option('power', 0.8)} {option('effect', 0.2)}"
-            raise InputError(f"A power needs the effect to detect. Give both, as {example}.")
-        elif not 0.1 <= self.power <= 0.9999:
             raise InputError(
-                f"The power is {self.power:g}. Give a share from 0.1 to 0.9999, as 0.8 is."
+                f"A power needs the effect to detect. Give both, as {example}; or give each "
+                "question a threshold to rule out."
             )
-        else:
-            _check_range("effect", self.effect, abs(self.effect))
+        if not 0.1 <= power <= 0.9999:
+            raise InputError(f"The power is {power:g}. Give a share from 0.1 to 0.9999, as 0.8 is.")
+        effect = effect or 0.0
+        for distance, threshold in zip(np.abs(effect - thresholds), thresholds, strict=True):
+            if threshold and distance < SMALLEST:
+                raise InputError("The effect is on a threshold, so no study can tell them apart.")
+            _check_range("effect", effect, distance)
+        return cls(None, power, effect)
 
-    @property
-    def nominal_se(self) -> float:
-        """The SE that reaches the target by the normal formula."""
+    def nominal_ses(self, scenario: Scenario) -> Floats:
+        """Return the SE at which each question reaches the target by the normal formula."""
+        thresholds = _thresholds(scenario)
         if self.power is None or self.effect is None:
-            return self.se or math.inf
+            return np.full(len(thresholds), self.se)
         normal, critical = NormalDist(), NOMINAL_SES / 2
-        ses = critical + normal.inv_cdf(self.power)
-        # Both tails count toward power, which matters only when it is low.
+        one_sided = two_sided = critical + normal.inv_cdf(self.power)
+        # Without a margin both tails count toward power, which matters only when it is low.
         for _ in range(20):
-            ses = critical + normal.inv_cdf(self.power - normal.cdf(-critical - ses))
-        return abs(self.effect) / ses
+            two_sided = critical + normal.inv_cdf(self.power - normal.cdf(-critical - two_sided))
+        return np.abs(self.effect - thresholds) / np.where(thresholds, one_sided, two_sided)
 
-    def excess(self, portfolio: Portfolio, objective: str) -> float:
-        """Return the factor by which a plan is too uncertain: at most 1 if it meets the target."""
+    def excess(self, prospect: Prospect, objective: str) -> float:
+        """Return the factor by which a question is too uncertain: at most 1 if it is not."""
         if self.power is not None and self.effect is not None:
-            detected = portfolio.prospect.power_curve.detectable_effect(self.power)
-            return detected / abs(self.effect) * (1 - 1e-7)
-        factor = portfolio.se / self.nominal_se * (1 - 1e-11)
+            distance = self.effect - prospect.threshold
+            side = prospect.side(self.effect)
+            if side is None and distance < 0 and prospect.programme.completed.any():
+                # Results have a sign, so the two directions no longer have the same power.
+                side = "below"
+            detected = prospect.power_curve.detectable_effect(self.power, side)
+            return detected / abs(distance) * (1 - 1e-7)
+        assert self.se is not None
+        factor = prospect.se / self.se * (1 - 1e-11)
         if objective == "interval":
-            factor = max(factor, portfolio.width / (TOLERATED * NOMINAL_SES * self.nominal_se))
+            factor = max(factor, prospect.width / (TOLERATED * NOMINAL_SES * self.se))
         return factor
+
+
+def _thresholds(scenario: Scenario) -> Floats:
+    return np.array([scenario.decision(name).threshold for name in scenario.questions] or [0.0])
 
 
 def _check_range(what: str, value: float, size: float) -> None:
     if not SMALLEST <= size <= LARGEST:
         raise InputError(f"The {what} is {value:g}. Give a size from {SMALLEST:g} to {LARGEST:g}.")
+
+
+class _Trial(NamedTuple):
+    """The cheapest plan found for floors on the precisions, and how far it is from the target."""
+
+    floors: Floats
+    solution: Solution
+    portfolio: Portfolio
+    excess: Floats
+
+    @property
+    def passes(self) -> bool:
+        return bool(self.excess.max() <= 1)
+
+    @property
+    def precisions(self) -> Floats:
+        """The floors that a plan must exceed to do better than this one where it fails."""
+        reached = [prospect.precision for prospect in self.portfolio.prospects.values()]
+        return np.where(self.excess > 1, np.maximum(self.floors, reached), self.floors)
+
+
+@dataclass
+class _TargetSearch:
+    """Root-finding on the precision asked of the solver, until the real estimator is enough."""
+
+    problem: Problem
+    settings: PlanSettings
+    target: Target
+    clock: Clock
+    cut_short: bool = False
+
+    def turn(self, share: float) -> Clock:
+        clock = self.clock
+        if clock.remaining * share < _LATE_SECONDS:
+            return Clock(_LATE_SECONDS)
+        return Clock(share * clock.remaining, within=clock, progress=clock.progress)
+
+    def attempt(self, floors: Floats, near: _Trial | None, *, prove: bool = False) -> _Trial:
+        """Find the cheapest plan of these precisions, and forecast how it does."""
+        problem, settings, value = self.problem, self.settings, float(floors[0])
+        if len(floors) > 1:
+            from planner.solvers.decisions.objective import with_floors
+
+            problem, value = with_floors(problem, floors), 1.0
+        gap = settings.gap if prove else max(settings.gap, _TRIAL_GAP)
+        clock = self.turn(_PROOF_SHARE if prove else _TRIAL_SHARE)
+        solution = optimise(
+            problem, Goal(settings.solver, gap, value), clock, near and near.solution
+        )
+        if solution is None:
+            raise refusals.no_plan(problem, clock)
+        self.cut_short |= clock.expired
+        if near and (solution.counts == near.solution.counts).all():
+            return near._replace(floors=floors, solution=solution)
+        portfolio = score(self.problem, solution.counts)
+        widths = [prospect.width for prospect in portfolio.prospects.values()]
+        if settings.objective == "interval" and (portfolio.is_wide or math.inf in widths):
+            portfolio = self.narrowed(problem, solution) or portfolio
+        return _Trial(floors, solution, portfolio, self.excess(portfolio))
+
+    def narrowed(self, problem: Problem, solution: Solution) -> Portfolio | None:
+        """Return the plan of the same cost whose real intervals do best."""
+        nominal = Optimum(solution.counts, math.inf, solution=solution)
+        at_cost = problem.with_budget_of(solution.counts)
+        try:
+            held = held_to_intervals(at_cost, nominal, self.settings, self.turn(_TRIAL_SHARE))
+        except NoAnswerError:
+            return None
+        return score(self.problem, held.counts, held.width)
+
+    def excess(self, portfolio: Portfolio) -> Floats:
+        prospects = portfolio.prospects.values()
+        return np.array([self.target.excess(each, self.settings.objective) for each in prospects])
+
+    def tightened(self, trial: _Trial) -> tuple[_Trial, _Trial]:
+        """Raise the floors where they fail. Return the last trial to fail and the first to pass."""
+        late = 0
+        for _ in range(_MOST_TIGHTENINGS):
+            late += self.clock.expired
+            if not trial.solution.reached or late > _LATE_TRIALS:
+                break
+            least = 1.05 if late else _CLOSE_ENOUGH
+            factors = np.where(trial.excess > 1, np.clip(trial.excess**2, least, 2.0), 1.0)
+            failed, trial = trial, self.attempt(trial.precisions * factors, trial)
+            if trial.passes:
+                return failed, trial
+        raise self.out_of_reach(trial)
+
+    def loosened(self, failed: _Trial, best: _Trial) -> _Trial:
+        """Tightening may overshoot, so bisect between floors that failed and those of `best`."""
+        low, high = failed.precisions, best.floors
+        for _ in range(_MOST_LOOSENINGS):
+            is_tight = best.excess.max() ** 2 * _CLOSE_ENOUGH >= 1
+            if is_tight or (high <= low * _CLOSE_ENOUGH).all():
+                break
+            if self.clock.expired:
+                self.cut_short = True
+                break
+            trial = self.attempt(np.sqrt(low * high), best)
+            if not trial.passes:
+                low = np.minimum(trial.precisions, high)
+                continue
+            high = trial.floors
+            if trial.portfolio.cost < best.portfolio.cost:
+                best = trial
+        return best
+
+    def best_at_its_cost(self, portfolio: Portfolio) -> Optimum:
+        """Bound the precision at the plan's cost, and take a better plan that the money buys."""
+        at_cost = self.problem.with_budget_of(portfolio.counts)
+        own = Optimum(portfolio.counts, math.inf, width=portfolio.prospect.known_width)
+        try:
+            found = find_optimum(at_cost, self.settings, self.turn(_PROOF_SHARE), portfolio.counts)
+        except NoAnswerError:
+            return own
+        self.cut_short |= bool(found.stopped)
+        if (found.counts != portfolio.counts).any():
+            other = score(at_cost, found.counts, found.width)
+            if self.excess(other).max() > 1:
+                found = replace(found, counts=own.counts, width=own.width, most_precise=None)
+            elif other.cost < portfolio.cost:
+                found = replace(found, experiments_only=None)
+        return found
+
+    def out_of_reach(self, trial: _Trial) -> NoAnswerError:
+        problem, target, best = self.problem, self.target, trial.portfolio
+        worst = list(best.prospects.values())[trial.excess.argmax()]
+        if worst.precision <= 0 and not worst.question:
+            return refusals.no_information(problem, 0.0)
+        reach = f"an SE of {worst.se:.4g}"
+        if target.power is not None and target.effect is not None:
+            wanted = f"{target.power:.4g} power at an effect of {target.effect:.4g}"
+            reach += f", and {worst.power(target.effect):.2f} power"
+        else:
+            wanted = f"an SE of {target.se:.4g}"
+            if worst.se <= (target.se or 0.0):
+                reach += f", but a real interval {worst.width:.4g} wide"
+        if len(best.prospects) > 1:
+            wanted += f" for '{worst.question}'"
+        if self.cut_short or self.clock.expired:
+            text = f"the search stopped before it reached {wanted}. The best so far has {reach}."
+            return refusals.no_answer(problem.scenario, f"{text} Raise the time limit.")
+        caps = [f"  - {cap}" for cap in obstacles.caps(problem, best, worst)]
+        text = f"no budget reaches {wanted}. The best has {reach}. What caps it:"
+        return refusals.no_answer(problem.scenario, text, *caps)
 
 
 def find_cheapest(
@@ -78,85 +263,30 @@ def find_cheapest(
     """Start from the cheapest plan of the nominal precision, and tighten until it is enough."""
     if settings.solver == "plug-in":
         raise InputError("The solver plug-in plans for a budget only. Use another for a target.")
-    precision, low, cost_bound = target.nominal_se**-2, 0.0, None
-    for _ in range(_TIGHTENINGS):
-        found = optimise(problem, replace(settings.goal, target=precision), clock)
-        if found is None:
-            raise refusals.no_plan(problem, clock)
-        trial = score(problem, found.counts)
-        cost_bound = found.bound if cost_bound is None else cost_bound
-        if math.isinf(cost_bound):
-            break
-        reached, cost, factor = trial.precision, trial.cost, math.inf
-        if held := _optimum_at(problem.with_budget_of(trial.counts), settings, clock, trial.counts):
-            trial = score(problem, held.counts, held.width)
-            factor = target.excess(trial, settings.objective)
-        if held and factor <= 1:
-            best = _cheapened(problem, settings, target, held, low, clock)
-            cost_bound = min(cost_bound, problem.cost(best.counts))
-            return replace(
-                best, cost_bound=cost_bound, seconds=clock.elapsed, experiments_only=None
-            )
-        low = cost
-        if not found.reached or clock.expired:
-            break
-        precision = reached * min(max(factor**2, 1.005), 2.0)
-    raise _out_of_reach(problem, trial, target, clock)
-
-
-def _optimum_at(
-    problem: Problem, settings: PlanSettings, clock: Clock, start: Floats | None
-) -> Optimum | None:
-    try:
-        return find_optimum(problem, settings, clock, start)
-    except NoAnswerError:
-        return None
-
-
-def _cheapened(
-    problem: Problem,
-    settings: PlanSettings,
-    target: Target,
-    best: Optimum,
-    low: float,
-    clock: Clock,
-) -> Optimum:
-    """Tightening may overshoot, so bisect between a cost that failed and that of `best`."""
-    for _ in range(_HALVINGS):
-        high = problem.cost(best.counts)
-        if not low or high <= low * _CLOSE_ENOUGH or clock.expired:
-            break
-        budget = (low + high) / 2
-        trial = _optimum_at(problem.with_budget(budget), settings, clock, None)
-        if (
-            trial
-            and target.excess(score(problem, trial.counts, trial.width), settings.objective) <= 1
-        ):
-            best = trial
-        else:
-            low = budget
-    return best
-
-
-def _out_of_reach(problem: Problem, best: Portfolio, target: Target, clock: Clock) -> NoAnswerError:
-    if best.precision <= 0:
-        return refusals.no_information(problem, 0.0)
-    reach = f"an SE of {best.se:.4g}"
-    if target.power is not None and target.effect is not None:
-        wanted = f"{target.power:.4g} power at an effect of {target.effect:.4g}"
-        reach += f", and {best.power(target.effect):.2f} power"
-    else:
-        wanted = f"an SE of {target.se:.4g}"
-        if best.se <= target.nominal_se:
-            reach += (
-                f", but with so little to learn the spread from, an interval {best.width:.4g} wide"
-            )
-    if clock.expired:
-        return refusals.no_answer(
-            problem.scenario,
-            f"the search stopped before it reached {wanted}. The best so far has {reach}. "
-            "Raise the time limit.",
+    if settings.objective == "value":
+        raise InputError(
+            f"A target asks for the least cost. Leave out {option('objective', 'value')}."
         )
-    caps = [f"  - {cap}" for cap in obstacles.caps(problem, best.counts)]
-    text = f"no budget reaches {wanted}. The best has {reach}. What caps it:"
-    return refusals.no_answer(problem.scenario, text, *caps)
+    search = _TargetSearch(problem, settings, target, clock)
+    floors = target.nominal_ses(problem.scenario) ** -2.0
+    # The nominal plan seldom has the power asked for, so its proof waits until it is seen to.
+    first = search.attempt(floors, None, prove=target.power is None)
+    if not first.solution.reached:
+        raise search.out_of_reach(first)
+    best = first
+    if not first.passes:
+        best = search.loosened(*search.tightened(first))
+    elif target.power is not None:
+        first = search.attempt(floors, first, prove=True)
+        best = first if first.passes else best
+    check_size(problem, best.portfolio.counts)
+    optimum = Optimum(best.portfolio.counts, math.inf)
+    if len(floors) == 1:
+        optimum = search.best_at_its_cost(best.portfolio)
+    stopped: Stop | None = "time limit" if search.cut_short else None
+    return replace(
+        optimum,
+        cost_bound=min(first.solution.bound, problem.cost(optimum.counts)),
+        seconds=clock.elapsed,
+        stopped="interrupted" if clock.interrupted else stopped,
+    )

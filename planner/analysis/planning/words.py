@@ -4,21 +4,28 @@ import math
 from collections import Counter
 from typing import Any
 
-from planner.analysis.planning.portfolio import Portfolio
+from planner.analysis.planning.portfolio import Funded, Portfolio
 from planner.analysis.planning.refusals import listed
 from planner.report.numbers import count, money, number, percent
-from scenarios.model import Scenario
+from scenarios.model import Scenario, Study
 
 _NOUNS = {
     "experiment": ("experiment", "experiments"),
     "observational": ("observational study", "observational studies"),
-    "calibration": ("calibration study", "calibration studies"),
+    "calibration": ("control", "controls"),
 }
 _LARGEST_LOG = 50
+# Up to this factor a ratio's interval is near enough symmetric to be given as ± a percentage.
+_NEARLY_SYMMETRIC = 1.35
 
 
 def amount(scenario: Scenario, value: float) -> str:
     return f"{money(value)} {scenario.currency}".rstrip()
+
+
+def worth(value: float) -> str:
+    """Format an expected amount of money, whose cents would claim too much."""
+    return money(round(value) if 100 <= abs(value) < math.inf else value)
 
 
 def joined(parts: list[str]) -> str:
@@ -41,6 +48,65 @@ def effect_size(scenario: Scenario, effect: float) -> str:
     return f"{number(effect)} (a ratio of {number(math.exp(effect), digits)})"
 
 
+def subject(scenario: Scenario, question: str) -> str:
+    """Name what is measured: "the hazard ratio", or for a difference "the effect"."""
+    if scenario.scale != "ratio":
+        return "the effect"
+    return f"the {scenario.unit_of(question or None)[1] or 'ratio'}"
+
+
+def level(scenario: Scenario, effect: float, question: str = "") -> str:
+    """Give an effect as its users say it: a ratio of "1.3", or "0.9 percentage points"."""
+    if scenario.scale == "ratio":
+        return _short(math.exp(min(effect, _LARGEST_LOG)), 3 if abs(effect) > 0.05 else 4)
+    factor, unit = scenario.unit_of(question or None)
+    return f"{_short(factor * effect)} {unit}".rstrip()
+
+
+def shift(scenario: Scenario, distance: float, question: str = "") -> str:
+    """Give a distance between two effects: "12%" for ratios, or "0.9 percentage points"."""
+    if scenario.scale != "ratio":
+        return level(scenario, distance, question)
+    factor = math.exp(min(distance, _LARGEST_LOG))
+    return percent(factor - 1) if factor <= _NEARLY_SYMMETRIC else f"a factor of {_short(factor)}"
+
+
+def within(scenario: Scenario, width: float, question: str = "", *, cell: bool = False) -> str:
+    """Give an interval by its half-width: "±12%", "a factor of 1.8" or "±0.9 percentage points".
+
+    In a table's `cell` it has no unit and no space.
+    """
+    if math.isinf(width):
+        return "unknown" if cell else "no limits"
+    words = shift(scenario, width / 2, question)
+    if words.startswith("a factor"):
+        return words.replace("a factor of ", "×÷") if cell else words
+    return "±" + (words.split()[0] if cell else words)
+
+
+def _short(value: float, digits: int = 3) -> str:
+    """Format a number without trailing zeros, so that a margin of 1.3 reads as it was typed."""
+    text = number(value, digits)
+    return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
+
+
+def size(study: Study, funded: Funded) -> str:
+    """Give a funded study's size: "234 villages of 15 households", or its number of copies."""
+    if funded.units is None:
+        return f"{funded.copies:,}"
+    words = _counted(funded.units, study.unit_name, "unit")
+    if funded.clusters and funded.cluster_size:
+        clusters = _counted(funded.clusters, study.cluster_name, "cluster")
+        words = f"{clusters} of {_counted(funded.cluster_size, study.unit_name, 'unit')}"
+    if funded.events is not None:
+        words += f", {count(funded.events, 'event')} expected"
+    return words if funded.copies == 1 else f"{funded.copies:,} × {words}"
+
+
+def _counted(how_many: int, name: str | None, default: str) -> str:
+    return f"{how_many:,} {name}" if name else count(how_many, default)
+
+
 def change(before: float, after: float, more: str = "higher", less: str = "lower") -> str:
     """Such as "12% higher"."""
     if not (0 < before < math.inf and after < math.inf):
@@ -50,13 +116,28 @@ def change(before: float, after: float, more: str = "higher", less: str = "lower
     return f"{percent(abs(after / before - 1))} {more if after > before else less}"
 
 
-def outcome(plan: Portfolio, other: Portfolio) -> str:
-    """Another plan's SE, and its interval too where that tells another story."""
-    words = f"an SE of {number(other.se)} ({change(plan.se, other.se)})"
-    if (other.se - plan.se) * (other.width - plan.width) < 0:
-        interval = change(plan.width, other.width, "wider", "narrower")
-        return f"{words}, but a real interval that is {interval}"
-    return words
+def outcome(plan: Portfolio, other: Portfolio, objective: str) -> str:
+    """Say what another portfolio gives, by the objective's measure and beside this plan."""
+    scenario = plan.scenario
+    if objective == "value" and other.net_value is not None and plan.net_value is not None:
+        gain = other.net_value - plan.net_value
+        beside = f"{worth(abs(gain))} {'more' if gain > 0 else 'less'}"
+        if worth(other.net_value) == worth(plan.net_value):
+            beside = "the same"
+        return (
+            f"a net value of {worth(other.net_value)} {scenario.currency}".strip() + f" ({beside})"
+        )
+    if len(plan.prospects) > 1:
+        if math.isinf(other.typical_width):
+            return "no interval for some question"
+        widths = change(plan.typical_width, other.typical_width, "wider", "narrower")
+        return f"intervals that are {widths} on average"
+    if objective == "variance":
+        return f"an SE of {number(other.se)} ({change(plan.se, other.se)})"
+    if math.isinf(other.width):
+        return "no interval"
+    interval = within(scenario, other.width, other.prospect.question)
+    return f"an interval of {interval} ({change(plan.width, other.width, 'wider', 'narrower')})"
 
 
 def differences(before: Portfolio, after: Portfolio) -> str:
@@ -83,8 +164,34 @@ def selected(portfolio: Portfolio) -> list[dict[str, Any]]:
     """Return the funded studies as they stand in JSON."""
     entries = []
     for study in portfolio.funded:
-        entry = {"name": study.name, "count": study.copies}
+        entry = {"name": study.name, "count": study.copies, "se": study.se}
         if study.units is not None:
             entry["units"] = study.units
+        if study.clusters is not None:
+            entry |= {"clusters": study.clusters, "cluster_size": study.cluster_size}
+        if study.events is not None:
+            entry["events"] = study.events
         entries.append(entry)
     return entries
+
+
+def figures(portfolio: Portfolio) -> dict[str, Any]:
+    """Return a portfolio as it stands in JSON: what it buys, costs and tells."""
+    fields = {
+        "cost": portfolio.cost,
+        "se": portfolio.se,
+        "precision": portfolio.precision,
+        "width": portfolio.width,
+        "selected": selected(portfolio),
+        "setups": portfolio.setups,
+    }
+    if portfolio.value is not None:
+        fields["value"] = portfolio.value
+        fields["net_value"] = portfolio.net_value
+        fields["perfect_value"] = portfolio.perfect_value
+    if portfolio.scenario.questions:
+        fields["questions"] = {
+            name: {"se": prospect.se, "width": prospect.width, "value": prospect.value}
+            for name, prospect in portfolio.prospects.items()
+        }
+    return fields

@@ -14,9 +14,8 @@ budget_option = click.option("--budget", type=NOT_NEGATIVE, help="Replace the sc
 objective_option = click.option(
     "--objective",
     type=click.Choice(OBJECTIVES, case_sensitive=False),
-    default=OBJECTIVES[0],
-    show_default=True,
-    help="The narrowest real interval, or the least variance at known spreads.",
+    help="The narrowest real interval (the default), the least variance at known spreads, or the "
+    "greatest net value (the default with stakes).",
 )
 solver_option = click.option(
     "--solver",
@@ -30,7 +29,7 @@ gap_option = click.option(
     type=Number(0, 1, max_open=True),
     default=DEFAULT_GAP,
     show_default=True,
-    help="Stop once no plan can be more precise by this share.",
+    help="Stop once no plan can be better by this share.",
 )
 time_limit_option = click.option(
     "--time-limit",
@@ -38,7 +37,7 @@ time_limit_option = click.option(
     default=DEFAULT_TIME_LIMIT,
     show_default=True,
     metavar="SECONDS",
-    help="Then take the best plan so far.",
+    help="For the whole command. Then take the best plan so far.",
 )
 against_option = click.option(
     "--against", metavar="TABLE", help="Score your own plan too: name, count, units."
@@ -46,5 +45,5 @@ against_option = click.option(
 
 
 def settings_options(command: Command) -> Command:
-    """--objective, --solver, --gap and --time-limit: the fields of `PlanSettings`."""
+    """--objective, --solver, --gap and --time-limit: the fields of `Settings`."""
     return objective_option(solver_option(gap_option(time_limit_option(command))))

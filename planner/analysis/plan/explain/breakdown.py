@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from estimators import kernel
 from estimators.arrays import Floats, totals
-from planner.analysis.plan.result import Breakdown, Contribution, Schedule, Task
+from planner.analysis.plan.result import Breakdown, Contribution, PlanData, Schedule, Task
 from planner.analysis.planning.portfolio import Portfolio
+from planner.solvers.model.precision import Precision
 from planner.solvers.model.problem import Problem
 
 _HEADINGS = {
@@ -19,13 +19,12 @@ _HEADINGS = {
 }
 
 
-def breakdown(problem: Problem, plan: Portfolio) -> Breakdown:
+def breakdown(problem: Problem, plan: PlanData) -> Breakdown:
     """Divide the cost and the precision among the plan's parts, the largest share first."""
     layout, counts = problem.layout, plan.counts
-    total = plan.precision or 1.0
     spend = totals(layout.owner, counts * problem.prices.written)
-    share = totals(layout.owner, _shares(problem, counts) / total)
-    loss = totals(layout.owner, _losses(problem, counts) / total)
+    share = totals(layout.owner, _shares(problem, counts))
+    loss = totals(layout.owner, _losses(problem, plan))
     funded = np.flatnonzero(counts[: len(layout.names)])
     funded = funded[np.lexsort((-spend[funded], -share[funded].round(12)))]
     items = [
@@ -37,31 +36,46 @@ def breakdown(problem: Problem, plan: Portfolio) -> Breakdown:
     order = list(_HEADINGS.values())
     return Breakdown(
         items=items,
+        has_shares=isinstance(problem.objective, Precision),
         kinds=sorted(_summed(items, kinds), key=lambda group: order.index(group.name)),
         families=sorted(_summed(items, _families(problem, plan)), key=lambda group: -group.share),
     )
 
 
 def _shares(problem: Problem, counts: Floats) -> Floats:
+    """Return each column's share of one question's precision; 0 under any other objective.
+
+    A family's weight in the estimate is divided in proportion to its studies' terms in the tangent.
+    """
     objective = problem.objective
+    if not isinstance(objective, Precision):
+        return np.zeros_like(counts)
     sums = objective.information(counts)
-    balance, trust = kernel.multipliers(kernel.Information(*sums), objective.mismatch)
-    # At κ = 1 the tangent's terms add up to P, and mismatch scales them all by κ.
-    slopes = np.array(kernel.tangent(balance, np.ones_like(trust), 0.0)[0]) * trust
-    return (slopes[:, objective.group] * objective.gains).sum(axis=0) * objective.amounts(counts)
+    slopes, weights = objective.kernel.tangent(sums).slopes, objective.kernel.pooled(sums).weights
+    terms = (slopes[:, objective.group] * objective.gains).sum(axis=0) * objective.amounts(counts)
+    whole = (slopes * np.where(np.isfinite(sums), sums, 0.0)).sum(axis=0) * weights.sum()
+    scale = np.divide(weights, whole, out=np.zeros_like(whole), where=whole > 0)
+    return terms * scale[objective.group]
 
 
-def _losses(problem: Problem, counts: Floats) -> Floats:
-    """Return the precision lost without each column. A paired control goes with its study."""
-    objective, candidates = problem.objective, len(problem.layout.studies)
-    loss = -objective.changes(counts, np.zeros_like(counts))
-    partner = problem.pool.design.partner[:candidates]
-    paired = (counts[:candidates] > 0) & (partner >= 0) & (partner < candidates)
-    for control in np.flatnonzero(paired):
-        without = counts.copy()
-        without[[control, partner[control]]] = 0.0
-        loss[partner[control]] = objective.value(counts) - objective.value(without)
-    return loss
+def _losses(problem: Problem, plan: PlanData) -> Floats:
+    """Return the share of the precision, or of the value, that goes with each column."""
+    objective, layout, counts = problem.objective, problem.layout, plan.counts
+    # A net value holds the costs, which are no part of what a study tells.
+    costs = problem.prices.written if plan.by_value else np.zeros_like(counts)
+    own = objective.value(counts) + costs @ counts
+    without = own + objective.changes(counts, np.zeros_like(counts)) - costs * counts
+    for study in plan.studies:
+        # A paired control goes with its study.
+        partner = layout.column.get(study.pairs_with or "")
+        if partner is not None and counts[partner]:
+            rest = counts * ~np.isin(layout.owner, [layout.column[study.name], partner])
+            without[layout.owner == partner] = own
+            without[partner] = objective.value(rest) + costs @ rest
+    if own < 0:
+        # Several questions score minus their weighted variance, whose inverse is the precision.
+        return 1.0 - own / without
+    return 1.0 - without / own if own else np.zeros_like(counts)
 
 
 def _families(problem: Problem, plan: Portfolio) -> dict[str, str | None]:

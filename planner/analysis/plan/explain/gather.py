@@ -1,51 +1,84 @@
 """Gather a plan's explanations: the few checks of its first screen, and all its reasons."""
 
+import numpy as np
+
 from planner.analysis.plan.explain import limits, tradeoffs
 from planner.analysis.plan.explain.breakdown import breakdown, schedule
+from planner.analysis.plan.explain.unanswered import unanswered
 from planner.analysis.plan.explain.variations import Alternative, Variations
 from planner.analysis.plan.explain.why import unused_families
 from planner.analysis.plan.result import Checks, Reasons
+from planner.analysis.planning.budgets import optima_at
 from planner.analysis.planning.obstacles import why_money_is_left
+from planner.analysis.planning.portfolio import Portfolio, score
+from planner.solvers.clock import Clock
+
+# The page's frontier has this many budgets, up to twice the plan's own.
+_FRONTIER_STEPS = 12
 
 
 def checks(variations: Variations) -> Checks:
+    """Compute what the first screen needs. Only a plan by value takes further exact solves."""
+    problem, plan = variations.problem, variations.plan
     rival = tradeoffs.experiments_only(variations)
+    points = tradeoffs.tipping_points(plan, rival.portfolio)
+    independent = tradeoffs.independent_problem(variations) if points else None
+    for_precision = not (plan.by_value or plan.target or plan.claimed_se)
     return Checks(
         experiments_only=rival.portfolio,
-        schedule=schedule(variations.problem, variations.plan),
-        unfinished=_unfinished(experiments_only=rival),
+        experiments_proven=rival.finished,
+        tipping_points=points,
+        independent=score(independent, plan.counts) if independent else None,
+        cheaper=tradeoffs.cheaper(variations) if for_precision else None,
+        more_budget=limits.next_purchase(variations) if plan.by_value else None,
+        unanswered=unanswered(problem, plan),
+        schedule=schedule(problem, plan),
     )
 
 
 def reasons(variations: Variations, checked: Checks) -> Reasons:
+    """Compute every reason, the most useful first, in case the time runs out."""
     problem, plan = variations.problem, variations.plan
-    # The published procedure has reasons of its own, which are not those of an optimum.
+    # The published procedure's plan is no optimum, so nothing is known to bind it.
     optimised = plan.claimed_se is None
-    richer = Alternative(None, True)
-    if optimised and plan.budget > 0 and not plan.target:
-        richer = limits.more_budget(variations)
+    uses = limits.limit_uses(variations) if optimised else []
+    more = checked.more_budget or (limits.more_budget(variations) if optimised else None)
+    families = unused_families(variations) if optimised else []
+    independent = Alternative(None, True)
+    if optimised and (variation := tradeoffs.independent_problem(variations)):
+        independent = variations.best(variation)
+    match = tradeoffs.match_by_experiments(variations)
+    published = None
+    if optimised and not variations.clock.expired:
+        published = tradeoffs.published(variations)
     money_left = ""
     if optimised and plan.money_left > 0:
-        money_left = why_money_is_left(problem, plan.counts, plan.money_left)
-    rival, mismatch, match = checked.experiments_only, None, None
-    if plan.buys_observational:
-        match = tradeoffs.match_by_experiments(variations)
-        if rival and rival.precision > 0:
-            mismatch = tradeoffs.break_even_mismatch(problem, plan, rival)
+        money_left = why_money_is_left(problem, plan, by_value=plan.by_value)
+    searches = [more, *families, independent, match]
     required = {name for needs in problem.prerequisites.needs.values() for name in needs}
     return Reasons(
         breakdown=breakdown(problem, plan),
-        limits=limits.limit_uses(variations) if optimised else [],
-        unused_families=unused_families(variations) if optimised else [],
-        published=tradeoffs.published(variations) if optimised else None,
+        limits=uses,
+        more_budget=more,
+        unused_families=families,
+        if_independent=independent.portfolio if independent.finished else None,
         by_experiments=match,
-        break_even_mismatch=mismatch,
+        published=published,
         money_left=money_left,
-        more_budget=richer.portfolio,
         unused_setups=[setup.name for setup in plan.scenario.setups if setup.name not in required],
-        unfinished=_unfinished(more_budget=richer),
+        finished=all(s is None or s.finished for s in searches) and not variations.clock.expired,
     )
 
 
-def _unfinished(**searches: Alternative) -> frozenset[str]:
-    return frozenset(name for name, search in searches.items() if not search.finished)
+def frontier(variations: Variations) -> list[Portfolio]:
+    """Plan at a range of budgets around the plan's own, as far as the time allows."""
+    problem, plan = variations.problem, variations.plan
+    if not plan.budget or variations.clock.expired:
+        return []
+    budgets = (2 * plan.budget * np.arange(1, _FRONTIER_STEPS + 1) / _FRONTIER_STEPS).tolist()
+    optima = optima_at(problem, variations.settings(), budgets, Clock(within=variations.clock))
+    return [
+        score(problem.with_budget(budget), optimum.counts, optimum.width)
+        for budget, optimum in zip(budgets, optima, strict=True)
+        if optimum and not optimum.stopped
+    ]

@@ -5,18 +5,48 @@ from dataclasses import replace
 
 import numpy as np
 
-from planner.analysis.plan.explain.variations import Alternative, Variations
+from planner.analysis.plan.explain.variations import Variations
 from planner.analysis.plan.explain.why import MOST_EXPLAINED
-from planner.analysis.plan.result import LimitUse
+from planner.analysis.plan.result import LimitUse, MoreBudget
+from planner.analysis.planning.portfolio import Portfolio, fields_of, score
+from planner.solvers.goal import RESOLUTION
+from planner.solvers.model.problem import Problem
 from planner.solvers.model.scenario_rules import limit_terms
+from planner.solvers.solve import optimise
 
 MORE_BUDGET = 0.10
 
 
-def more_budget(variations: Variations) -> Alternative:
-    """Find the plan of a budget a tenth larger."""
-    budget = float(f"{variations.plan.budget * (1 + MORE_BUDGET):.14g}")
-    return variations.best(variations.problem.with_budget(budget))
+def more_budget(variations: Variations) -> MoreBudget | None:
+    """Find the plan of a budget a tenth larger. A plan for a target has no budget."""
+    if variations.plan.target or not variations.plan.budget:
+        return None
+    return _raised(variations, MORE_BUDGET)
+
+
+def next_purchase(variations: Variations) -> MoreBudget | None:
+    """Find what a larger budget would buy, by value.
+
+    Studies come whole, so a tenth more may buy nothing. The answer is then what a budget of up to
+    twice the size buys, and how much more that takes.
+    """
+    plan = variations.plan
+    doubled = _raised(variations, 1.0) if plan.budget else None
+    if doubled is None or doubled.portfolio.cost <= plan.budget:
+        return doubled and doubled._replace(portfolio=Portfolio(**fields_of(plan)))
+    needed = doubled._replace(extra=doubled.portfolio.cost - plan.budget)
+    if needed.extra <= MORE_BUDGET * plan.budget:
+        return needed
+    tenth = _raised(variations, MORE_BUDGET)
+    return tenth if tenth and tenth.portfolio.cost > plan.budget else needed
+
+
+def _raised(variations: Variations, share: float) -> MoreBudget | None:
+    plan = variations.plan
+    extra = float(f"{share * plan.budget:.14g}")
+    budget = float(f"{plan.budget + extra:.14g}")
+    richer, finished = variations.best(variations.problem.with_budget(budget))
+    return MoreBudget(extra, richer, finished and not plan.stopped) if richer else None
 
 
 def limit_uses(variations: Variations) -> list[LimitUse]:
@@ -44,14 +74,28 @@ def _lifted(variations: Variations, use: LimitUse) -> LimitUse:
     kept = np.array([rule.key != key for rule in problem.rules.labels], dtype=bool)
     if kept.all():
         return replace(use, binds=False)
+    if variations.clock.expired:
+        return use
     freer = replace(problem, rules=problem.rules.only(kept))
     if plan.target:
-        other, finished = variations.best(freer)
-        # Two searches for a target can end a little apart, so the saving must come from the limit.
-        better = bool(other and other.cost < plan.cost and problem.rules.broken(other.counts))
-    else:
-        other, finished = variations.most_precise(freer)
-        better = bool(other and other.precision > plan.bound * (1 + 1e-9))
-    if better:
+        return _lifted_for_target(variations, use, freer)
+    # Beating the plan's bound proves that the limit binds, however far the plan is from that bound.
+    solution = variations.optimum.solution
+    assert solution is not None
+    to_beat = solution.bound + RESOLUTION * abs(solution.bound)
+    other, finished = variations.nominal(
+        freer, variations.goal(solver="exact", gap=0.0, to_beat=to_beat)
+    )
+    if other is None or freer.objective.value(other.counts) <= to_beat:
+        return replace(use, binds=False if finished and solution.status == "optimal" else None)
+    best = optimise(freer, variations.goal(), variations.turn(), other.counts)
+    return replace(use, binds=True, lifted=score(freer, best.counts) if best else other)
+
+
+def _lifted_for_target(variations: Variations, use: LimitUse, freer: Problem) -> LimitUse:
+    plan = variations.plan
+    other, finished = variations.best(freer)
+    # Two searches for a target can end a little apart, so the saving must come from the limit.
+    if other and other.cost < plan.cost and variations.problem.rules.broken(other.counts):
         return replace(use, binds=True, lifted=other)
     return replace(use, binds=False if finished and not plan.stopped else None)

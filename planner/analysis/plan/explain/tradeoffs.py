@@ -1,14 +1,12 @@
-"""How a plan stands beside experiments alone, and beside the published procedure."""
+"""How a plan stands beside others: experiments alone, a cheaper one, and other assumptions."""
 
 import math
 
-import numpy as np
-
-from estimators import kernel
-from estimators.arrays import Floats
+from estimators import forecast
+from estimators.design import Kind
 from planner.analysis.plan.explain.variations import Alternative, Variations
 from planner.analysis.plan.result import MatchByExperiments
-from planner.analysis.planning.optimum import only_experiments
+from planner.analysis.planning.optimum import only_experiments, problem_for
 from planner.analysis.planning.portfolio import Claim, Portfolio, fields_of, score, standard_error
 from planner.solvers.goal import Goal
 from planner.solvers.heuristics.interval import NOMINAL_SES
@@ -16,19 +14,90 @@ from planner.solvers.model.problem import Problem
 from planner.solvers.published import published_plan
 from planner.solvers.solve import optimise
 
+# A plan is pointed out if it costs at most this share, and its interval is at most this much wider.
+MUCH_LESS = 0.8
+NEARLY_AS_NARROW = 1.05
+
 
 def experiments_only(variations: Variations) -> Alternative:
     """Find the best plan of experiments, beside what is completed or forced."""
     problem, plan = variations.problem, variations.plan
-    if (known := variations.optimum.experiments_only) is not None:
-        return Alternative(score(problem, known), not plan.stopped)
+    if plan.rival:
+        return Alternative(plan.rival, not plan.stopped)
     if not plan.buys_observational and plan.settings.solver != "plug-in":
-        return Alternative(Portfolio(**fields_of(plan)), True)
-    return variations.most_precise(only_experiments(problem))
+        return Alternative(Portfolio(**fields_of(plan)), not plan.stopped)
+    goal = variations.goal(solver="exact", gap=plan.settings.gap)
+    return variations.nominal(only_experiments(problem), goal)
+
+
+def tipping_points(plan: Portfolio, rival: Portfolio | None) -> dict[str, float]:
+    """Return, by question, the missed bias at which the plan's RMSE reaches its rival's."""
+    if not plan.buys_observational:
+        return {}
+    points = {}
+    for name, prospect in plan.prospects.items():
+        design = prospect.design
+        if not design.count[(design.kind == Kind.OBSERVATIONAL) & (design.question == 0)].any():
+            continue
+        points[name] = math.inf
+        if rival:
+            theirs = rival.prospects[name].programme
+            points[name] = forecast.tipping_missed_bias(prospect.programme, theirs)
+    return points
+
+
+def cheaper(variations: Variations) -> Portfolio | None:
+    """Look for a plan that costs much less and has nearly the same interval.
+
+    Any such plan proves the point, so the heuristics are enough.
+    """
+    problem, plan = variations.problem, variations.plan
+    if not plan.cost or math.isinf(plan.typical_width) or variations.clock.expired:
+        return None
+    clock, own = variations.turn(), problem.objective.value(plan.counts)
+    goal = variations.goal(solver="local", gap=0.01)
+    lean = problem.with_budget(MUCH_LESS * plan.cost)
+    within = optimise(lean, goal, clock, variations.optimum.solution)
+    if within is None or within.value < _eased(own, NEARLY_AS_NARROW):
+        return None
+    # The cheapest of that precision may have a wide real interval, so a dearer one is tried too.
+    for factor in (NEARLY_AS_NARROW, NEARLY_AS_NARROW**0.5, 1.0):
+        found = within
+        if within.value > (floor := _eased(own, factor)):
+            found = optimise(lean, Goal("local", 0.01, floor), clock, within) or within
+        other = score(problem, found.counts)
+        if other.typical_width <= NEARLY_AS_NARROW * plan.typical_width:
+            return other
+    return None
+
+
+def _eased(value: float, factor: float) -> float:
+    """Return the value of intervals so much wider. It is a precision, or minus a variance."""
+    return value / factor**2 if value > 0 else value * factor**2
+
+
+def independent_problem(variations: Variations) -> Problem | None:
+    """Return the problem with independent biases, unless that would change nothing."""
+    plan = variations.plan
+    scenario, design = plan.scenario, plan.design
+    is_shared = design.family_correlations.any()
+    if not is_shared or all(study.kind == "experiment" for study in scenario.studies):
+        return None
+    families = {
+        name: family.model_copy(update={"bias_correlation": None})
+        for name, family in scenario.families.items()
+    }
+    changed = scenario.model_copy(update={"bias_correlation": 0.0, "families": families})
+    problem = problem_for(changed, plan.settings, plan.budget)
+    # Results may refute independence, and then the scenario's value gives way to theirs.
+    return None if problem.pool.design.correlation else problem
 
 
 def published(variations: Variations) -> Claim | None:
     """Return the plan of the published procedure; None if it finds none within the rules."""
+    plan = variations.plan
+    if len(plan.prospects) > 1 or plan.by_value:
+        return None
     found = published_plan(variations.problem, variations.turn())
     if found is None:
         return None
@@ -42,34 +111,11 @@ def match_by_experiments(variations: Variations) -> MatchByExperiments | None:
     A plan whose real interval is wide gets credit only for the precision of that interval.
     """
     problem, plan, clock = variations.problem, variations.plan, variations.turn()
-    gap = max(plan.settings.gap, 1e-3)
+    if len(plan.prospects) > 1 or plan.by_value or not plan.buys_observational or clock.expired:
+        return None
     precision = (NOMINAL_SES / plan.width) ** 2 if plan.is_wide else plan.precision
-    found = optimise(only_experiments(problem), Goal(gap=gap, target=precision), clock)
+    goal = variations.goal(solver="exact", target=precision)
+    found = optimise(only_experiments(problem), goal, clock)
     if found is None:
         return None
     return MatchByExperiments(score(problem, found.counts), found.reached, not clock.expired)
-
-
-def break_even_mismatch(problem: Problem, plan: Portfolio, rival: Portfolio) -> float | None:
-    """The mismatch in every family at which the plan is no more precise than its rival.
-
-    Infinite if it stays ahead at any mismatch, and None if it is behind even at none.
-    """
-    objective = problem.objective
-    sums = np.stack([objective.information(p.counts) for p in (plan, rival)], axis=1)
-    doubted = np.arange(objective.groups) < objective.groups - 1
-
-    def ahead(mismatch: Floats) -> np.ndarray:
-        variance = mismatch[:, None, None] ** 2 * doubted
-        precision = kernel.family_precision(kernel.Information(*sums), variance).sum(axis=-1)
-        return precision[:, 0] >= precision[:, 1] * (1 - 1e-12)
-
-    low, high = 1e-6 * plan.se, 1e6 * plan.se
-    at_ends = ahead(np.array([low, high]))
-    if not at_ends[0] or at_ends[1]:
-        return math.inf if at_ends[0] else None
-    for _ in range(6):
-        grid = np.geomspace(low, high, 65)
-        first_behind = int(np.argmin(ahead(grid)))
-        low, high = grid[first_behind - 1], grid[first_behind]
-    return float(high)

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from estimators.arrays import Floats
 from estimators.design import Kind
 from estimators.errors import InputError, suggestion
 from planner.analysis.plan.explain.variations import Variations
 from planner.analysis.plan.result import Why
 from planner.analysis.planning import obstacles, refusals
+from planner.analysis.planning.portfolio import Portfolio, score
 from planner.solvers.conflicts import feasible, find_conflict
 from planner.solvers.model.problem import Problem
 from planner.solvers.model.rules import Rule
@@ -47,27 +47,27 @@ def why(variations: Variations, name: str) -> Why:
         variation = _asking(problem, dict.fromkeys(columns, -1.0), 0.0)
     else:
         variation = _asking(problem, dict.fromkeys(columns, 1.0), 1.0)
-    other, finished = variations.best(variation)
+    other, finished = variations.best(variation, asked=True)
     if other is None:
         if plan.target:
             variation = variation.with_budget(math.inf)
         return _barred(variations, variation, name, funded, finished)
     bought = [column for column in columns if other.counts[column] and not funded]
-    families = set(problem.pool.design.family[bought].tolist())
-    idle = families & set(_idle_families(problem, other.counts))
+    families = {plan.scenario.family_of(layout.studies[column]) for column in bought}
+    idle = [family for family in _idle_families(other) if plan.families[family] in families]
     return Why(
         name,
         funded,
         other,
         clashes=obstacles.clashes(problem, plan.counts, bought),
-        idle_family=_why_family(variations, min(idle)) if idle else None,
+        idle_family=_why_family(variations, idle[0]) if idle else None,
         finished=finished,
     )
 
 
 def unused_families(variations: Variations) -> list[Why]:
     """For each family that adds nothing to the plan, find the best plan in which it does."""
-    idle = _idle_families(variations.problem, variations.plan.counts)
+    idle = _idle_families(variations.plan)
     return [_why_family(variations, family) for family in idle[:MOST_EXPLAINED]]
 
 
@@ -94,35 +94,53 @@ def _barred(
     return Why(name, funded, obstacle=obstacle)
 
 
-def _idle_families(problem: Problem, counts: Floats) -> list[int]:
-    objective = problem.objective
-    precisions = objective.group_precisions(objective.information(counts))
-    return np.flatnonzero(precisions[:-1] == 0).tolist()
+def _idle_families(portfolio: Portfolio) -> list[int]:
+    families = range(len(portfolio.families))
+    return [family for family in families if not all(_sides(portfolio, family))]
+
+
+def _sides(portfolio: Portfolio, family: int) -> tuple[bool, bool]:
+    """Return whether a family has a study of an effect, and something that measures its bias."""
+    design = portfolio.design
+    members = design.family == family
+    observed = set(design.question[members & (design.kind == Kind.OBSERVATIONAL)].tolist())
+    asked = {question for question in observed if question < len(portfolio.prospects)}
+    benchmarks = observed & set(design.question[design.kind == Kind.EXPERIMENT].tolist())
+    measured = (
+        bool((members & (design.kind == Kind.CALIBRATION)).any())
+        or design.families[family].bias_mean_se < math.inf
+        or any(benchmarks - {question} for question in asked or {0})
+    )
+    return bool(asked), measured
 
 
 def _why_family(variations: Variations, family: int) -> Why:
-    """A family counts only with an observational study and something that measures its bias."""
-    problem, counts = variations.problem, variations.plan.counts
-    name, design = problem.pool.families[family], problem.pool.design
-    candidates = len(problem.layout.studies)
-    members = design.family[:candidates] == family
-    sides = (
-        (Kind.OBSERVATIONAL, "it has no observational study."),
-        (
-            Kind.CALIBRATION,
-            "it has no control and no bias_mean_se, so its bias cannot be measured.",
-        ),
-    )
-    variation, needed = problem, []
-    for side, (kind, lack) in enumerate(sides):
-        if problem.objective.base[side, family] > 0:
-            continue
-        offered = np.flatnonzero(members & (design.kind[:candidates] == kind))
-        if not offered.size:
-            return Why(name, False, obstacle=lack)
-        variation = _asking(variation, dict.fromkeys(offered.tolist(), 1.0), 1.0)
-        needed.append(offered)
-    other, finished = variations.most_precise(variation)
+    """Find the best plan in which a family has both of its sides."""
+    problem, plan = variations.problem, variations.plan
+    name, counts = plan.families[family], plan.counts
+    members = [
+        (column, study.kind)
+        for column, study in enumerate(problem.layout.studies)
+        if plan.scenario.family_of(study) == name
+    ]
+    observed, measured = _sides(score(problem, np.zeros_like(counts)), family)
+    studies = np.array([column for column, kind in members if kind == "observational"], dtype=int)
+    controls = np.array([column for column, kind in members if kind == "calibration"], dtype=int)
+    if not observed and not studies.size:
+        return Why(name, False, obstacle="it has no observational study.")
+    # With several questions, an experiment on one can measure the bias for the others.
+    if not measured and not controls.size and len(plan.prospects) == 1:
+        lack = "it has no control and no bias_mean_se, so its bias cannot be measured."
+        return Why(name, False, obstacle=lack)
+    needed = [
+        side for side, has in ((studies, observed), (controls, measured)) if side.size and not has
+    ]
+    variation = problem
+    for side in needed:
+        variation = _asking(variation, dict.fromkeys(side.tolist(), 1.0), 1.0)
+    if variations.clock.expired:
+        return Why(name, False, finished=False)
+    other, finished = variations.nominal(variation)
     if other is None:
         return _barred(variations, variation, name, False, finished)
     lacking = [side[other.counts[side] > 0] for side in needed if not counts[side].any()]

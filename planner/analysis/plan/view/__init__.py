@@ -1,6 +1,7 @@
 """A plan as report blocks, JSON and rows."""
 
+from planner.analysis.plan.view.fields import payload
 from planner.analysis.plan.view.files import rows, saved_rows
-from planner.analysis.plan.view.page import payload, report
+from planner.analysis.plan.view.page import first_screen, later_blocks, report
 
-__all__ = ["payload", "report", "rows", "saved_rows"]
+__all__ = ["first_screen", "later_blocks", "payload", "report", "rows", "saved_rows"]

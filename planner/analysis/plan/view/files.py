@@ -1,14 +1,19 @@
 """A plan as rows: a summary, and a table to fill in with results."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import count, islice
 from typing import Any
 
 from estimators.errors import InputError
 from planner.analysis.plan.result import PlanData
+from planner.analysis.planning.portfolio import Funded
 
+# From this many degrees of freedom on, the t quantile is the normal one to four digits.
+_MANY_DOF = 10_000
 MAX_SAVED_ROWS = 1_000_000
 _PLANNED = ("name", "kind", "family", "pairs_with", "count", "units", "cost", "planned_se")
+# These are left out if no row has them.
+_OPTIONAL = ("question", "clusters", "cluster_size", "dof")
 
 Row = dict[str, Any]
 
@@ -20,10 +25,13 @@ def rows(plan: PlanData) -> list[Row]:
             "name": study.name,
             "kind": study.kind,
             "family": study.family,
+            "questions": "; ".join(study.questions) or None,
             "count": study.copies,
             "units": study.units,
+            "clusters": study.clusters,
+            "cluster_size": study.cluster_size,
             "cost": study.cost,
-            "se": study.se,
+            "se": None if isinstance(study.se, dict) else study.se,
         }
         for study in plan.funded
     ]
@@ -40,13 +48,14 @@ def saved_rows(plan: PlanData) -> list[Row]:
     # Beside ratios, a column called "estimate" would invite a ratio where its log belongs.
     of_ratios = plan.scenario.scale == "ratio"
     results = ("ratio", "lower", "upper", "log_ratio") if of_ratios else ("estimate",)
-    header = (*_PLANNED, *results, "se")
     completed = [
         result.model_dump() | {"count": 0, "cost": 0, "log_ratio": result.estimate}
         for result in plan.scenario.progress.results
     ]
     every_row = [*_copies(plan), *_setups(plan), *completed]
-    return [{key: row.get(key) for key in header} for row in every_row]
+    optional = [key for key in _OPTIONAL if any(row.get(key) for row in every_row)]
+    header = (*_PLANNED, *optional, *results, "se")
+    return [{key: row.get(key) for key in header} for row in every_row or [{}]]
 
 
 def _copies(plan: PlanData) -> Iterator[Row]:
@@ -55,7 +64,7 @@ def _copies(plan: PlanData) -> Iterator[Row]:
         numbered = (f"{study.name}#{n}" for n in count(1 + progress.returned[study.name]))
         unused = (name for name in numbered if name not in progress.done)
         for name in [study.name] if study.most_copies == 1 else islice(unused, funded.copies):
-            yield {
+            row = {
                 "name": name,
                 "kind": study.kind,
                 "family": funded.family,
@@ -63,8 +72,24 @@ def _copies(plan: PlanData) -> Iterator[Row]:
                 "count": 1,
                 "units": funded.units,
                 "cost": _tidy(funded.cost / funded.copies),
-                "planned_se": funded.se,
+                "clusters": funded.clusters,
+                "cluster_size": funded.cluster_size,
+                "dof": round(funded.dof, 2) if funded.dof < _MANY_DOF else None,
             }
+            for question, se in _planned_ses(plan, funded).items():
+                yield row | {"question": question, "planned_se": se}
+                # The further answers of one study are neither copies nor costs.
+                row |= {"count": 0, "cost": 0}
+
+
+def _planned_ses(plan: PlanData, funded: Funded) -> Mapping[str | None, float]:
+    """Return a copy's SE by question. On a control, a question would declare it to repeat."""
+    if isinstance(funded.se, dict):
+        return dict(funded.se.items())
+    is_named = len(plan.prospects) > 1 or any(result.question for result in plan.scenario.results)
+    if is_named and funded.questions and funded.kind != "calibration":
+        return {funded.questions[0]: funded.se}
+    return {None: funded.se}
 
 
 def _setups(plan: PlanData) -> list[Row]:

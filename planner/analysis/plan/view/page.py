@@ -1,77 +1,81 @@
-"""A plan as a report and as JSON."""
+"""A plan's report: the first screen, the details, and the page for a committee."""
 
-from typing import Any
+from collections.abc import Iterator
 
-from planner.analysis.plan.result import PlanData
-from planner.analysis.plan.view import reasons, summary, tables
+from planner.analysis.plan.result import Checks, PlanData, Reasons
+from planner.analysis.plan.view import alternatives, figures, funding, reasons, summary
 from planner.analysis.planning.assumptions import assumptions
-from planner.analysis.planning.portfolio import Portfolio
-from planner.report.document import Report
-from scenarios.readers.plans import PLAN_FORMAT
+from planner.analysis.planning.refusals import listed
+from planner.report.document import Block, Report, Text
+
+_MOST_NOTES = 20
 
 
 def report(plan: PlanData) -> Report:
-    assert plan.checks and plan.reasons
-    blocks = [
-        *summary.verdict(plan),
-        *reasons.answers(plan),
-        *tables.funding(plan, plan.reasons.breakdown),
-        summary.outlook(plan),
-        *summary.trade_off(plan, plan.checks, plan.reasons),
-        *reasons.reasons(plan, plan.reasons),
-        *tables.schedule(plan, plan.checks.schedule),
-        *summary.notes(plan, plan.reasons),
-    ]
-    return Report(plan.scenario.name, blocks, assumptions(plan))
+    """Return as much of the report as the plan's explanations allow. It needs its `checks`."""
+    assert plan.checks is not None
+    blocks = [*first_screen(plan), *reasons.answers(plan), *figures.intervals(plan, plan.checks)]
+    if plan.reasons is None:
+        return Report(plan.scenario.name, blocks, assumptions(plan))
+    return Report(
+        title=plan.scenario.name,
+        blocks=blocks,
+        assumptions=assumptions(plan),
+        details=list(_details(plan, plan.checks, plan.reasons)),
+        page=list(_page(plan, plan.checks, plan.reasons)),
+    )
 
 
-def selected(portfolio: Portfolio) -> list[dict[str, Any]]:
-    return [
-        {"name": name, "count": copies} | ({} if units is None else {"units": units})
-        for name, copies, units in portfolio.selected
-    ]
+def first_screen(plan: PlanData) -> Iterator[Block]:
+    """Yield what is known as soon as the plan is: the first screen without the answers to why."""
+    assert plan.checks is not None
+    yield summary.advice(plan)
+    yield from summary.cautions(plan, plan.checks)
+    if len(plan.prospects) > 1:
+        yield funding.by_question(plan, plan.checks, whole=False)
+    else:
+        yield from funding.shopping_list(plan)
+    yield summary.facts(plan, plan.checks)
+    yield from summary.notes(plan)
+    yield from reasons.own_plan(plan)
 
 
-def _scored(portfolio: Portfolio) -> dict[str, Any]:
-    figures = {"cost": portfolio.cost, "se": portfolio.se, "precision": portfolio.precision}
-    names = {"selected": selected(portfolio), "setups": portfolio.setups}
-    return figures | {"width": portfolio.width} | names
+def later_blocks(plan: PlanData, *, details: bool) -> Iterator[Block]:
+    """Yield what follows `first_screen` in the terminal."""
+    yield from reasons.answers(plan)
+    if details and plan.checks and plan.reasons:
+        yield from _details(plan, plan.checks, plan.reasons)
 
 
-def payload(plan: PlanData) -> dict[str, Any]:
-    rival = plan.checks.experiments_only if plan.checks else None
-    fields = {
-        "format": PLAN_FORMAT,
-        "name": plan.scenario.name,
-        "status": plan.status,
-        "budget": plan.budget,
-        **_scored(plan),
-        "detectable_effect": plan.detectable_effect,
-        "bound": max(plan.bound, plan.precision),
-        "gap": plan.gap,
-        "seconds": plan.seconds,
-        "stopped": plan.stopped,
-        "experiments_only": {"se": rival and rival.se, "cost": rival and rival.cost},
-        "bias_sd": plan.bias_sds,
-    }
-    if plan.claimed_se is not None:
-        fields["claimed_se"] = plan.claimed_se
-    if plan.most_precise:
-        fields["most_precise"] = _scored(plan.most_precise)
-    if target := plan.target:
-        fields["target"] = vars(target) | {"cost_bound": plan.cost_bound}
-        if target.effect is not None:
-            fields["power"] = plan.power(target.effect)
-    if plan.own:
-        fields["against"] = _scored(plan.own) | {"broken": plan.own.broken}
-    if plan.answers:
-        fields["why"] = [
-            {
-                "name": answer.name,
-                "funded": answer.funded,
-                "other": answer.other and _scored(answer.other),
-                "obstacle": answer.obstacle or None,
-            }
-            for answer in plan.answers
-        ]
-    return fields
+def _details(plan: PlanData, checks: Checks, found: Reasons) -> Iterator[Block]:
+    if len(plan.prospects) >= funding.FIRST_ROWS:
+        yield funding.by_question(plan, checks, whole=True)
+    yield from funding.contributions(plan, found.breakdown)
+    yield from alternatives.beside(plan, checks, found)
+    yield from reasons.what_would_change(plan, checks, found)
+    yield from funding.schedule(plan, checks.schedule)
+    yield from _notes(plan, found)
+
+
+def _page(plan: PlanData, checks: Checks, found: Reasons) -> Iterator[Block]:
+    yield summary.advice(plan)
+    yield from figures.intervals(plan, checks)
+    yield from summary.cautions(plan, checks)
+    yield summary.facts(plan, checks)
+    yield from reasons.own_plan(plan)
+    if len(plan.prospects) > 1:
+        yield funding.by_question(plan, checks, whole=True)
+    yield from funding.contributions(plan, found.breakdown)
+    yield from figures.frontier(plan)
+    yield from reasons.what_would_change(plan, checks, found)
+    yield from reasons.answers(plan)
+    yield from alternatives.beside(plan, checks, found)
+    yield from funding.schedule(plan, checks.schedule)
+    yield from _notes(plan, found)
+
+
+def _notes(plan: PlanData, found: Reasons) -> Iterator[Block]:
+    notes = [*plan.revisions, *plan.scenario.notes]
+    if idle := [f"'{name}'" for name in found.unused_setups]:
+        notes.append(f"Nothing requires these set-ups, so no plan pays for them: {listed(idle)}.")
+    yield from (Text(note, "note") for note in notes[:_MOST_NOTES])

@@ -1,34 +1,47 @@
-"""The parts of a plan's report that answer a committee's questions."""
+"""The parts of a plan's report that answer a committee: why not that, and what would change it."""
 
 import math
 from collections.abc import Iterator
 
-from planner.analysis.plan.result import (
-    LimitUse,
-    PlanData,
-    Reasons,
-    Why,
-)
-from planner.analysis.planning.words import amount, change, differences, outcome
+from planner.analysis.plan.result import Checks, LimitUse, PlanData, Reasons, Why
+from planner.analysis.planning.portfolio import Portfolio
+from planner.analysis.planning.words import amount, change, differences, outcome, within, worth
 from planner.report.document import Block, Column, Facts, Table, Text
-from planner.report.numbers import money, number, percent
+from planner.report.numbers import money, number
 from planner.solvers.model.scenario_rules import plain
+
+_MOST_BROKEN = 20
+_OUT_OF_TIME = "Not checked: the time ran out."
+
+
+def own_plan(plan: PlanData) -> Iterator[Block]:
+    if own := plan.own:
+        cost = amount(plan.scenario, own.cost)
+        yield Text(f"Your plan costs {cost} and has {_outcome(plan, own)}.", "lead")
+        if own.broken:
+            rules = "; ".join(own.broken[:_MOST_BROKEN])
+            yield Text(f"Your plan breaks these rules: {rules}.", "warning")
+        yield from (Text(note, "note") for note in own.notes)
 
 
 def answers(plan: PlanData) -> Iterator[Block]:
+    """Yield the answer to each --why."""
     for answer in plan.answers:
         question = f"Why '{answer.name}'?" if answer.funded else f"Why not '{answer.name}'?"
-        if answer.other is None:
-            lead = "It cannot be dropped" if answer.funded else "It cannot be bought"
-            yield Text(f"{question} {lead}: {answer.obstacle}", "lead")
+        if (other := answer.other) is None:
+            barred = "It cannot be dropped" if answer.funded else "It cannot be bought"
+            reply = f"{barred}: {answer.obstacle}" if answer.finished else _OUT_OF_TIME
+            yield Text(f"{question} {reply}", "lead")
             continue
-        way, other = "without" if answer.funded else "with", answer.other
+        way = "without" if answer.funded else "with"
         if plan.target:
             extra = change(plan.cost, other.cost, "more", "less")
-            cost = f"{amount(plan.scenario, other.cost)} ({extra})"
-            yield Text(f"{question} To reach the target {way} it costs {cost}.", "lead")
+            verb = "costs" if answer.finished else "costs at most"
+            cost = amount(plan.scenario, other.cost)
+            reply = f"To reach the target {way} it {verb} {cost} ({extra})."
         else:
-            yield Text(f"{question} The best plan {way} it has {outcome(plan, other)}.", "lead")
+            reply = f"The {_best(answer)} {way} it has {_outcome(plan, other)}."
+        yield Text(f"{question} {reply}", "lead")
         yield Text(f"{_clashes(answer)}That plan {differences(plan, other)}.")
         if family := answer.idle_family:
             yield Text(
@@ -37,54 +50,86 @@ def answers(plan: PlanData) -> Iterator[Block]:
             )
 
 
-def reasons(plan: PlanData, found: Reasons) -> Iterator[Block]:
-    scenario, items = plan.scenario, []
-    if found.money_left:
-        items.append(("Money left", found.money_left))
-    if richer := found.more_budget:
-        extra = amount(scenario, richer.budget - plan.budget)
-        gain = "nothing better"
-        if richer.se < plan.se or richer.width < plan.width:
-            gain = f"{outcome(plan, richer)}. It {differences(plan, richer)}"
-        more = percent(richer.budget / plan.budget - 1)
-        items.append((f"{more} more budget", f"Another {extra} buys {gain}."))
-    items += [(f"Not '{why.name}'", _unused(plan, why)) for why in found.unused_families]
-    if items:
-        yield Facts("Reasons", items)
-    if uses := found.limits:
-        columns = [
-            Column("Limit", False),
-            *map(Column, ("Used", "Min", "Max")),
-            Column("Binds?", False),
-        ]
-        rows = [
-            [
-                use.name,
-                plain(use.used),
-                plain(use.least) if use.least else "",
-                plain(use.most) if use.most < math.inf else "",
-                _binding(plan, use),
-            ]
-            for use in uses
-        ]
-        yield Table("Limits", columns, rows)
+def what_would_change(plan: PlanData, checks: Checks, reasons: Reasons) -> Iterator[Block]:
+    """Yield what more or less money, other assumptions or looser limits would do."""
+    if items := list(_changes(plan, checks, reasons)):
+        yield Facts("What would change the recommendation", items)
+    if reasons.limits:
+        columns = [Column("Limit", False), *map(Column, ("Used", "Min", "Max"))]
+        rows = [_limit_row(plan, use) for use in reasons.limits]
+        yield Table("Limits", [*columns, Column("Binds?", False)], rows)
+    if not reasons.finished:
+        yield Text(
+            "The time ran out before every reason was checked. Raise the time limit.", "note"
+        )
+
+
+def _changes(plan: PlanData, checks: Checks, reasons: Reasons) -> Iterator[tuple[str, str]]:
+    scenario = plan.scenario
+    if reasons.money_left:
+        yield "Money left", reasons.money_left
+    if more := reasons.more_budget:
+        richer = more.portfolio
+        gain = "nothing better" if more.finished else "nothing better that was found in the time"
+        if richer.merit(plan.settings.objective) > plan.merit(plan.settings.objective):
+            gain = f"{_outcome(plan, richer)}. It {differences(plan, richer)}"
+        yield "More budget", f"Another {amount(scenario, more.extra)} buys {gain}."
+    if cheaper := checks.cheaper:
+        gives = f"{amount(scenario, cheaper.cost)} buys {_outcome(plan, cheaper)}"
+        yield "Less budget", f"{gives}. It {differences(plan, cheaper)}."
+    if other := reasons.if_independent:
+        gives = (
+            f"cost {amount(scenario, other.cost)}"
+            if plan.target
+            else f"have {_outcome(plan, other)}"
+        )
+        yield "Independent biases", f"The best plan would {gives}. It {differences(plan, other)}."
+    for why in reasons.unused_families:
+        yield f"Not '{why.name}'", _unused(plan, why)
+
+
+def _outcome(plan: PlanData, other: Portfolio) -> str:
+    return outcome(plan, other, plan.settings.objective)
+
+
+def _best(why: Why) -> str:
+    return "best plan" if why.finished else "best plan found in the time"
 
 
 def _unused(plan: PlanData, why: Why) -> str:
-    if why.other is None and not why.finished:
-        return "Not checked: the time ran out."
     if why.other is None:
-        return why.obstacle[0].upper() + why.obstacle[1:]
-    best = "For the same money, the best" if plan.target else "The best"
-    return f"{_clashes(why)}{best} plan that uses it has {outcome(plan, why.other)}."
+        return why.obstacle[0].upper() + why.obstacle[1:] if why.finished else _OUT_OF_TIME
+    lead = "For the same money, the" if plan.target else "The"
+    return f"{_clashes(why)}{lead} {_best(why)} that uses it has {_outcome(plan, why.other)}."
 
 
 def _clashes(why: Why) -> str:
-    return f"It cannot simply be added, as {' and '.join(why.clashes[:2])}. " * bool(why.clashes)
+    if not why.clashes:
+        return ""
+    return f"It cannot simply be added, as {' and '.join(why.clashes[:2])}. "
+
+
+def _limit_row(plan: PlanData, use: LimitUse) -> list[str]:
+    return [
+        "deadline, in months" if use.name == "deadline_months" else use.name,
+        plain(use.used),
+        plain(use.least) if use.least else "",
+        plain(use.most) if use.most < math.inf else "",
+        _binding(plan, use),
+    ]
 
 
 def _binding(plan: PlanData, use: LimitUse) -> str:
     if (lifted := use.lifted) is None:
         return "not checked" if use.binds is None else "no"
-    gain = f"cost {money(lifted.cost)}" if plan.target else f"SE {number(lifted.se)}"
+    if plan.target:
+        gain = f"cost {money(lifted.cost)}"
+    elif plan.by_value:
+        gain = f"net value {worth(lifted.net_value or 0.0)}"
+    elif len(plan.prospects) > 1:
+        gain = change(plan.typical_width, lifted.typical_width, "wider", "narrower")
+    elif plan.settings.objective == "interval" and lifted.width < plan.width:
+        gain = within(plan.scenario, lifted.width, plan.prospect.question, cell=True)
+    else:
+        gain = f"SE {number(lifted.se)}"
     return f"yes: {gain} without it"

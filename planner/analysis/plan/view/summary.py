@@ -1,168 +1,278 @@
-"""The parts of a plan's report that say what to do, what it delivers, and the alternatives."""
+"""The sentences of a plan's first screen: what to do, what it gives, and what it rests on."""
 
 import math
 from collections.abc import Iterator
 
-from planner.analysis.plan.result import (
-    Checks,
-    PlanData,
-    Reasons,
+from estimators.design import Kind
+from planner.analysis.plan.result import Checks, PlanData
+from planner.analysis.planning.portfolio import Prospect, standard_error
+from planner.analysis.planning.words import (
+    amount,
+    level,
+    mix,
+    outcome,
+    shift,
+    subject,
+    within,
+    worth,
 )
-from planner.analysis.planning.portfolio import Portfolio, standard_error
-from planner.analysis.planning.refusals import listed
-from planner.analysis.planning.words import amount, change, differences, effect_size, mix, outcome
-from planner.report.document import Block, Column, Facts, Table, Text
-from planner.report.numbers import money, number, percent
-from planner.solvers.heuristics.interval import NOMINAL_SES, nominal_width
+from planner.report.document import Block, Facts, Text
+from planner.report.numbers import count, money, number, percent
+from planner.solvers.model.scenario_rules import plain
+
+_MOST_NOTES = 3
 
 
-def verdict(plan: PlanData) -> Iterator[Block]:
+def advice(plan: PlanData) -> Text:
+    """Say what to fund, and what it will tell or earn."""
     scenario = plan.scenario
     if plan.selected:
-        advice = f"Fund {mix(plan)} for {amount(scenario, plan.cost)}."
+        words = f"Fund {mix(plan)} for {amount(scenario, plan.cost)}."
     else:
-        advice = "Fund nothing more."
-    if target := plan.target:
-        goal = f"an SE of {number(target.se)}"
-        if target.effect is not None:
-            size = effect_size(scenario, target.effect)
-            goal = f"{percent(target.power)} power at an effect of {size}"
-        advice = f"To reach {goal}: {advice[0].lower()}{advice[1:]}"
+        words = "Fund nothing more." if scenario.results else "Fund nothing."
+    if plan.target:
+        words = f"To {_aim(plan)}: {words[0].lower()}{words[1:]}"
     offers_others = any(study.kind != "experiment" for study in scenario.studies)
-    if plan.selected and offers_others and "observational stud" not in mix(plan):
-        advice += " Buy no observational studies."
-    logs = " on the log scale" if scenario.scale == "ratio" else ""
-    advice += f" The effect's SE will be {number(plan.se)}{logs}."
-    if plan.is_wide:
-        advice += (
-            " Since the spreads must be learnt, its interval will be as wide as that of an SE of "
-            f"{number(plan.width / NOMINAL_SES)}."
-        )
-    yield Text(advice, "lead")
+    if plan.selected and offers_others and all(s.kind != "observational" for s in plan.studies):
+        words += " Buy no observational studies."
+    if plan.by_value:
+        words += f" {_earnings(plan)}"
+    elif len(plan.prospects) == 1:
+        words += f" {_knowledge(plan)}"
+    return Text(words, "lead")
+
+
+def _aim(plan: PlanData) -> str:
+    scenario, target = plan.scenario, plan.target
+    assert target is not None
+    each = " for each question" if len(plan.prospects) > 1 else ""
+    if target.effect is None:
+        return f"reach an SE of {number(target.se)}{each}"
+    power = f"{percent(target.power)} power"
+    first = next(iter(plan.prospects.values()))
+    if not any(prospect.threshold for prospect in plan.prospects.values()):
+        what = "a ratio" if scenario.scale == "ratio" else "an effect"
+        return f"reach {power} at {what} of {level(scenario, target.effect, first.question)}{each}"
+    if each:
+        return f"clear each question's threshold with {power}"
+    return f"show with {power} that {_beyond(plan, first, target.effect)}"
+
+
+def _beyond(plan: PlanData, prospect: Prospect, effect: float) -> str:
+    """Such as "the hazard ratio is below 1.3"."""
+    scenario, question = plan.scenario, prospect.question
+    threshold = level(scenario, prospect.threshold, question)
+    return f"{subject(scenario, question)} is {prospect.side(effect)} {threshold}"
+
+
+def _knowledge(plan: PlanData) -> str:
+    scenario, question = plan.scenario, plan.prospect.question
+    if math.isinf(plan.width):
+        return "Its 95% interval will have no limits: too few studies show how the biases vary."
+    verb = "You will then know" if plan.selected else "You already know"
+    interval = within(scenario, plan.width, question)
+    return f"{verb} {subject(scenario, question)} to within {interval}."
+
+
+def _earnings(plan: PlanData) -> str:
+    assert plan.value is not None and plan.net_value is not None
+    if not plan.selected:
+        found = "that fits" if plan.status == "optimal" else "that was found"
+        return f"No study {found} is worth its cost, so decide on what you know."
+    beside = f"{worth(abs(plan.net_value))} {'more' if plan.net_value >= 0 else 'less'}"
+    value = f"{worth(plan.value)} {plan.scenario.currency}".strip()
+    return f"Better decisions should earn {value}, which is {beside} than they cost."
+
+
+def cautions(plan: PlanData, checks: Checks) -> Iterator[Block]:
+    """Yield what a reader must know before acting on the advice."""
     if plan.stopped:
         reason = "was interrupted" if plan.stopped == "interrupted" else "reached its time limit"
         yield Text(f"The search {reason}. This is the best plan so far.", "warning")
     if plan.claimed_se is not None:
         yield Text(
-            f"This is the published procedure's plan. Taking the mean bias as known, it claims an "
+            "This is the published procedure's plan. Taking the mean bias as known, it claims an "
             f"SE of {number(plan.claimed_se)}. Its true SE is {number(plan.se)}.",
             "warning",
         )
-    if first := plan.most_precise:
-        real = f"be {number(first.width)} wide" if first.width < math.inf else "have no limits"
-        yield Text(
-            f"A plan with an SE of {number(first.se)} also fits, but has too little from which to "
-            f"learn the spread of the bias: its real 95% interval would {real}, against "
-            f"{number(plan.width)} here. This plan {differences(first, plan)}."
+    sentences = []
+    if cheaper := checks.cheaper:
+        gives = outcome(plan, cheaper, "interval")
+        sentences.append(f"{amount(plan.scenario, cheaper.cost)} buys nearly as much: {gives}.")
+    sentences += _missed_bias(plan, checks)
+    if sentences:
+        yield Text(" ".join(sentences), "warning" if cheaper else "plain")
+
+
+def _missed_bias(plan: PlanData, checks: Checks) -> Iterator[str]:
+    """Say how large a bias that the controls miss would undo the plan."""
+    scenario, rival, points = plan.scenario, checks.experiments_only, checks.tipping_points
+    if not points:
+        return
+    question = min(points, key=points.__getitem__)
+    tipping = points[question]
+    where = f" for '{question}'" if len(plan.prospects) > 1 else ""
+    if rival is None or all(rival.prospects[name].precision <= 0 for name in points):
+        yield (
+            "Experiments alone could not answer within the budget and the rules. A bias that the "
+            "controls miss passes into the answer."
         )
-    if own := plan.own:
-        figures = f"{amount(scenario, own.cost)} and has {outcome(plan, own)}"
-        yield Text(f"Your plan costs {figures}.", "lead")
-        if own.broken:
-            yield Text(f"Your plan breaks these rules: {'; '.join(own.broken[:20])}.", "warning")
+        return
+    if plan.by_value:
+        assert rival.net_value is not None
+        gives = f"a net value of {worth(rival.net_value)}"
+    elif math.isinf(width := rival.prospects[question].width):
+        gives = "no interval"
+    else:
+        gives = within(scenario, width, question) + where
+    best = "Experiments alone" if checks.experiments_proven else "The best experiments found"
+    yield f"{best} would give {gives}."
+    if tipping == 0:
+        yield f"Even with no hidden bias, this plan is no more accurate{where}."
+    elif tipping < math.inf:
+        bias = shift(scenario, tipping, question)
+        missing = "the controls miss" if _has_controls(plan) else "past comparisons miss"
+        yield f"A bias of {bias} that {missing} would undo this plan's lead{where}."
 
 
-def outlook(plan: PlanData) -> Facts:
-    scenario = plan.scenario
-    width, excess = number(plan.width), plan.width / nominal_width(plan.precision) - 1
-    if math.isinf(plan.width):
-        width = "no limits: too few studies to learn the spread of the bias"
-    elif excess > 0.02:
-        width += f" ({percent(excess)} more than at known spreads)"
-    items = [
-        ("Standard error", number(plan.se)),
-        ("Width of the 95% interval", width),
-        ("Effect seen with 80% power", effect_size(scenario, plan.detectable_effect)),
-    ]
-    if plan.target and plan.target.effect is not None:
-        items.append(("Power at the target", percent(plan.power(plan.target.effect), 1)))
-    if not plan.target:
-        items.append(("Money left", f"{money(plan.money_left)} of {amount(scenario, plan.budget)}"))
-    return Facts("What it delivers", [*items, ("Proof", _proof(plan))])
+def _has_controls(plan: PlanData) -> bool:
+    return bool((plan.design.kind == Kind.CALIBRATION).any())
 
 
-def _proof(plan: PlanData) -> str:
+def facts(plan: PlanData, checks: Checks) -> Facts:
+    """List what else a decision needs, a line or two for each."""
+    items: list[tuple[str, str]] = []
+    if len(plan.prospects) == 1 and math.isfinite(plan.width):
+        items += _of_one_question(plan, plan.prospect)
+    if plan.by_value:
+        items += _of_value(plan, checks)
+    elif not plan.target and plan.money_left > 0:
+        items.append(
+            ("Unspent", f"{money(plan.money_left)} of {amount(plan.scenario, plan.budget)}")
+        )
+    if checks.schedule:
+        items.append(("Takes", f"{plain(checks.schedule.months)} months"))
+    if checks.independent:
+        items.append(("Assumes", _correlation(plan, checks)))
+    return Facts("", [*items, ("Proof", proof(plan))])
+
+
+def _of_one_question(plan: PlanData, prospect: Prospect) -> Iterator[tuple[str, str]]:
+    scenario, question = plan.scenario, prospect.question
+    interval = f"{within(scenario, plan.width, question)} at 95% confidence"
+    if plan.selected and math.isfinite(prospect.width_before):
+        interval += f"; today {within(scenario, prospect.width_before, question)}"
+    if plan.is_wide:
+        interval += ". It allows for how little data there is to judge the noise by."
+    yield "Interval", interval
+    if not plan.selected or plan.by_value:
+        return
+    effect = plan.target.effect if plan.target else None
+    if prospect.threshold:
+        yield "Power", _power_at_margin(plan, prospect, effect or 0.0)
+    elif effect is not None:
+        yield "Power", f"{percent(plan.power(effect), 1)} at the target"
+    elif 0 < plan.detectable_effect < math.inf:
+        what = "a ratio" if scenario.scale == "ratio" else "an effect"
+        yield (
+            "Power",
+            f"80% to detect {what} of {level(scenario, plan.detectable_effect, question)}",
+        )
+
+
+def _power_at_margin(plan: PlanData, prospect: Prospect, effect: float) -> str:
+    truth = (
+        f"it is {level(plan.scenario, effect, prospect.question)}"
+        if effect
+        else "there is no effect"
+    )
+    words = f"{percent(prospect.power(effect))} to show that {_beyond(plan, prospect, effect)}"
+    words += f", if {truth}"
+    if (average := prospect.average_power(effect)) is not None:
+        words += f"; {percent(average)} averaged over your belief"
+    return words
+
+
+def _of_value(plan: PlanData, checks: Checks) -> Iterator[tuple[str, str]]:
+    assert plan.perfect_value is not None and plan.net_value is not None
+    yield "Ceiling", f"Perfect information would be worth {worth(plan.perfect_value)}."
+    sentences = []
+    if plan.money_left > 0:
+        sentences.append(
+            f"The plan leaves {money(plan.money_left)} of {money(plan.budget)} unspent."
+        )
+    if more := checks.more_budget:
+        gain = (more.portfolio.net_value or 0.0) - plan.net_value
+        if gain > 0:
+            sentences.append(
+                f"Another {money(more.extra)} would add {worth(gain)} of net value, or "
+                f"{number(gain / more.extra, 2)} for each {plan.scenario.currency or 'unit'}."
+            )
+        elif more.finished:
+            sentences.append(f"Another {money(more.extra)} would return nothing.")
+    if sentences:
+        yield "Budget", " ".join(sentences)
+
+
+def _correlation(plan: PlanData, checks: Checks) -> str:
+    """Say which correlation of biases was used, why, and what independence would change."""
+    assert checks.independent is not None
+    source = {
+        "stated": "as you state",
+        "learnt": "as your results show",
+        "assumed": "as in real data",
+    }[plan.correlation_source]
+    other = checks.independent
+    if plan.by_value:
+        gives = f"be worth {worth(other.value or 0.0)}"
+    elif len(plan.prospects) > 1 or math.isinf(other.width):
+        gives = f"give {outcome(plan, other, 'interval')}"
+    else:
+        gives = f"give {within(plan.scenario, other.width, plan.prospect.question, cell=True)}"
+    return (
+        f"Studies of one question share their bias (correlation {plan.bias_correlation:.2g}, "
+        f"{source}). If independent, these would {gives}."
+    )
+
+
+def proof(plan: PlanData) -> str:
+    """Say how much better any plan could be."""
     if plan.target:
         if plan.status == "optimal":
-            within = f", to within {percent(plan.settings.gap)}" * (plan.cost_bound != plan.cost)
-            return f"optimal: no cheaper plan reaches the target{within}"
+            return f"No cheaper plan reaches the target{_tolerance(plan.cost, plan.cost_bound)}."
         least = amount(plan.scenario, plan.cost_bound or 0.0)
-        return f"no plan below {least} reaches the target, even at known spreads"
-    if plan.gap == 0:
-        return "optimal: no plan that fits is more precise (gap 0%)"
-    best = f"no plan that fits has an SE below {number(standard_error(plan.bound), 4)}"
-    return f"{'optimal: ' * (plan.status == 'optimal')}{best} (gap {percent(plan.gap)})"
+        return f"No plan below {least} has the precision that the target takes."
+    if math.isinf(plan.bound):
+        return "None: the search stopped before it had a bound."
+    if plan.by_value:
+        is_reached = worth(plan.bound) == worth(plan.net_value or 0.0)
+        if is_reached:
+            return "No plan that fits has a greater net value."
+        return f"No plan that fits has a net value above {worth(plan.bound)}."
+    if plan.status == "optimal":
+        tolerance = f", to within {percent(plan.settings.gap)}" if plan.gap else ""
+        return f"No plan that fits the budget and the rules is more precise{tolerance}."
+    if plan.is_narrowest:
+        return "No plan that fits the budget and the rules has a narrower interval."
+    if plan.most_precise and not plan.stopped:
+        return "No narrower interval was found. More precise plans fit, but on too little data."
+    if len(plan.prospects) > 1:
+        return f"No plan that fits has a variance more than {percent(plan.gap)} lower (the gap)."
+    least = number(standard_error(plan.bound), 4)
+    own = f"this has {number(plan.se, 4)} (gap {percent(plan.gap)})"
+    return f"No plan that fits has an SE below {least}; {own}."
 
 
-def trade_off(plan: PlanData, checks: Checks, reasons: Reasons) -> Iterator[Block]:
-    rival, published = checks.experiments_only, reasons.published
-    others: list[tuple[str, Portfolio | None]] = [("This plan", plan), ("Your plan", plan.own)]
-    if plan.buys_observational:
-        forced = rival is not None and rival.buys_observational
-        others.append(("Experiments, and what is forced" if forced else "Experiments only", rival))
-    remarks = ["Every plan counts the results so far."] * bool(plan.scenario.results)
-    if published and plan.claimed_se is None and (published.counts != plan.counts).any():
-        others.append(("Published procedure", published))
-        if published.claimed_se < 0.999 * published.se:
-            remarks.append(
-                f"The published procedure claims an SE of {number(published.claimed_se)} for its "
-                "plan, because it takes the mean bias as known."
-            )
-    shown = [(label, other) for label, other in others if other]
-    if len(shown) > 1:
-        columns = [Column("Plan", False), *map(Column, ("Cost", "SE", "95% width"))]
-        rows = [[label, money(p.cost), number(p.se), number(p.width)] for label, p in shown]
-        yield Table("Beside the alternatives", columns, rows, note=" ".join(remarks))
-    if plan.buys_observational:
-        yield Text(" ".join(_against_experiments(plan, rival, reasons)))
+def _tolerance(cost: float, bound: float | None) -> str:
+    return f", to within {percent(1 - bound / cost)}" if bound and bound < cost else ""
 
 
-def _against_experiments(
-    plan: PlanData, rival: Portfolio | None, reasons: Reasons
-) -> Iterator[str]:
-    if rival is None:
-        budget = amount(plan.scenario, plan.budget)
-        yield f"No plan of experiments alone meets the rules for {budget}."
-    match reasons.by_experiments and (
-        reasons.by_experiments.portfolio,
-        reasons.by_experiments.reached,
-    ):
-        case (same, True):
-            extra = change(plan.cost, same.cost, "more", "less")
-            cost = f"{amount(plan.scenario, same.cost)} ({extra})"
-            if plan.is_wide:
-                yield f"An interval as narrow from experiments would cost at least {cost}."
-            else:
-                yield f"The same precision from experiments would cost {cost}."
-        case (best, False) if best.precision > 0:
-            yield f"At any budget, the experiments on offer reach an SE of only {number(best.se)}."
-        case (_, False):
-            yield "No experiment is on offer to check the observational studies against."
-    if rival is None or rival.precision <= 0:
-        return
-    mismatch = reasons.break_even_mismatch
-    if mismatch == math.inf:
-        yield "This plan is no worse than experiments only, whatever bias the controls miss."
-    elif mismatch is not None:
-        used = set(plan.design.family.tolist()) - {-1}
-        assumed = [plan.design.families[family].mismatch_sd for family in used]
-        ends = dict.fromkeys(f"{value:g}" for value in (min(assumed), max(assumed)))
-        yield (
-            "This plan stops beating experiments only if the bias that controls miss (mismatch_sd) "
-            f"is above {number(mismatch)}. The scenario assumes {' to '.join(ends)}."
-        )
-
-
-def notes(plan: PlanData, reasons: Reasons) -> Iterator[Block]:
-    scenario = plan.scenario
-    for name, spread in plan.bias_sds.items():
-        if scenario.all_families[name].bias_sd is None and spread:
-            yield Text(
-                f"Family '{name}': bias_sd {number(spread)} is learnt from the results.", "note"
-            )
-    if idle := [f"'{name}'" for name in reasons.unused_setups]:
-        yield Text(
-            f"Nothing requires these set-ups, so no plan pays for them: {listed(idle)}.", "note"
-        )
-    for note in scenario.notes[:10]:
-        yield Text(note, "note")
+def notes(plan: PlanData) -> Iterator[Block]:
+    """Yield what was left out of the inputs: columns that were not read, and rows."""
+    found = list(plan.scenario.notes)
+    if len(found) > _MOST_NOTES:
+        found[_MOST_NOTES:] = [
+            f"And {count(len(found) - _MOST_NOTES, 'more note')} in the details."
+        ]
+    if found:
+        yield Text("\n".join(found), "note")
