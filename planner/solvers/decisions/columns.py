@@ -1,7 +1,7 @@
 """Column generation: the Lagrangian bound of choosing one option for each question."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -23,7 +23,7 @@ _MAX_PRICINGS = 40
 _MAX_CUT_ROUNDS = 12
 # Each pricing halves, this many times, that many of each question's most profitable wide boxes.
 _HALVINGS, _HALVED = 3, 24
-_MAX_REFINEMENTS = 4
+_MAX_REFINEMENTS = 8
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,11 @@ def relax(
         bound = constant + float(best.sum())
         stop = bound <= search.ceiling or search.clock.expired or pricing == _MAX_PRICINGS
         converged = bound - reached <= tolerance * size
-        wide = options.is_wide & (profits >= best[options.question] - tolerance * size)
+        slack = tolerance * size / score.kernel.questions
+        rough = _is_rough(
+            menu, options, abs(_price_of_money(subproblem, outcome, master.unit)), slack
+        )
+        wide = rough & (profits >= best[options.question] - tolerance * size)
         if stop or (converged and (refinements == _MAX_REFINEMENTS or not wide.any())):
             return PricedMenu(
                 menu=Menu(menu.own, options, multipliers),
@@ -94,19 +98,35 @@ def relax(
                 means=master.means_outside(outcome.values),
                 price=_price_of_money(subproblem, outcome, master.unit),
             )
-        if converged or (wide.any() and bound - reached < 0.01 * size and refinements < 2):
+        if wide.any() and refinements < _MAX_REFINEMENTS:
             refinements += 1
+            price = _price_of_money(subproblem, outcome, master.unit)
             for _ in range(_HALVINGS):
-                halved = leading(options.question, profits, _HALVED) & options.is_wide
+                rough = _is_rough(menu, options, price, slack)
+                halved = options.whole_boxes(leading(options.question, profits, _HALVED) & rough)
+                if not halved.any():
+                    break
                 halves = menu.own.halves(options.take(halved))
                 profits = np.append(profits[~halved], master.priced(outcome, halves, depth)[1])
-                included = np.append(included[~halved], (shares[halved] > 0).repeat(2))
-                shares = np.append(shares[~halved], shares[halved].repeat(2))
+                included = np.append(included[~halved], np.zeros(len(halves), dtype=bool))
                 options, order = options.take(~halved).joined(halves)
-                profits, included, shares = profits[order], included[order], shares[order]
+                profits, included = profits[order], included[order]
+            included |= _promising(subproblem, replace(menu, options=options))
         entering = leading(options.question, np.where(included, -np.inf, profits), _ENTERING)
         included = included | entering
     return math.inf
+
+
+def _is_rough(menu: Menu, options: Options, price: float, slack: float) -> Bools:
+    """Mark the options of listed questions whose discount is worth more than `slack`."""
+    own = menu.own
+    rough = options.is_wide & ~own.unlisted[options.question]
+    wide = np.flatnonzero(rough)
+    worth = own.own(own.score.price + price * own.whole.cost)[options.question[wide]]
+    discount = options.counts[wide] - options.charged[wide]
+    is_free = ((worth == 0) & (discount > 1e-4 * options.counts[wide])).any(axis=1)
+    rough[wide] = is_free | ((worth * discount).sum(axis=1) > slack)
+    return rough
 
 
 def leading(question: Ints, merit: Floats, most: int) -> Bools:
@@ -147,7 +167,7 @@ def _promising(subproblem: Subproblem, menu: Menu) -> Bools:
     question = options.question
     cost = own.cost_of(options)
     payoff = own.score.payoff.at(question).value(options.most)
-    payoff -= np.einsum("kw,kw->k", own.own(own.score.price)[question], options.low)
+    payoff -= np.einsum("kw,kw->k", own.own(own.score.price)[question], options.charged)
     budget = subproblem.budget + own.whole.cost @ subproblem.fixed
     usual = own.score.size / max(min(budget, cost.sum()), 1e-100)
     low, high = 1e-4 * usual, 1e4 * usual
@@ -173,9 +193,3 @@ def _price_of_money(subproblem: Subproblem, outcome: Outcome, unit: float) -> fl
     budget_row = LinearModel.of(subproblem).blocks[0]
     rescaled = budget_row.value.sum() / (subproblem.cost.sum() or 1.0)
     return float(outcome.duals[0] * rescaled * unit)
-
-
-def options_near(options: Options, counts: Floats) -> Bools:
-    """Mark the options whose boxes hold these counts of each question's own columns."""
-    counts = counts[options.question]
-    return ((options.low <= counts) & (counts <= options.high)).all(axis=1)

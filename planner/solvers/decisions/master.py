@@ -27,6 +27,7 @@ from planner.solvers.model.rules import Rows
 from planner.solvers.model.subproblem import Subproblem
 
 _FAN = np.array([1.0, 0.85, 1.18])
+WHOLE = False
 _STEPS = 20
 _SETTLED = 2e-3
 _MAX_STEPS = 6
@@ -84,7 +85,8 @@ class Master:
         self._own, self._options = menu.own, menu.options
         self.outer = ScoreCuts(model, subproblem, score)
         self.total, self.unit, self.most = self.outer.total, self.outer.unit, self.outer.most
-        self.chosen = model.add_columns(np.ones(len(menu.options)), whole=True)
+        self.chosen = model.add_columns(np.ones(len(menu.options)), whole=WHOLE)
+        model.whole[self.chosen[menu.options.is_wide]] = False
         self._multipliers = Multipliers(np.zeros(0, np.int64), np.zeros((0, score.kernel.linked)))
         self._cut_rows = np.zeros(0, np.int64)
         self._add_choices()
@@ -94,16 +96,15 @@ class Master:
         uncut = Multipliers(np.arange(questions), np.zeros((questions, score.kernel.linked)))
         self._add_cuts(uncut)
         self._add_cuts(menu.multipliers)
+        self.outer.hold(np.flatnonzero(menu.own.unlisted))
 
     def touch(self, counts: Floats, fan: Floats = WIDE_FAN) -> None:
-        self.outer.hold(np.unique(self._options.question[self._options.is_wide]), counts)
         self.outer.touch(counts, fan)
 
     def separate(self, values: Floats, tolerance: float) -> bool:
         """Cut the solution off, by outer approximation where the options' own cuts cannot."""
         blocks = len(self._model.blocks)
         cut = self.separate_options(values, tolerance)
-        self.outer.separate(values, tolerance)
         if self.outer.is_whole(values):
             rest = np.setdiff1d(self.outer.overstated(values, max(tolerance, 1e-9)), cut)
             self.outer.hold(rest, np.maximum(values[: len(self._subproblem)], 0.0))
@@ -111,7 +112,7 @@ class Master:
 
     def separate_options(self, values: Floats, tolerance: float) -> Ints:
         """Add the cuts that a solution breaks, and return their questions."""
-        self.outer.amounts.curves.separate(values, tolerance)
+        self.outer.separate(values, tolerance)
         if not self._score.kernel.linked:
             return np.zeros(0, np.int64)
         used = np.flatnonzero(values[self.chosen] > 1e-9)
@@ -177,7 +178,7 @@ class Master:
         np.add.at(reward, cuts.question, -weights[:, None, None] * outer / self.unit)
         profit = np.einsum("kij,kij->k", reward[question], options.benchmark)
         fixed = self._own.own(self._subproblem.fixed)
-        corner = np.where(price[question] > 0, options.high, options.low) - fixed[question]
+        corner = np.where(price[question] > 0, options.counts, options.charged) - fixed[question]
         profit += np.einsum("kw,kw->k", price[question], corner)
         ceiling = score.payoff.at(question).value(options.most) / self.unit
         profit += totals(cuts.question, weights, questions)[question] * ceiling
@@ -220,7 +221,7 @@ class Master:
         has_wide = totals(options.question, options.is_wide, len(self._open)) > 0
         capped = np.append(subproblem.helps_a_rule, False)[self._open] | has_wide[:, None]
         self._links = []
-        for sign, corner, wanted in ((1.0, options.low, True), (-1.0, options.high, capped)):
+        for sign, corner, wanted in ((1.0, options.charged, True), (-1.0, options.counts, capped)):
             places = (self._open >= 0) & wanted
             number = np.cumsum(places).reshape(places.shape) - 1
             option, place = np.nonzero(places[options.question])

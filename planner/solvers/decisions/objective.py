@@ -57,7 +57,7 @@ class Decisions(Score):
 
         if self.worst or search.goal.solver == "milp" or not len(subproblem):
             return False
-        return search_by_question(search, subproblem, self)
+        return search_by_question(search, subproblem)
 
 
 def for_decisions(problem: Problem, objective: str) -> Problem:

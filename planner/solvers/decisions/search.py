@@ -15,7 +15,7 @@ import numpy as np
 from estimators.arrays import Bools, Floats
 from planner.solvers import steps
 from planner.solvers.clock import Clock
-from planner.solvers.decisions.columns import PricedMenu, options_near, relax
+from planner.solvers.decisions.columns import PricedMenu, relax
 from planner.solvers.decisions.master import Master, Menu, Multipliers, multipliers_at
 from planner.solvers.decisions.options import OwnColumns
 from planner.solvers.decisions.score import Score
@@ -43,13 +43,15 @@ class _OnMenu(Score):
         return Master(model, subproblem, self, self.menu)
 
 
-def search_by_question(search: Incumbent, subproblem: Subproblem, score: Score) -> bool:
-    """Search a whole problem whose objective is `score`. False if it cannot be listed."""
+def search_by_question(search: Incumbent, subproblem: Subproblem) -> bool:
+    """Search a problem whose objective is a `Score`. Return False if it cannot be listed."""
+    score = search.problem.objective
+    assert isinstance(score, Score)
     own = OwnColumns(score, search.problem.whole_subproblem())
     if not own.is_listable:
         return False
     options = own.listed(*_range(subproblem))
-    if score.kernel.questions == 1 and options.is_wide.any():
+    if own.unlisted.all():
         return False
     no_cuts = Multipliers(np.zeros(0, np.int64), np.zeros((0, score.kernel.linked)))
     order = count()
@@ -61,7 +63,7 @@ def search_by_question(search: Incumbent, subproblem: Subproblem, score: Score) 
         bound, priced, branches = _explored(search, node, menu, included, -above)
         for branch in branches if priced else ():
             assert priced is not None
-            kept = priced.losses <= priced.bound - search.floor
+            kept = priced.menu.options.whole_boxes(priced.losses <= priced.bound - search.floor)
             kept &= own.within(priced.menu.options, *_range(branch))
             smaller = replace(priced.menu, options=priced.menu.options.take(kept))
             heapq.heappush(waiting, (-bound, next(order), branch, smaller, priced.shares[kept] > 0))
@@ -82,7 +84,7 @@ def _explored(
     if bound <= search.ceiling:
         return bound, None, []
     if search.best is not None:
-        near = options_near(menu.options, menu.own.own(search.best))
+        near = menu.own.within(menu.options, search.best, search.best)
         included = near if included is None else near | included
     priced = relax(search, node, score, menu, included)
     if not isinstance(priced, PricedMenu):
@@ -162,7 +164,8 @@ def _solve_core(
     search: Incumbent, node: Subproblem, priced: PricedMenu, kept: Bools, bound: float
 ) -> float:
     """Solve the node with only these options, and return a bound on its plans."""
-    own, options = priced.menu.own, priced.menu.options.take(kept)
+    own, options = priced.menu.own, priced.menu.options
+    options = options.take(options.whole_boxes(kept))
     starts = np.searchsorted(options.question, np.arange(len(own.columns)))
     lower, upper = (np.append(end, 0.0) for end in _range(node))
     np.maximum.at(lower, own.columns, np.minimum.reduceat(options.low, starts))

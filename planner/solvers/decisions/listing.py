@@ -1,0 +1,122 @@
+"""List what can be bought for one question, as boxes of the counts of its own columns.
+
+Boxes are arrays of shape (2, boxes, columns), which hold their low and their high corners. A
+column with few counts takes each in turn. One with many, such as a size, takes a few ranges.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from estimators.arrays import Bools, Floats, Ints
+
+# A column with more counts than this is cut into ranges, each of which spans `_RATIO`.
+_FEW_COUNTS = 12
+_RATIO = 3.0
+# Choices are compared in pairs, up to this many.
+_MOST_COMPARED = 400
+
+
+@dataclass(frozen=True)
+class Lister:
+    """One question's columns, with the rules that name them.
+
+    Attributes
+    ----------
+    matrix, slack
+        Those rules and last the budget, and the room that each leaves when every column stands
+        where it helps that rule most.
+    gates
+        For each set-up that some of the columns only require, which do: shape (gates, columns).
+        Those rules are not in `matrix`.
+    bounds
+        The least and the greatest counts: shape (2, columns).
+    gains
+        What each column adds to the question's sums: shape (columns, 4, groups).
+    is_plain
+        The columns that add a fixed amount to one family of this question, and to nothing else.
+    """
+
+    matrix: Floats
+    slack: Floats
+    gates: Floats
+    bounds: Floats
+    gains: Floats
+    is_plain: Bools
+
+    def boxes(self, most: int) -> Floats | None:
+        """Return boxes that hold a best choice under any prices; None if they exceed `most`."""
+        lower, upper = self.bounds
+        comparable = self.is_plain & (upper - lower < _FEW_COUNTS)
+        first_sum = (self.gains != 0).reshape(len(lower), 4 * self.gains.shape[2]).argmax(axis=1)
+        sums = np.unique(first_sum[comparable])
+        parts = [np.flatnonzero(comparable & (first_sum == each)) for each in sums]
+        others = np.flatnonzero(~comparable)
+        parts += list(others[np.argsort(upper[others])][:, None])
+        boxes = self.bounds[:, None]
+        for columns in parts:
+            choices = self._choices(columns)
+            if choices is None or boxes.shape[1] * choices.shape[1] > 2 * most:
+                return None
+            boxes = self._product(boxes, choices, columns)
+        return boxes if boxes.shape[1] <= most else None
+
+    def efficient(self, boxes: Floats, precision: Floats, shared: Bools) -> Bools:
+        """Mark the boxes that no single choice beats in both cost and precision.
+
+        Only boxes that stand alike in every other rule, and in the `shared` columns, are compared.
+        """
+        low, high = boxes
+        rules, cost = self.matrix[:-1], low @ self.matrix[-1]
+        used = low @ np.maximum(rules, 0.0).T + high @ np.minimum(rules, 0.0).T
+        standing = np.hstack([used, low @ self.gates.T > 0, low[:, shared], high[:, shared]])
+        order = np.lexsort((-precision, cost, *standing.T))
+        kind = np.cumsum(np.diff(standing[order], axis=0, prepend=np.nan).any(axis=1))
+        # Ranks, offset by kind, let one running maximum serve all the kinds.
+        rank = np.searchsorted(np.sort(precision), precision)[order] + kind * len(order)
+        is_point = (low == high).all(axis=1)[order]
+        best_before = np.maximum.accumulate(np.append(-1, np.where(is_point, rank, -1)))[:-1]
+        kept = np.empty(len(order), dtype=bool)
+        kept[order] = rank > best_before
+        return kept
+
+    def _choices(self, columns: Ints) -> Floats | None:
+        """Return the boxes over these columns alone, less those that another dominates."""
+        choices = self.bounds[:, None]
+        for done, column in enumerate(columns.tolist(), start=1):
+            edges = _edges(*self.bounds[:, column])
+            pieces = np.zeros((2, len(edges) - 1, self.bounds.shape[1]))
+            pieces[:, :, column] = edges[:-1], edges[1:] - 1
+            choices = self._product(choices, pieces, np.array([column]))
+            if choices.shape[1] > _MOST_COMPARED:
+                return None
+            if done > 1 and (done == len(columns) or choices.shape[1] > 32):
+                choices = choices[:, self._undominated(choices[0], columns[:done])]
+        return choices
+
+    def _product(self, boxes: Floats, choices: Floats, columns: Ints) -> Floats:
+        """Return every box with every choice of these columns, where the rules allow that."""
+        product = boxes.repeat(choices.shape[1], axis=1)
+        product[..., columns] = np.tile(choices[..., columns], (1, boxes.shape[1], 1))
+        low, high = product - self.bounds[:, None]
+        used = low @ np.maximum(self.matrix, 0.0).T + high @ np.minimum(self.matrix, 0.0).T
+        return product[:, (used <= self.slack + 1e-9 * np.abs(self.slack)).all(axis=1)]
+
+    def _undominated(self, counts: Floats, columns: Ints) -> Bools:
+        """Mark the choices that no other beats, or equals and precedes, in every sum and rule."""
+        counts = counts[:, columns]
+        merits = np.hstack([self.gains[columns].sum(axis=2), -self.matrix[:, columns].T])
+        closed = counts @ self.gates[:, columns].T == 0
+        merit = np.hstack([counts @ merits[:, merits.any(axis=0)], closed])
+        covers = (merit[:, None] >= merit).all(axis=2)
+        return ~(covers & (~covers.T | np.triu(covers, 1))).any(axis=0)
+
+
+def _edges(lower: float, upper: float) -> Floats:
+    """Return the first count of each range, and one past the last. A count of 0 stands alone."""
+    if upper - lower < _FEW_COUNTS:
+        return np.arange(lower, upper + 2)
+    first = max(lower, 1.0)
+    ranges = np.ceil(np.log((upper + 1) / first) / np.log(_RATIO))
+    edges = np.rint(first * ((upper + 1) / first) ** (np.arange(ranges + 1) / ranges))
+    return np.unique(np.append(lower, edges))
