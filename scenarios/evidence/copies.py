@@ -1,16 +1,20 @@
 """Fill in what a result leaves out, from the candidate that it is a copy of and its neighbours."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from estimators.design import KIND_CODES, Kind
 from estimators.errors import MAX_FAULTS_SHOWN, suggestion
-from scenarios.parts import Study
 from scenarios.readers.results.studies import Studies, Texts, candidate_name, repeated, texts
 from scenarios.tables.labels import usual_spellings
+
+if TYPE_CHECKING:
+    from scenarios.parts import Study
 
 DEFAULT_FAMILY = "default"
 
@@ -46,6 +50,8 @@ class Declared:
 
 def respelt(labels: Texts, declared: Sequence[str]) -> Texts:
     """Return the labels, each spelt as it is declared, or else as it first appears."""
+    if not labels.any():
+        return labels
     distinct = list(dict.fromkeys([*declared, *labels.tolist()]))
     usual = usual_spellings(distinct)
     if all(name == spelling for name, spelling in usual.items()):

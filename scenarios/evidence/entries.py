@@ -34,6 +34,8 @@ class Entries(NamedTuple):
 
 
 def entries_of(studies: Studies, settings: Membership) -> Entries:
+    if not studies.question.any():
+        return Entries(settings.group, settings.row, np.zeros_like(settings.row), [""])
     code, names = encode(["", *studies.question.tolist()])
     return Entries(settings.group, settings.row, code[1:][settings.row], names)
 

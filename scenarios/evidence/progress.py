@@ -1,19 +1,23 @@
 """What a scenario's completed results mean for its candidates."""
 
+from __future__ import annotations
+
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from estimators.design import KIND_CODES, Kind
 from scenarios.evidence.copies import Declared, Fault
 from scenarios.evidence.resolver import resolve
-from scenarios.parts import Result
 from scenarios.readers.results.studies import Studies, Texts, repeated, texts
+
+if TYPE_CHECKING:
+    from scenarios.parts import Result
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Progress:
         return self._result_names.get(name, name)
 
     @classmethod
-    def of(cls, results: Sequence[Result], declared: Declared) -> "Progress":
+    def of(cls, results: Sequence[Result], declared: Declared) -> Progress:
         if not results:
             return cls()
         resolved = resolve(as_studies(results), np.zeros(len(results), np.int64), declared)

@@ -4,20 +4,25 @@ A question of interest is answered from its own studies, the controls of its set
 benchmarks there: the other questions that have both an experiment and an observational study.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from estimators.arrays import Bools, Ints
 from estimators.design import OWN_QUESTION, Kind
-from scenarios.draft import Draft
 from scenarios.evidence.alone import each_alone, named_apart
 from scenarios.evidence.entries import Entries, entries_of, serving, settled, shared_labels
 from scenarios.evidence.gathering.join import Account, Gathered, Reading, Sources, gather
 from scenarios.evidence.gathering.settings import assign, limit_groups, limit_members, rank_in_run
 from scenarios.readers.results.studies import Studies
 from scenarios.tables.labels import word_key
+
+if TYPE_CHECKING:
+    from scenarios.draft import Draft
 
 
 @dataclass(frozen=True)
@@ -52,13 +57,13 @@ class Questions:
     def notes(self) -> list[str]:
         return self.account.notes
 
-    def members(self, chosen: Bools | Ints | slice) -> "Questions":
+    def members(self, chosen: Bools | Ints | slice) -> Questions:
         """Return the same questions, with only these members."""
         return replace(
             self, question=self.question[chosen], row=self.row[chosen], asks=self.asks[chosen]
         )
 
-    def only(self, question: int) -> "Questions":
+    def only(self, question: int) -> Questions:
         """Return the same questions, with the members of one alone."""
         return self.members(slice(*np.searchsorted(self.question, [question, question + 1])))
 

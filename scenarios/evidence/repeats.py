@@ -27,7 +27,8 @@ class RepeatedRows(NamedTuple):
 def find_repeats(studies: Studies, setting: Ints) -> RepeatedRows:
     """Find the repeats among the named rows that have a result."""
     names, distinct = encode(studies.name)
-    if len(distinct) == len(studies) or distinct == [""]:
+    # Most tables have no name twice in a setting, which one sort shows.
+    if distinct == [""] or np.diff(np.sort(setting * len(distinct) + names)).all():
         return RepeatedRows(names[:0], names[:0])
     rows = np.flatnonzero((studies.name != "") & np.isfinite(studies.se))
     keys = [setting, studies.kind, encode(studies.family)[0], encode(studies.question)[0], names]

@@ -1,7 +1,10 @@
 """What an estimate is told: the method, and the values that options and a scenario fix."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
@@ -11,7 +14,9 @@ from estimators.design import BiasModel, Design
 from estimators.errors import InputError, option, suggestion
 from estimators.methods import METHODS, check_method, estimate_effect
 from scenarios.evidence.batches import Priors
-from scenarios.model import Scenario
+
+if TYPE_CHECKING:
+    from scenarios.model import Scenario
 
 # The options that a method has no use for.
 _UNUSED = {

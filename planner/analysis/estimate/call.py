@@ -1,14 +1,17 @@
 """Estimate the effect from completed studies."""
 
+from __future__ import annotations
+
 import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+import scenarios
 from estimators.arrays import LARGEST, Floats
 from estimators.errors import InputError, NoAnswerError, option
 from planner.analysis.estimate import diagnostics, view
@@ -22,15 +25,17 @@ from planner.analysis.groups.result import by_columns
 from planner.analysis.result import CommandResult, View
 from planner.report.document import Report
 from planner.report.plain import builtin
+from scenarios.evidence.beliefs import Finding
 from scenarios.evidence.gathering.join import Reading
 from scenarios.evidence.questions import Questions, ask
-from scenarios.evidence.so_far.beliefs import Finding
-from scenarios.loader import ScenarioSource, load
 from scenarios.readers.results.row_kinds import Role
 from scenarios.tables import TableSource
 
-# Among many questions, this many get the checks that need further fits.
-QUESTIONS_CHECKED = 30
+if TYPE_CHECKING:
+    from scenarios.loader import ScenarioSource
+
+# The checks that need further fits are made for up to this many questions, or settings.
+QUESTIONS_CHECKED, SETTINGS_CHECKED = 80, 30
 
 
 class Estimates(EstimatesData, CommandResult):
@@ -104,14 +109,14 @@ class Estimates(EstimatesData, CommandResult):
         )
 
     def _missed_biases(self) -> dict[int, float]:
-        """Return each question's tipping bias, for as many as need no search and a few that do."""
-        found, searches = {}, 0
+        """Return each question's tipping bias. Among very many, only those that need no search."""
+        found, few = {}, len(self.leading) <= QUESTIONS_CHECKED
         for index, answer in enumerate(self.leading):
             if answer.error or not answer.used_families:
                 continue
             if not (answer.side and answer.experiments):
                 found[index] = diagnostics.margin(answer)
-            elif (searches := searches + 1) <= QUESTIONS_CHECKED:
+            elif few:
                 subject = self._subject(index)
                 found[index] = diagnostics.undoing_bias(subject, answer, self.assumptions)
         return found
@@ -122,7 +127,9 @@ class Estimates(EstimatesData, CommandResult):
         for index, answer in enumerate(self.leading):
             if not answer.error and answer.used_families:
                 first.setdefault(int(self.questions.setting[index]), index)
-        if not 0 < len(first) <= QUESTIONS_CHECKED:
+            if len(first) > SETTINGS_CHECKED:
+                return None
+        if not first:
             return None
         parts = [
             diagnostics.hold_out(self._subject(index), self.leading[index], self.level)
@@ -182,7 +189,7 @@ def estimate(
     NoAnswerError
         If no question has an answer. Otherwise a question without one is among the results.
     """
-    loaded = None if scenario is None else load(scenario)
+    loaded = None if scenario is None else scenarios.load(scenario)
     told = Assumptions(
         method=method,
         fit=fit,

@@ -1,10 +1,16 @@
 """Whether more evidence would pay: plan the next round from the results just analysed."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from estimators.errors import StudyfolioError
 from estimators.value import sample_value
 from planner.analysis.estimate.result import EstimatesData, NextRound
 from scenarios.evidence.progress import result_fields
-from scenarios.model import Scenario
+
+if TYPE_CHECKING:
+    from scenarios.model import Scenario
 
 # In seconds. `plan` itself searches for longer, and gives its reasons.
 TIME_LIMIT = 10.0

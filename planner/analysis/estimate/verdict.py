@@ -1,12 +1,16 @@
 """The decision on one of a scenario's questions, from its belief and an estimate."""
 
+from __future__ import annotations
+
 import math
 from statistics import NormalDist
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from estimators.value import sample_value
-from scenarios.draft import Decision
-from scenarios.evidence.so_far.beliefs import Finding, updated_belief
+from scenarios.evidence.beliefs import Finding, updated_belief
+
+if TYPE_CHECKING:
+    from scenarios.draft import Decision
 
 
 class Verdict(NamedTuple):

@@ -9,7 +9,7 @@ from estimators import forecast, kernel
 from estimators.design import Design
 from estimators.forecast import PowerCurve, Programme
 from planner.solvers.heuristics.interval import TOLERATED, nominal_width
-from scenarios.evidence.so_far.beliefs import Belief
+from scenarios.evidence.beliefs import Belief
 
 
 def standard_error(precision: float) -> float:

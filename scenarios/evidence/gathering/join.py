@@ -1,16 +1,17 @@
 """Read every table that was given, and join the tables and a scenario's results."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from estimators.arrays import Bools, Ints
 from estimators.design import Kind
 from estimators.errors import InputError, NoAnswerError, option
-from scenarios.draft import Draft
 from scenarios.evidence import repeats
 from scenarios.evidence.copies import Declared, Fault
 from scenarios.evidence.gathering import naming, sites
@@ -27,6 +28,9 @@ from scenarios.readers.results.sheet import Sheet, read_sheet
 from scenarios.readers.results.studies import Dropped, Studies, repeated
 from scenarios.tables import TableSource, check_choices, unread_sentence
 from scenarios.tables.labels import word_key
+
+if TYPE_CHECKING:
+    from scenarios.draft import Draft
 
 Sources = Sequence[tuple[TableSource, Role]]
 
@@ -113,7 +117,6 @@ def gather(sources: Sources, reading: Reading, scenario: Draft | None = None) ->
         tabled = _tabled(sheets, reading, scenario, account)
         labels = grouping_columns(sheets, reading.by, account.pooled_by)
         account.notes += _grouping_notes(sheets, reading.by, labels)
-        refuse_hidden_columns(sheets, tabled, label_codes(labels, len(tabled)))
         parts.append(tabled)
         if reading.pool and len(declared.families) <= 1:
             # The scenario's one family describes every database.
@@ -134,6 +137,7 @@ def gather(sources: Sources, reading: Reading, scenario: Draft | None = None) ->
         for name, column in labels.items()
     }
     setting = label_codes(labels, len(studies))
+    refuse_hidden_columns(sheets, studies, setting)
     resolved = resolve(studies, setting, declared)
     faults = resolved.faults
     if any(sheet.role == "controls" for sheet in sheets):

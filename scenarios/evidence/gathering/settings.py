@@ -135,7 +135,8 @@ def _hidden_column(sheet: Sheet, studies: Studies, setting: Ints) -> str | None:
 
 def label_codes(labels: Mapping[str, Texts], size: int) -> Ints:
     """Number each row's combination of labels, in the order of first appearance."""
-    return combine(size, (encode(column)[0] for column in labels.values()))[0]
+    codes = [encode(column)[0] for column in labels.values()]
+    return codes[0] if len(codes) == 1 else combine(size, codes)[0]
 
 
 def assign(labels: Mapping[str, Texts], code: Ints) -> Membership:

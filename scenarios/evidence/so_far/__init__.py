@@ -8,7 +8,7 @@ import numpy as np
 
 from estimators.design import Design
 from scenarios.draft import Draft
-from scenarios.evidence.so_far.beliefs import updated_belief
+from scenarios.evidence.beliefs import updated_belief
 from scenarios.evidence.so_far.record import ResultsSoFar
 
 __all__ = ["ResultsSoFar", "results_so_far"]

@@ -20,8 +20,8 @@ from estimators.distributions import normal_quantile
 from estimators.errors import suggestion
 from scenarios.draft import Draft
 from scenarios.evidence.batches import Priors, batches
+from scenarios.evidence.beliefs import Finding
 from scenarios.evidence.questions import Questions, ask
-from scenarios.evidence.so_far.beliefs import Finding
 from scenarios.evidence.so_far.record import ResultsSoFar
 from scenarios.parts import Family
 

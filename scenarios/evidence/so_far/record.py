@@ -5,7 +5,7 @@ from typing import Literal
 
 from estimators.arrays import Floats
 from estimators.design import Design
-from scenarios.evidence.so_far.beliefs import Belief, Finding
+from scenarios.evidence.beliefs import Belief, Finding
 from scenarios.parts import Result
 
 CorrelationOrigin = Literal["stated", "learnt", "assumed"]

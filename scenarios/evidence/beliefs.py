@@ -1,9 +1,12 @@
 """Update a question's normal belief by an estimate."""
 
-from statistics import NormalDist
-from typing import NamedTuple
+from __future__ import annotations
 
-from scenarios.draft import Decision
+from statistics import NormalDist
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from scenarios.draft import Decision
 
 
 class Finding(NamedTuple):
