@@ -10,7 +10,7 @@ MAX_FAULTS_SHOWN = 20
 # The command line sets this, so that a message names what its reader can type.
 ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
 # The keywords whose option has another name.
-_FLAGS = {"columns": "column"}
+_FLAGS = {"columns": "column", "groups": "group"}
 
 
 class StudyfolioError(Exception):

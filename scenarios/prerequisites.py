@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from scenarios.draft import Draft
@@ -23,7 +24,7 @@ class Prerequisites:
 
     @cached_property
     def _networkx(self) -> Any:
-        # Imported here, since a scenario without prerequisites never needs it.
+        # Imported here, since it takes longer than most plans do, and few of them need it.
         import networkx
 
         return networkx
@@ -36,14 +37,21 @@ class Prerequisites:
         return graph
 
     @cached_property
+    def _order(self) -> list[str]:
+        """The names in topological order: each comes after all that it needs."""
+        return list(TopologicalSorter(self.needs).static_order())
+
+    @cached_property
     def depth(self) -> float:
         """The most prerequisites that stand one behind the other: without end in a ring."""
-        if not self.needs:
-            return 0
         try:
-            return sum(1 for _ in self._networkx.topological_generations(self._graph)) - 1
-        except self._networkx.NetworkXUnfeasible:
+            order = self._order
+        except CycleError:
             return math.inf
+        depths: dict[str, int] = {}
+        for name in order:
+            depths[name] = max((depths[need] + 1 for need in self.needs.get(name, ())), default=0)
+        return max(depths.values(), default=0)
 
     def cycle(self) -> list[str]:
         """Names that need each other in a ring, or nothing if there is no such ring."""
@@ -77,8 +85,7 @@ class Prerequisites:
     def starts(self) -> dict[str, float]:
         """The earliest month in which each name that needs something can start."""
         starts: dict[str, float] = {}
-        order = list(self._networkx.topological_sort(self._graph)) if self.needs else []
-        for name in reversed(order):
+        for name in self._order:
             ends = (starts[need] + self._months[need] for need in self.waits_for(name))
             # Rounded, so that 0.1 and 0.2 months meet a deadline of 0.3.
             starts[name] = round(max(ends, default=0.0), 9)

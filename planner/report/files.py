@@ -1,23 +1,16 @@
 """Output for other programs: whole files, and spreadsheet-safe CSV."""
 
-import csv
-import io
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from estimators.errors import InputError
-from planner.report.plain import builtin
 
 FilePath = str | os.PathLike[str]
 
 TABLES = (".csv", ".xlsx")
 PAGES = (".html", ".htm", ".md")
 PICTURES = (".png", ".svg", ".pdf")
-
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMERAL = re.compile(r"[+-]?[\d,]*\.?\d+([eE][+-]?\d+)?%?")
 
 
 def check_output(path: FilePath, *, inputs: Iterable[FilePath | None] = ()) -> None:
@@ -53,21 +46,3 @@ def write_whole(
         raise InputError(f"Cannot write {os.fspath(path)}: {error.strerror}.") from error
     finally:
         draft.unlink(missing_ok=True)
-
-
-def csv_text(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
-    """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe.
-
-    Numbers keep every digit. None, NaN and infinities are empty cells.
-    """
-    buffer = io.StringIO()
-    writer = csv.writer(buffer)
-    writer.writerow(map(_csv_cell, header))
-    writer.writerows(map(_csv_cell, row) for row in rows)
-    return buffer.getvalue()
-
-
-def _csv_cell(value: object) -> object:
-    if isinstance(value, str):
-        return f"'{value}" if _FORMULA.match(value) and not _NUMERAL.fullmatch(value) else value
-    return builtin(value)

@@ -12,12 +12,8 @@ if TYPE_CHECKING:
 
 DEFAULT_EXAMPLE, SHEET_EXAMPLE = "starter", "sheet"
 EXAMPLES = (
-    DEFAULT_EXAMPLE,
-    "drug-safety",
-    "advertising",
-    "field-programme",
-    SHEET_EXAMPLE,
-    "paper",
+    *(DEFAULT_EXAMPLE, "drug-safety", "safety-margin", "advertising", "channels"),
+    *("field-programme", SHEET_EXAMPLE, "paper"),
 )
 
 

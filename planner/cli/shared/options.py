@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from planner.report.files import PAGES, PICTURES, check_output
+from planner.report.files import check_output
 
 LARGEST_NUMBER = 1e100
 
@@ -51,15 +51,6 @@ NUMBER = Number()
 POSITIVE = Number(min=0, min_open=True)
 NOT_NEGATIVE = Number(min=0)
 
-json_option = click.option(
-    "--json", "as_json", is_flag=True, help="Print one JSON object instead of tables."
-)
-plot_option = click.option(
-    "--plot", type=OutputFile(*PICTURES), help="Save the plots in one .png, .svg or .pdf file."
-)
-report_option = click.option(
-    "--report", "page", type=OutputFile(*PAGES), help="Save a page to hand on: .html or .md."
-)
 jobs_option = click.option(
     "--jobs", type=click.IntRange(min=1), metavar="N", help="Work in N local processes."
 )
