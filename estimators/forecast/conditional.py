@@ -1,22 +1,28 @@
 """Power and width when completed studies already say something about the effect.
 
 The limits then no longer move in step with the new studies' estimate: far from the completed
-results the guards widen the interval. So a few draws trace each limit over a grid of that estimate,
-and many draws are analysed only where the trace crosses the threshold.
+results the guards widen the interval. So each draw is analysed at its own value of that estimate.
+It is importance sampling: pilot draws find where the verdict is in doubt, and most go there.
 """
 
 import numpy as np
 
-from estimators.arrays import Floats
+from estimators.arrays import Bools, Floats
 from estimators.distributions import normal_quantile
 from estimators.forecast.curve import Steps
 from estimators.forecast.probe import Probe
 
-TRACED_REPS = 8
-# Points between -1 and 1 span the threshold, the completed estimate, and this many SDs beyond both.
+# Points from -1 to 1 span the threshold, the completed estimate, and this many SDs beyond both.
 MARGIN = 4.0
-_TAIL = np.array([1.3, 2.0, 4.0, 20.0])
-GRID = np.concatenate([-_TAIL[::-1], np.linspace(-1.0, 1.0, 17), _TAIL])
+_TAIL = np.array([1.4, 3.0, 20.0])
+GRID = np.concatenate([-_TAIL[::-1], np.linspace(-1.0, 1.0, 19), _TAIL])
+PILOT_REPS = 160
+# The share of the draws that is spread evenly over the grid.
+EVEN_SHARE = 0.1
+# The doubt at a pilot draw comes from the verdicts of its neighbours, with these weights.
+NEIGHBOURS = 0.03 + np.pad(np.ones(5), 12)
+# The draws for each pair of pilot draws that disagree. They give an error of about 0.7 points.
+REPS_PER_DOUBT = 120
 
 
 def conditional_width(probe: Probe, reps: int) -> float:
@@ -29,38 +35,56 @@ def conditional_width(probe: Probe, reps: int) -> float:
     return float(np.median(np.nan_to_num(upper - lower, nan=np.inf, posinf=np.inf)))
 
 
-def conditional_steps(probe: Probe, threshold: float, reps: int) -> tuple[Steps, Steps]:
-    """Return the chances that the interval lies above the threshold, and that it lies below."""
-    results = probe.draw(reps)
+def conditional_steps(probe: Probe, threshold: float, most: int) -> tuple[int, Steps, Steps]:
+    """Return the number of draws, and the chances of an interval above and below the threshold."""
+
+    def verdicts(distances: Floats) -> Bools:
+        lower, upper = probe.limits(probe.draw(len(distances)), threshold + distances)
+        return np.array([lower > threshold, upper < threshold])
+
     if probe.noise == np.inf:
-        lower, upper = probe.limits(results)
-        above, below = np.mean([lower > threshold, upper < threshold], axis=1, keepdims=True)
+        above, below = verdicts(np.zeros(most)).mean(axis=1, keepdims=True)
         always = np.array([-np.inf])
-        return Steps(always, above), Steps(always, below)
+        return most, Steps(always, above), Steps(always, below)
 
     middle = (probe.centre - threshold) / 2
     grid = middle + (abs(middle) + MARGIN * probe.noise) * GRID
-    limits = probe.limits(probe.draw(TRACED_REPS), threshold + grid[:, None])
-    lower, upper = np.median(limits, axis=-1) - threshold
-    steps = []
-    # The lower side is the mirror image of the upper one.
-    for limit, sign, points, trace in ((0, 1, grid, lower), (1, -1, -grid[::-1], -upper[::-1])):
-        crossings = _crossings(points, trace, Steps(np.zeros(1), np.ones(1))).positions
-        anchor = min(crossings[np.isfinite(crossings)], key=abs, default=None)
-        if anchor is None:
-            anchor = points[np.argmin(np.abs(trace))]
-        clearance = sign * (probe.limits(results, threshold + sign * anchor)[limit] - threshold)
-        offsets = Steps.of(clearance - np.interp(anchor, points, trace))
-        steps.append(_crossings(points, trace, offsets))
-    return steps[0], steps[1]
+
+    def at(places: Floats) -> Floats:
+        return np.interp(places, np.linspace(0.0, 1.0, len(grid)), grid)
+
+    pilot = max(min(PILOT_REPS, most // 4), len(NEIGHBOURS) + 1)
+    places = np.linspace(0.0, 1.0, pilot)
+    found = verdicts(at(places))
+    closer = _where_in_doubt(places, _differences(found), pilot)
+    places, found = np.append(places, closer), np.hstack([found, verdicts(at(closer))])
+    order = np.argsort(places)
+    differ = _differences(found[:, order])
+    reps = max(min(REPS_PER_DOUBT * int(differ.sum()), most), pilot)
+    # The pilots chose the places, so only fresh draws are unbiased.
+    distances = at(_where_in_doubt(places[order], differ, reps))
+    above, below = verdicts(distances)
+    return reps, _steps(distances, above), _steps(-distances[::-1], below[::-1])
 
 
-def _crossings(points: Floats, trace: Floats, offsets: Steps) -> Steps:
-    """Return the steps of the chance that the trace, plus a random offset, is above 0."""
-    values = trace + offsets.positions[:, None]
-    clear = values > 0
-    draw, cell = np.nonzero(clear[:, 1:] != clear[:, :-1])
-    left, right = values[draw, cell], values[draw, cell + 1]
-    positions = points[cell] + np.diff(points)[cell] * left / (left - right)
-    heights = offsets.heights[draw] * np.sign(right - left)
-    return Steps(np.append(positions, -np.inf), np.append(heights, offsets.heights @ clear[:, 0]))
+def _differences(verdicts: Bools) -> Bools:
+    """Mark the gaps between neighbouring draws whose verdicts differ."""
+    return (verdicts[:, 1:] != verdicts[:, :-1]).any(axis=0)
+
+
+def _where_in_doubt(places: Floats, differ: Bools, size: int) -> Floats:
+    """Return rising places from 0 to 1, closest around the gaps that are marked."""
+    gaps = np.diff(places)
+    doubt = gaps * np.sqrt(np.convolve(differ, NEIGHBOURS, "same"))
+    # In the grid's tails one draw stands for many SDs, and few effects of interest lie there.
+    doubt[np.abs(places[1:] - 0.5) > 0.5 - len(_TAIL) / (len(GRID) - 1)] /= 4
+    mass = EVEN_SHARE * gaps + (1.0 - EVEN_SHARE) * doubt / (doubt.sum() or 1.0)
+    below = np.append(0.0, mass.cumsum())
+    return np.interp((np.arange(size) + 0.5) / size * below[-1], below, places)
+
+
+def _steps(distances: Floats, clear: Bools) -> Steps:
+    """Return the step function that takes the verdict of the nearest draw."""
+    heights = np.diff(clear * 1.0, prepend=0.0)
+    positions = np.append(-np.inf, (distances[1:] + distances[:-1]) / 2)
+    return Steps(positions[heights != 0], heights[heights != 0])

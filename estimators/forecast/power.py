@@ -20,9 +20,9 @@ from estimators.forecast.programme import Programme
 from estimators.forecast.width import expected_widths
 
 # The Monte Carlo error aimed at, in power, and the most work spent on it, in simulated results.
-TARGET_ERROR = 0.004
+TARGET_ERROR = 0.005
 MAX_WORK = 1_000_000
-FEWEST_REPS, FIRST_REPS = 16, 384
+FEWEST_REPS, FIRST_REPS, CONDITIONAL_REPS = 16, 384, 5000
 
 
 def power_curve(
@@ -39,11 +39,13 @@ def power_curve(
         return _curve(exact, 0, threshold, kernel.precision(programme.design) ** -0.5)
 
     probe = Probe(programme, np.random.default_rng(rng))
-    reps = _first_reps(programme)
+    reps = _affordable(programme, FIRST_REPS)
     if probe.doubt < math.inf:
         width = conditional_width(probe, reps)
+        most = _affordable(programme, CONDITIONAL_REPS if probe.noise < math.inf else FIRST_REPS)
+        reps, above, below = conditional_steps(probe, threshold, most)
         noise = probe.noise if probe.noise < math.inf else probe.doubt
-        return PowerCurve(width, reps, threshold, noise, *conditional_steps(probe, threshold, reps))
+        return PowerCurve(width, reps, threshold, noise, above, below)
 
     reaches = _reaches(probe, reps)
     if probe.noise == math.inf or not np.isfinite(reaches).all():
@@ -69,7 +71,7 @@ def stated_width(studies: Design | Programme) -> float:
     if not len(programme.design.se):
         return math.inf
     probe = Probe(programme, np.random.default_rng(0))
-    return conditional_width(probe, _first_reps(programme))
+    return conditional_width(probe, _affordable(programme, FIRST_REPS))
 
 
 def work(design: Design) -> float:
@@ -79,10 +81,10 @@ def work(design: Design) -> float:
     return len(design.se) + 40.0 + float(np.sum(120.0 + 600.0 / np.maximum(sizes - 2.0, 1.0)))
 
 
-def _first_reps(programme: Programme) -> int:
+def _affordable(programme: Programme, reps: int) -> int:
     if programme.completed.all():
         return 1
-    return int(np.clip(MAX_WORK / work(programme.design), FEWEST_REPS, FIRST_REPS))
+    return int(np.clip(MAX_WORK / work(programme.design), FEWEST_REPS, reps))
 
 
 def _reaches(probe: Probe, reps: int) -> Floats:
@@ -116,8 +118,10 @@ def _exact_reaches(programme: Programme) -> Floats | None:
         se = design.se * _relative_ses(float(design.dof[0]))[:, None]
         return np.tile(calibrated_interval(design, np.zeros(se.shape), se=se).upper, (2, 1))
     if not experiments:
-        known = design.families[0].bias_sd_known and not design.learns_correlation
-        if not known or np.isfinite(design.dof).any() or (design.question > 0).any():
+        is_scattered = design.count[design.kind == Kind.OBSERVATIONAL].sum() > 1
+        if not design.families[0].bias_sd_known or (is_scattered and design.learns_correlation):
+            return None
+        if np.isfinite(design.dof).any() or (design.question > 0).any():
             return None
     if not (precision := kernel.precision(design)):
         return None

@@ -138,6 +138,7 @@ def _binned(programme: Programme) -> Programme:
     _, first, group = np.unique(key, return_index=True, return_inverse=True)
     count = np.bincount(group, design.count)
     se = np.sqrt(count / np.bincount(group, design.count / design.se**2))
+    kept = alone[first]
     return programme.take(first).changed(
-        lambda part: part.replace(se=se, count=np.where(alone[first], part.count, count))
+        lambda part: part.replace(se=np.where(kept, part.se, se), count=count)
     )

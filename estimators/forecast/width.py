@@ -1,31 +1,28 @@
-"""The width of the default estimator's interval on expected data.
-
-Expected data have every squared residual at its expectation under the assumed spread γ₀. With
-D(γ²) the log determinant of the restricted likelihood, the expected residual sum at another
-spread γ is a constant plus (γ₀² − γ²)·D′(γ²), pairs and priors included. D needs only sums over
-the studies, so a batch of plans takes one matrix product.
-"""
+"""The width of the default estimator's interval on expected data, for many plans at once."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators import kernel
 from estimators.arrays import Floats, Ints
-from estimators.calibrated.census import Census, Status
-from estimators.calibrated.family import log_determinant, log_posterior
-from estimators.calibrated.guards import for_estimated_weights
-from estimators.calibrated.product import SILENT, Product, Source
+from estimators.calibrated.combine import Evidence, pooled_sources
+from estimators.calibrated.experiments import experiments_source, experiments_variance_and_dof
+from estimators.calibrated.product import AUDIBLE, SILENT, Product, Source, Student
 from estimators.calibrated.quadrature import blocks, normalised
-from estimators.calibrated.spread import DEPTH
-from estimators.design import BiasModel, Design, Kind
+from estimators.design import Design, Kind
+from estimators.forecast.controls import ControlQuestions, control_questions
+from estimators.forecast.spreads import Expected, expected_family
 
-BLOCK_PLANS = 1024
-# The nodes of γ² run from this share of the least variance to this multiple of the greatest.
-LOWEST, HIGHEST = 1e-4, 1e9
+BLOCK_PLANS = 512
+# Nodes less likely than this many powers of e are left out.
+DEPTH = 12.0
+# On real data the families' weights are less even than on expected data, and so get about this
+# share of the widening for estimated weights. `python -m benchmarks.simulation widths` checks it.
+WIDENING_SHARE = 0.5
 
 
 def expected_widths(design: Design, counts: ArrayLike) -> Floats:
-    """The widths of the 95% intervals of many plans over one pool of studies.
+    """Return the widths of the 95% intervals of many plans over one pool of studies.
 
     Parameters
     ----------
@@ -39,103 +36,85 @@ def expected_widths(design: Design, counts: ArrayLike) -> Floats:
     One width a plan, which is infinite if the plan gives no answer.
     """
     counts = np.asarray(counts, dtype=float)
+    funded = np.flatnonzero(counts.any(axis=0) & np.isfinite(design.se))
+    design, counts = design.take(funded), counts[:, funded]
     widths = np.empty(len(counts))
     for plans in blocks(len(counts), 1, BLOCK_PLANS):
         widths[plans] = _widths(design, counts[plans])
     return widths
 
 
-def census(design: Design, members: Ints, counts: Floats) -> Census:
-    """The census of the family with these members, for plans that have `counts` of them."""
-    studies = design.kind[members] == Kind.OBSERVATIONAL
-    paired = design.partner[members] >= 0
-    return Census(counts @ studies, counts @ (~studies & ~paired), counts @ paired)
-
-
 def _widths(design: Design, counts: Floats) -> Floats:
-    weights = kernel.weight(design.se**2, design.experiment_sd**2)
-    precision = counts @ (weights * (design.kind == Kind.EXPERIMENT))
-    experiments = Source.normal(np.zeros(len(counts)), 1.0 / np.maximum(precision, 1.0 / SILENT))
-    funded = counts.any(axis=0)
-    families = []
-    for index, model in enumerate(design.families):
-        members = np.flatnonzero((design.family == index) & funded)
-        held = counts[:, members]
-        status = census(design, members, held).status(model)
-        if not (used := status <= Status.PAIRS_ONLY).any():
-            continue
-        # The nodes depend on the pool alone, so a plan's width is the same in any batch.
-        nodes, log_steps, assumed = _nodes(design.se[design.family == index] ** 2, model)
-        log_weight, own = _expected_posterior(design, members, held, model, nodes)
-        large_spread = np.where(nodes == nodes[-1], 0.0, -np.inf)
-        learnt = (status == Status.USED)[:, None]
-        log_weight = np.where(learnt, log_weight + log_steps, large_spread)
-        variance = 1.0 / np.where(used[:, None], own, 1.0 / SILENT) + model.mismatch_sd**2
-        families.append((log_weight, variance, variance[:, assumed]))
-        precision = precision + used / variance[:, assumed]
+    experiments = _experiments(design, counts)
+    controls = control_questions(design, counts)
+    effect = (design.question == 0) & (design.kind != Kind.EXPERIMENT)
+    families, mismatches = [], []
+    for index in np.unique(design.family[effect]).tolist():
+        rows = np.flatnonzero(effect & (design.family == index))
+        held = controls.take(np.flatnonzero(controls.family == index))
+        if family := _family(design, index, rows, counts[:, rows], held):
+            families.append(family)
+            mismatches.append(design.families[index].mismatch_sd ** 2)
 
-    sources = []
-    for log_weight, variance, nominal in families:
-        # One more squared residual lies between the family's own answer and the joint one.
-        residual = np.maximum(nominal - 1.0 / np.maximum(precision, 1.0 / SILENT), 0.0)
-        log_weight = normalised(log_weight - residual[:, None] / variance / 2)
-        kept = (log_weight > -DEPTH).any(axis=0)
-        variance = variance[:, kept]
-        sources.append(Source(log_weight[:, kept], np.zeros(variance.shape), variance))
-    # Real data share the precision less evenly among families, and get about half the correction.
-    upper = Product([*for_estimated_weights(sources, 0.5), experiments]).quantiles([0.975])[:, 0]
-    return np.where(precision > 0, 2.0 * upper, np.inf)
+    sources = _pooled(families, np.array(mismatches), experiments) if families else []
+    informed = np.any(
+        [experiments.variance < AUDIBLE, *(f.variance < AUDIBLE for f in families)], 0
+    )
+    upper = Product([*sources, experiments]).quantiles([0.975])[:, 0]
+    return np.where(informed, 2.0 * upper, np.inf)
 
 
-def _nodes(variances: Floats, model: BiasModel) -> tuple[Floats, Floats, int]:
-    """Values of γ², the logs of their quadrature weights, and which of them is γ₀².
-
-    They are closest around γ₀². A posterior too narrow for them collapses there, as it should.
-    """
-    assumed = model.bias_sd**2
-    if model.bias_sd_known:
-        return np.array([assumed]), np.zeros(1), 0
-    lowest = LOWEST * variances.min()
-    centre = max(assumed, lowest)
-    doubt = model.bias_mean_se**2 if model.prior_weight > 0 else 0.0
-    highest = HIGHEST * max(variances.max(), centre, doubt)
-    step, squeeze, span = 0.8, 0.87, 4.0
-    below, above = np.ceil(np.log([centre / lowest, highest / centre]) / step + squeeze * span)
-    index = np.arange(-below, above + 1)
-    bend = np.tanh(index / span)
-    nodes = centre * np.exp(step * (index - squeeze * span * bend))
-    return nodes, np.log(nodes * (1.0 - squeeze * (1.0 - bend**2))), int(below)
+def _experiments(design: Design, counts: Floats) -> Student:
+    rows = np.flatnonzero((design.kind == Kind.EXPERIMENT) & (design.question == 0))
+    noise = design.se[rows] ** 2
+    weight = kernel.weight(noise, design.experiment_sd**2)
+    unsure = weight * (noise * weight) ** 2 / design.dof[rows]
+    sums = np.array([weight, weight * unsure, unsure]) @ counts[:, rows].T
+    return experiments_source(np.zeros(len(counts)), *experiments_variance_and_dof(*sums))
 
 
-def _expected_posterior(
-    design: Design, members: Ints, counts: Floats, model: BiasModel, nodes: Floats
-) -> tuple[Floats, Floats]:
-    """For each plan and node, the log density of γ² and the family's precision."""
-    # D′ is a difference over a step that is small beside any se² + γ².
-    nudge = 1e-5 * (nodes + design.se[members].min() ** 2)
-    points = np.concatenate([nodes, nodes + nudge])
-    sums = np.zeros((5, len(counts), len(points)))
-    for part in blocks(len(members), len(points)):
-        sums += counts[:, part] @ _terms(design, members[part], points)
-    observed, control, direct, log_weights, squared = sums
-    information = kernel.Information(observed, control + model.prior_weight, direct)
-    determinant, nudged = np.hsplit(log_determinant(information, log_weights), 2)
-    residual = (model.bias_sd**2 - nodes) * (nudged - determinant) / nudge
-    size = len(nodes)
-    precision = kernel.family_precision(information)[:, :size]
-    return log_posterior(squared[:, :size], determinant, residual), precision
+def _family(
+    design: Design, index: int, rows: Ints, counts: Floats, controls: ControlQuestions
+) -> Expected | None:
+    """Return `expected_family`, worked out once for all the plans that agree on this family."""
+    held = np.hstack([counts, controls.counts])
+    # The square roots of unlike numbers are all but independent, so this tells rows apart.
+    fingerprint = held @ np.sqrt(np.pi + np.arange(held.shape[1]))
+    _, distinct, plan = np.unique(fingerprint, return_index=True, return_inverse=True)
+    controls = controls._replace(counts=controls.counts[distinct])
+    if not (family := expected_family(design, index, rows, counts[distinct], controls)):
+        return None
+    evidence = family.evidence
+    kept = np.ix_(plan, (evidence.source.log_weight > -DEPTH).any(axis=0))
+    evidence = Evidence(
+        source=Source(*(part[kept] for part in evidence.source[:3])),
+        shared_sd=evidence.shared_sd[kept],
+        bias_variance=evidence.bias_variance[kept],
+        insight=np.asarray(evidence.insight)[plan],
+        linked_variance=np.asarray(evidence.linked_variance)[plan],
+    )
+    return Expected(evidence, family.variance[plan], family.correlation[plan], family.repeats[plan])
 
 
-def _terms(design: Design, rows: Ints, bias_variance: Floats) -> Floats:
-    """What one copy adds to the kernel's three sums, to Σ log w and to Σ (se² + γ²)⁻²."""
-    variance, partner = design.se[rows, None] ** 2, design.partner[rows]
-    weight = kernel.weight(variance, bias_variance)
-    terms = np.zeros((5, *weight.shape))
-    studies = design.kind[rows, None] == Kind.OBSERVATIONAL
-    terms[0], terms[1], terms[4] = weight * studies, weight * ~studies, weight**2
-    if (paired := partner >= 0).any():
-        partner_variance = design.se[partner[paired], None] ** 2
-        rho, weight[paired] = kernel.paired_row(variance[paired], partner_variance, bias_variance)
-        terms[:3, paired] = kernel.paired_information(rho, weight[paired])
-    terms[3] = np.log(weight)
-    return terms
+def _pooled(families: list[Expected], mismatch: Floats, experiments: Student) -> list[Source]:
+    """Return the families' sources as the estimator pools them."""
+    # The family with the most studies of the effect says the most about the correlation.
+    leader = np.argmax([family.repeats for family in families], axis=0)
+    correlation = np.array([family.correlation for family in families])[
+        leader, np.arange(len(leader))
+    ]
+    mismatch = np.broadcast_to(mismatch, (len(leader), len(families)))
+    evidence = [family.evidence for family in families]
+    sources = pooled_sources(evidence, mismatch, correlation, WIDENING_SHARE)
+
+    # One more squared residual lies between a family's own answer and the joint one.
+    own = np.minimum([family.variance for family in families] + mismatch.T, SILENT)
+    powers = [np.ones(len(leader)) if source.power is None else source.power for source in sources]
+    precision = 1.0 / experiments.variance + np.sum(powers / own, axis=0)
+    residuals = np.maximum(own - 1.0 / precision, 0.0)
+    return [
+        source._replace(
+            log_weight=normalised(source.log_weight - residual[:, None] / source.variance / 2)
+        )
+        for source, residual in zip(sources, residuals, strict=True)
+    ]

@@ -6,7 +6,15 @@ import click
 
 import planner
 from planner.cli.shared.delivery import Delivery, delivery_options
-from planner.cli.shared.options import NOT_NEGATIVE, NUMBER, POSITIVE, jobs_option, scheduler_option
+from planner.cli.shared.options import (
+    NOT_NEGATIVE,
+    NUMBER,
+    POSITIVE,
+    Number,
+    column_option,
+    jobs_option,
+    scheduler_option,
+)
 from planner.cli.shared.planning import against_option, budget_option, settings_options
 
 
@@ -42,6 +50,12 @@ def _spread_option(flag: str, text: str) -> Any:
     "--true-experiment-sd", type=NOT_NEGATIVE, metavar="SD", help="Let experiments' effects differ."
 )
 @click.option(
+    "--true-bias-correlation",
+    type=Number(0, 1),
+    metavar="R",
+    help="Draw the biases of one question with another correlation.",
+)
+@click.option(
     "--missed-bias", type=NUMBER, default=0.0, help="Add this to observational studies alone."
 )
 @click.option(
@@ -50,24 +64,44 @@ def _spread_option(flag: str, text: str) -> Any:
     metavar="SHAPE",
     help="normal (default), skewed or heavy-tailed.",
 )
+@click.option(
+    "--bias-table", is_flag=True, help="Table false positives and power against missed bias."
+)
+@click.option(
+    "--table-bias",
+    "biases",
+    type=NUMBER,
+    multiple=True,
+    metavar="X",
+    help="A missed bias for that table, in place of the default range. Repeatable.",
+)
 @against_option
+@column_option
 @budget_option
 @settings_options
 @jobs_option
 @scheduler_option
 @delivery_options("a row for each plan and method")
-def command(delivery: Delivery, jobs: int | None, scheduler: str | None, **options: Any) -> None:
+def command(
+    delivery: Delivery,
+    jobs: int | None,
+    scheduler: str | None,
+    biases: tuple[float, ...],
+    **options: Any,
+) -> None:
     """\b
     Examples:
       studyfolio simulate scenario.toml
       studyfolio simulate scenario.toml --true-bias-sd 0.3 --bias-shape skewed
+      studyfolio simulate scenario.toml --bias-table
       studyfolio simulate scenario.toml --against my-plan.csv
 
     Plan SCENARIO, draw the plan's results many times, and analyse each set as `estimate` would.
-    Shows the error, coverage, width and power that it delivers, beside what it predicts.
+    Shows the interval, coverage, power and value that it delivers, beside what it states.
     """
     from planner.cli.shared.workers import progress_bar, workers
 
+    options["bias_table"] = biases or options["bias_table"]
     delivery.check([options["scenario"], options["against"]])
     with workers(jobs, scheduler) as executor, progress_bar("Simulating") as progress:
         result = planner.simulate(executor=executor, progress=progress, **options)

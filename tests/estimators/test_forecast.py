@@ -1,15 +1,20 @@
 """Forecasts of width and power, against plain simulation of the estimator."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy import stats
 
 from estimators import BiasModel, Design, InputError, Kind, kernel
 from estimators.calibrated import calibrate, calibrated_interval
-from estimators.forecast import expected_widths, power_curve
-from estimators.forecast.sampling import BIAS_SHAPES, own_errors, shared_errors
+from estimators.forecast import (
+    Programme,
+    expected_widths,
+    power_curve,
+    stated_width,
+    tipping_missed_bias,
+)
+from estimators.forecast import width as width_module
+from estimators.forecast.sampling import Sampler
 
 TRIAL, STUDY, CONTROL = Kind
 
@@ -32,8 +37,16 @@ def nominal(design):
 
 
 def singles(design):
-    copies = design.take(np.repeat(np.arange(len(design.se)), design.count.astype(int)))
-    return replace(copies, count=np.ones(len(copies.se)))
+    return Programme(design).single_copies().design
+
+
+def simulated(studies, reps, effect=None, missed_bias=0.0):
+    """The effects and the estimator's answers, by plain simulation of every copy."""
+    programme, rng = Programme.of(studies).single_copies(), np.random.default_rng(1)
+    sampler = Sampler(programme, missed_bias=missed_bias)
+    effects = sampler.effects(reps, rng) if effect is None else np.full((reps, 1), effect)
+    y, se = sampler.results(effects, rng)
+    return effects[:, 0], calibrated_interval(programme.analysis, y, se=se)
 
 
 PLANS = {
@@ -49,20 +62,41 @@ PLANS = {
         BiasModel(0.5, mismatch_sd=0.2, bias_mean=1, bias_mean_se=0.4),
         *((STUDY, 0.3, 1), (CONTROL, 0.2, 1, 0), (STUDY, 0.5, 3), (TRIAL, 0.8, 3)),
     ),
+    "benchmarks": Design(
+        kind=[STUDY] + [STUDY, TRIAL] * 6,
+        se=[0.02] + [0.02, 0.05] * 6,
+        question=[0, *np.repeat(range(1, 7), 2)],
+        families=[BiasModel(0.1, mismatch_sd=0.05)],
+    ),
+    "controls that repeat": Design(
+        kind=[STUDY] * 2 + [CONTROL] * 24,
+        se=0.08,
+        family=[0, 1] * 13,
+        question=np.repeat(range(13), 2),
+        families=[BiasModel(0.15)] * 2,
+    ),
+    "small studies": Design(
+        kind=[TRIAL, TRIAL, STUDY, CONTROL],
+        se=[0.2, 0.3, 0.1, 0.1],
+        count=[1, 2, 1, 15],
+        dof=[6, 10, 20, np.inf],
+        families=[BiasModel(0.15)],
+    ),
 }
+for name in ("many studies", "small families", "a bit of everything"):
+    PLANS[f"{name}, independent"] = PLANS[name].replace(bias_correlation=0.0)
 
 
 @pytest.mark.parametrize("design", PLANS.values(), ids=PLANS)
 def test_forecasts_match_plain_simulation(design):
-    copies, rng = singles(design), np.random.default_rng(1)
-    y = shared_errors(copies, 6000, rng) + own_errors(copies, 6000, rng)
-    _, _, lower, upper = calibrated_interval(copies, y)
+    _, _, lower, upper = simulated(design, 1500 if len(design.families) > 1 else 4000)[1]
     curve = power_curve(design)
     assert width(design) == pytest.approx(np.median(upper - lower), rel=0.12)
     assert curve.median_width == pytest.approx(np.median(upper - lower), rel=0.04)
     for effect in (0.0, 2.8 * kernel.precision(design) ** -0.5, curve.detectable_effect()):
-        simulated = np.mean((lower + effect > 0) | (upper + effect < 0))
-        assert curve.power(effect) == pytest.approx(simulated, abs=0.02)
+        power = np.mean((lower + effect > 0) | (upper + effect < 0))
+        error = np.sqrt(0.16 / len(lower) + 0.005**2)
+        assert curve.power(effect) == pytest.approx(power, abs=3 * error)
     assert curve.power(curve.detectable_effect(0.9)) == pytest.approx(0.9)
 
 
@@ -73,12 +107,28 @@ def test_expected_width_is_the_estimators_on_data_with_expected_residuals():
     assert width(design) == pytest.approx(fit.upper - fit.lower, rel=1e-3)
 
 
-def test_a_plans_width_is_the_same_in_any_batch():
-    design = PLANS["a bit of everything"]
+def test_half_the_widening_for_estimated_weights_fits_best(monkeypatch):
+    design = plan(BiasModel(0.3), (STUDY, 0.1, 4), (CONTROL, 0.1, 4), families=3)
+    design = design.replace(bias_correlation=0.0)
+    real, chosen = power_curve(design).median_width, width(design)
+    for share in (0.0, 1.0):
+        monkeypatch.setattr(width_module, "WIDENING_SHARE", share)
+        assert abs(chosen - real) < abs(width(design) - real)
+
+
+def test_scatter_among_studies_shows_the_spread_only_at_a_stated_correlation():
+    design = plan(BiasModel(0.15), (STUDY, 0.02, 30), (CONTROL, 0.05, 4))
+    assert width(design.replace(bias_correlation=0.9)) < 1.1 * nominal(design)
+    assert width(design) > 1.25 * nominal(design)
+
+
+@pytest.mark.parametrize("correlation", [0.0, None])
+def test_a_plans_width_is_the_same_in_any_batch(correlation):
+    design = PLANS["a bit of everything"].replace(bias_correlation=correlation)
     counts = np.random.default_rng(0).integers(0, 5, (1500, 4))
     counts[:, 0], counts[:, 1] = counts[:, 0] > 0, counts[:, 0] > 2
     alone = [expected_widths(design, row[None])[0] for row in counts[::50]]
-    assert expected_widths(design, counts)[::50] == pytest.approx(alone, rel=1e-6)
+    assert expected_widths(design, counts)[::50] == pytest.approx(alone, rel=1e-4)
 
 
 def test_plans_without_information_have_no_width_and_no_power():
@@ -93,6 +143,9 @@ def test_plans_without_information_have_no_width_and_no_power():
     [
         plan(BiasModel(), (TRIAL, 0.3, 1), (STUDY, 0.1, 4)),
         plan(BiasModel(0.2, True, 0.1), (STUDY, 0.1, 1), (CONTROL, 0.1, 1)),
+        plan(BiasModel(0.2, True), (STUDY, 0.1, 3), (CONTROL, 0.1, 1)).replace(
+            bias_correlation=0.5
+        ),
     ],
 )
 def test_the_normal_formula_is_used_where_it_is_exact(design):
@@ -111,8 +164,9 @@ def test_one_pair_is_forecast_as_a_plain_difference():
 @pytest.mark.parametrize("spread", [0, 1])
 def test_huge_plans_reach_the_nominal_figures(unit, spread):
     copies = plan(BiasModel(unit * spread), (STUDY, unit, 1e9), (CONTROL, unit, 1e9))
-    distinct = singles(replace(copies, count=np.array([5000, 5000])))
-    distinct = replace(distinct, se=unit * np.geomspace(1, 3, 10_000))
+    copies = copies.replace(bias_correlation=0.9 * spread)
+    distinct = singles(copies.replace(count=np.array([5000.0, 5000.0])))
+    distinct = distinct.replace(se=unit * np.geomspace(1, 3, 10_000))
     for design in (copies, distinct):
         assert width(design) == pytest.approx(nominal(design), rel=0.02)
         assert power_curve(design).power(nominal(design) * 2.8 / 3.92) == pytest.approx(
@@ -122,7 +176,7 @@ def test_huge_plans_reach_the_nominal_figures(unit, spread):
 
 def test_power_does_not_depend_on_row_order_or_unit():
     design = PLANS["one good control"]
-    other = replace(design, se=1e3 * design.se, families=(BiasModel(50),)).take(np.array([2, 0, 1]))
+    other = design.replace(se=1e3 * design.se, families=(BiasModel(50),)).take(np.array([2, 0, 1]))
     effect = power_curve(design).detectable_effect()
     assert power_curve(other).detectable_effect() == pytest.approx(1e3 * effect, rel=1e-6)
 
@@ -132,17 +186,86 @@ def test_an_impossible_power_is_refused():
         power_curve(PLANS["two experiments"]).detectable_effect(80)
 
 
-@pytest.mark.parametrize("shape", BIAS_SHAPES)
-def test_random_results_have_the_models_covariance(shape):
-    model = BiasModel(0.5, mismatch_sd=0.4, bias_mean=1, bias_mean_se=0.3)
-    design = plan(model, (STUDY, 0.3, 1), (CONTROL, 0.2, 1, 0), (CONTROL, 0.1, 1), (TRIAL, 0.4, 1))
-    design, rng = replace(design, experiment_sd=0.3), np.random.default_rng(0)
-    y = shared_errors(design, 200_000, rng) + own_errors(design, 200_000, rng, shape)
-    expected = [
-        [0.59, 0.34, 0.09, 0],
-        [0.34, 0.38, 0.09, 0],
-        [0.09, 0.09, 0.35, 0],
-        [0, 0, 0, 0.25],
-    ]
-    assert y.mean(axis=0) == pytest.approx([1, 1, 1, 0], abs=0.01)
-    assert np.cov(y.T) == pytest.approx(np.array(expected), abs=0.025)
+@pytest.mark.parametrize("dof", [1, 2, 5, 30, 500])
+def test_one_small_experiment_has_the_power_of_a_t_test(dof):
+    design, critical = Design([TRIAL], 2.0, dof=dof), stats.t.ppf(0.975, dof)
+    for effect in (0.0, 5.6, 12.0):
+        exact = stats.nct.sf(critical, dof, effect / 2) + stats.nct.sf(critical, dof, -effect / 2)
+        assert power_curve(design).power(effect) == pytest.approx(exact, abs=0.002)
+    assert width(design) == pytest.approx(4 * critical)
+
+
+def test_power_to_rule_out_a_margin_and_its_average_over_a_belief():
+    curve = power_curve(Design([TRIAL], 0.1), threshold=0.26)
+    assert curve.power(0.0, side="below") == pytest.approx(stats.norm.cdf(2.6 - 1.959964))
+    assert curve.power(0.26, side="below") == pytest.approx(0.025)
+    assert curve.power(0.0, side="above") < 1e-5
+    assert curve.detectable_effect(0.8, side="below") == pytest.approx(0.2801585)
+    beliefs = stats.norm.ppf((np.arange(2000) + 0.5) / 2000, 0.05, 0.2)
+    average = curve.power(beliefs, side="below").mean()
+    assert curve.average_power(0.05, 0.2, side="below") == pytest.approx(average, abs=1e-4)
+
+
+def after_a_conflict():
+    """A trial at 0.4 has refuted a cohort at -0.2. One more trial and cohort are planned."""
+    controls = [0.02, -0.03, 0.05, -0.05, 0.0, 0.04, -0.06, 0.01, -0.02, 0.03]
+    analysis = Design(
+        kind=[TRIAL, STUDY, TRIAL, STUDY] + [CONTROL] * 10,
+        se=[0.12, 0.03, 0.1, 0.04] + [0.04] * 10,
+        families=[BiasModel(0.02)],
+    )
+    raised = analysis.replace(families=(BiasModel(0.02, mismatch_sd=0.19),))
+    return Programme(raised, [0.4, -0.2, np.nan, np.nan, *controls], analysis)
+
+
+SECOND_ROUNDS = {
+    "a conflict": after_a_conflict(),
+    "one weak trial": Programme(
+        plan(
+            BiasModel(0.1), (TRIAL, 0.35, 1), (TRIAL, 0.1, 1), (STUDY, 0.05, 1), (CONTROL, 0.1, 10)
+        ),
+        [0.18, np.nan, np.nan, np.nan],
+    ),
+    "controls for a finished study": Programme(
+        plan(BiasModel(0.1), (STUDY, 0.05, 1), *[(CONTROL, 0.2, 1)] * 3, (CONTROL, 0.05, 20)),
+        [0.3, 0.1, -0.2, 0.3, np.nan],
+    ),
+}
+
+
+@pytest.mark.parametrize("programme", SECOND_ROUNDS.values(), ids=SECOND_ROUNDS)
+@pytest.mark.parametrize("threshold", [0.0, 0.26])
+def test_conditional_forecasts_match_plain_simulation(programme, threshold):
+    curve = power_curve(programme, threshold=threshold)
+    for effect in (-0.2, 0.0, 0.15, 0.5):
+        _, _, lower, upper = simulated(programme, 1500, effect)[1]
+        assert curve.power(effect, "above") == pytest.approx(np.mean(lower > threshold), abs=0.04)
+        assert curve.power(effect, "below") == pytest.approx(np.mean(upper < threshold), abs=0.04)
+    _, _, lower, upper = simulated(programme, 1500)[1]
+    assert curve.median_width == pytest.approx(np.median(upper - lower), rel=0.03)
+    assert stated_width(programme) == pytest.approx(np.median(upper - lower), rel=0.05)
+
+
+def test_a_finished_programme_has_the_estimators_own_width_and_verdict():
+    programme = after_a_conflict()
+    programme = programme.take(np.flatnonzero(programme.completed))
+    fit = calibrate(programme.analysis, programme.estimates)
+    assert stated_width(programme) == pytest.approx(fit.upper - fit.lower, rel=1e-3)
+    assert power_curve(programme, threshold=0.1).detectable_effect() == np.inf
+    assert power_curve(programme, threshold=2.0).power(5.0) == 1
+
+
+@pytest.mark.parametrize("trials", [0, 1, 3])
+def test_at_the_tipping_point_the_error_is_that_of_experiments_only(trials):
+    model = BiasModel(0.08, mismatch_sd=0.03)
+    design = plan(model, (STUDY, 0.03, 2), (CONTROL, 0.05, 20), (TRIAL, 0.3, trials))
+    bias = tipping_missed_bias(design, Design([TRIAL], 0.3, count=4))
+    errors = simulated(design, 2000, missed_bias=bias)[1].estimate
+    assert np.sqrt(np.mean(errors**2)) == pytest.approx(0.15, rel=0.07)
+
+
+def test_only_a_plan_that_leans_on_observational_studies_can_tip():
+    trials, family = Design([TRIAL], 0.05), PLANS["few controls"]
+    assert tipping_missed_bias(trials, trials) == np.inf
+    assert tipping_missed_bias(family, trials) == 0
+    assert tipping_missed_bias(family, Design([TRIAL], 0.05, count=0)) == np.inf

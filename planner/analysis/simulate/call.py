@@ -1,51 +1,46 @@
 """`planner.simulate`: run a plan many times, and compare what it delivers with what it predicts."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from functools import partial
+from collections.abc import Hashable, Iterator, Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from estimators.arrays import LARGEST
+from estimators.arrays import LARGEST, Floats
 from estimators.errors import InputError, NoAnswerError, option
-from planner.analysis.parallel import Progress, sweep
+from planner.analysis.parallel import Progress
 from planner.analysis.plan import call as planning
 from planner.analysis.plan.call import Plan
 from planner.analysis.planning.portfolio import Portfolio
 from planner.analysis.planning.settings import stated_effect
 from planner.analysis.result import CommandResult
-from planner.analysis.simulate import view
-from planner.analysis.simulate.replications import DEFAULT, Trial, replicate
-from planner.analysis.simulate.result import MAX_STUDIES, Prediction, Simulated, SimulationData
-from planner.analysis.simulate.scoring import Performance, Tally
+from planner.analysis.simulate import missed_bias as missed
+from planner.analysis.simulate import sizes, view
+from planner.analysis.simulate.replications import Run, run_all
+from planner.analysis.simulate.result import (
+    MAX_STUDIES,
+    Prediction,
+    Simulated,
+    SimulatedQuestion,
+    SimulationData,
+)
+from planner.analysis.simulate.scoring import Block, money_gained, performances
+from planner.analysis.simulate.trial import DEFAULT
 from planner.analysis.simulate.truth import ByFamily, Truth
 from scenarios.loader import ScenarioSource, load
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-MIN_REPS, DEFAULT_REPS, MAX_REPS = 2, 10_000, 1_000_000
-# In results, which are replications times studies: for one plan by default, and at most.
-DEFAULT_RESULTS, MAX_RESULTS = 20_000_000, 2_000_000_000
-# The most replications, and the most results, in one job.
-BLOCK_REPS, BLOCK_RESULTS = 1_000, 2**21
-# However large the plan, it is run this often by default.
-FEWEST_DEFAULT_REPS = 100
+# The effect, in SEs, at which a normal interval has a power of 80%.
+NOMINAL_DETECTABLE = 2.8
 
 
 class Simulation(SimulationData, CommandResult):
     """The result of `simulate`."""
 
     view = view
-
-
-class _Job(NamedTuple):
-    plan: str
-    block: int
-    reps: int
 
 
 def simulate(
@@ -58,13 +53,17 @@ def simulate(
     true_bias_sd: ByFamily = None,
     true_mismatch_sd: ByFamily = None,
     true_experiment_sd: float | None = None,
+    true_bias_correlation: float | None = None,
     missed_bias: float = 0.0,
     bias_shape: str = "normal",
+    bias_table: bool | Sequence[float] = False,
     executor: "Executor | None" = None,
     progress: Progress | None = None,
     **plan_options: Any,
 ) -> Simulation:
     """Draw a plan's results many times, and analyse each set as `estimate` would.
+
+    Completed results are kept as they are, and the unknowns are drawn from their posterior.
 
     Parameters
     ----------
@@ -72,126 +71,151 @@ def simulate(
         A scenario or its path, which is planned first with `plan_options`, those of
         `planner.plan`. Or a plan that is already made.
     reps
-        By default 10,000, and fewer for a plan of over 2,000 studies.
+        By default 10,000, and fewer for a large plan.
     rng
         A seed, or a Generator from which one is drawn. The figures do not depend on the executor.
     effect, ratio
-        The true effect (a log, for ratios), or the true ratio. By default the plan's detectable
-        effect, at which its power should be 80%.
-    true_bias_sd, true_mismatch_sd, true_experiment_sd
-        Spreads to draw from in place of the scenario's, which the plan and the analysis keep.
+        The true effect at which power is measured (a log, for ratios), or the true ratio. By
+        default the one at which the plan's power should be 80%.
+    true_bias_sd, true_mismatch_sd, true_experiment_sd, true_bias_correlation
+        Values to draw from in place of the scenario's, which the plan and the analysis keep.
         The first two take one value, or a mapping from families' names.
     missed_bias
-        A fixed bias in every observational study and in no control.
+        A fixed bias in every observational study of a question of interest, and in no control.
     bias_shape
         `normal`, `skewed` (exponential) or `heavy-tailed` (Student's t, 3 degrees of freedom).
+    bias_table
+        Missed biases at which to table false positives and power, or True for a default range.
     executor, progress
         Where to run the blocks of replications, and a function of how many are done and in all.
     """
-    if isinstance(scenario, Plan) and plan_options:
-        raise InputError(f"The plan is already made, so '{min(plan_options)}' cannot apply.")
-    loaded = scenario.scenario if isinstance(scenario, Plan) else load(scenario)
-    truth = Truth(true_bias_sd, true_mismatch_sd, true_experiment_sd, missed_bias, bias_shape)
+    if isinstance(scenario, Plan):
+        if plan_options:
+            raise InputError(f"The plan is already made, so '{min(plan_options)}' cannot apply.")
+        loaded = scenario.scenario
+    else:
+        loaded = load(scenario, columns=plan_options.pop("columns", None))
+    truth = Truth(
+        bias_sd=true_bias_sd,
+        mismatch_sd=true_mismatch_sd,
+        experiment_sd=true_experiment_sd,
+        bias_correlation=true_bias_correlation,
+        missed_bias=missed_bias,
+        bias_shape=bias_shape,
+    )
     seed = int(rng.integers(2**53)) if isinstance(rng, np.random.Generator) else rng
-    if faults := [*_faults(reps, seed, effect), *truth.faults(list(loaded.all_families))]:
+    biases = [] if isinstance(bias_table, bool) else sorted(set(map(float, bias_table)))
+    if faults := [*_faults(reps, seed, effect, biases), *truth.faults(list(loaded.all_families))]:
         raise InputError(*faults)
     if ratio is not None:
         effect = stated_effect(loaded, effect, ratio)
     plan = scenario if isinstance(scenario, Plan) else planning.plan(loaded, **plan_options)
+    _check_answerable(plan)
 
-    size = _size(plan)
-    if reps is None:
-        reps = max(min(DEFAULT_REPS, DEFAULT_RESULTS // size), FEWEST_DEFAULT_REPS)
-    _check(plan, reps)
-    effect = plan.detectable_effect if effect is None else effect
-    rivals = {"experiments_only": plan.experiments_only, "published": plan.published}
-    portfolios = {
-        name: portfolio
-        for name, portfolio in {"plan": plan, **rivals, "against": plan.own}.items()
-        if portfolio is not None and portfolio.design.count.any()
-    }
-    # A rival of many cheap studies is run less often, so that it cannot hold up the plan.
-    allowed = max(reps * size, DEFAULT_RESULTS)
-    runs = {name: min(reps, allowed // _size(each)) for name, each in portfolios.items()}
-    too_large = [name for name, each in portfolios.items() if _size(each) > MAX_STUDIES]
-    families = plan.families
-    trials = {
-        name: Trial(
-            each.design, truth.design(each.design, families), bias_shape, missed_bias, effect
+    portfolios = _portfolios(plan)
+    effects = _tested_effects(plan, effect)
+    runs = {
+        name: Run(
+            trial=truth.trial(portfolios[name].programme, loaded),
+            reps=allowed,
+            tested=effects[None],
+            every_method=len(effects) == 1,
+            valued=loaded.has_stakes,
         )
-        for name, each in portfolios.items()
-        if name not in too_large
+        for name, allowed in sizes.replications(portfolios, reps).items()
     }
-    jobs = [job for name in trials for job in _jobs(name, _size(portfolios[name]), runs[name])]
-    # Plans take turns, so that each has some runs after Ctrl-C.
-    jobs.sort(key=lambda job: job.block)
-    done = sweep(partial(_run, trials, seed), jobs, executor=executor, progress=progress)
-
-    blocks: dict[str, list[tuple[int, dict[str, Tally]]]] = defaultdict(list)
-    for index, tallies in done.results.items():
-        blocks[jobs[index].plan].append((jobs[index].reps, tallies))
+    if bias_table is True:
+        rival = portfolios.get("experiments_only", plan)
+        biases = missed.default_biases([prospect.se for prospect in rival.prospects.values()])
+    every_run: dict[Hashable, Run] = dict(runs.items())
+    every_run.update(missed.biased_runs(runs, biases, reps or sizes.TABLE_REPS))
+    blocks, interrupted = run_all(every_run, seed, executor, progress)
     if "plan" not in blocks:
         raise KeyboardInterrupt
-    plans = {name: _simulated(portfolios[name], blocks[name], effect) for name in blocks}
-    if DEFAULT not in plans["plan"].methods:
+
+    finished = [name for name in runs if name in blocks]
+    plans = {name: _simulated(portfolios[name], runs[name], blocks[name]) for name in finished}
+    answered = any(DEFAULT in each.methods for each in plans["plan"].questions.values())
+    if not (answered or loaded.has_stakes):
         raise NoAnswerError("The default estimator has no answer for this plan's results.")
     return Simulation(
         plan=plan,
         truth=truth,
-        effect=effect,
         seed=seed,
         plans=plans,
-        too_large=tuple(too_large),
-        interrupted=done.interrupted,
+        bias_table=missed.table_rows(runs, biases, blocks),
+        too_large=tuple(
+            name for name in portfolios if sizes.studies(portfolios[name]) > MAX_STUDIES
+        ),
+        interrupted=interrupted,
         inputs=plan.inputs,
     )
 
 
-def _faults(reps: int | None, rng: int, effect: float | None) -> Iterator[str]:
-    if reps is not None and not (isinstance(reps, Integral) and MIN_REPS <= reps <= MAX_REPS):
-        yield f"{option('reps')} is {reps}. Give a whole number from {MIN_REPS} to {MAX_REPS:,}."
-    if not (isinstance(rng, Integral) and rng >= 0):
-        yield f"The seed is {rng}. Give a whole number of at least 0."
+def _faults(
+    reps: int | None, seed: int, effect: float | None, biases: Sequence[float]
+) -> Iterator[str]:
+    least, most = sizes.MIN_REPS, sizes.MAX_REPS
+    if reps is not None and not (isinstance(reps, Integral) and least <= reps <= most):
+        yield f"{option('reps')} is {reps}. Give a whole number from {least} to {most:,}."
+    if not (isinstance(seed, Integral) and seed >= 0):
+        yield f"The seed is {seed}. Give a whole number of at least 0."
     if effect is not None and not abs(effect) <= LARGEST:
         yield f"The effect is {effect:g}. Keep it within ±{LARGEST:g}."
+    if len(biases) > missed.MAX_BIASES or not all(abs(bias) <= LARGEST for bias in biases):
+        yield f"A table takes at most {missed.MAX_BIASES} missed biases, each within ±{LARGEST:g}."
 
 
-def _size(portfolio: Portfolio) -> int:
-    return int(portfolio.design.count.sum())
-
-
-def _check(plan: Plan, reps: int) -> None:
-    if not math.isfinite(plan.width):
+def _check_answerable(plan: Plan) -> None:
+    widths = [prospect.width for prospect in plan.prospects.values()]
+    if min(widths) == math.inf and not plan.scenario.has_stakes:
         raise NoAnswerError(
             "This plan has too few studies to learn the spread of the biases, so `estimate` would "
             f"give no answer. Use {option('objective', 'interval')}, or raise the budget."
         )
-    if (size := _size(plan)) > MAX_STUDIES:
-        raise InputError(
-            f"The plan has {size:,} studies, and at most {MAX_STUDIES:,} can be simulated. "
-            "Lower the budget, or set max_count."
+
+
+def _portfolios(plan: Plan) -> dict[str, Portfolio]:
+    """Return the plan, and each of its rivals that has a study."""
+    rivals = {
+        "experiments_only": plan.experiments_only,
+        "published": plan.published,
+        "against": plan.own,
+    }
+    return {"plan": plan} | {
+        name: each for name, each in rivals.items() if each and sizes.studies(each)
+    }
+
+
+def _tested_effects(plan: Plan, effect: float | None) -> Floats:
+    """Return the effect at which each question's power is measured.
+
+    By default it is the detectable one, on the side of the threshold where the effect is expected.
+    """
+    if effect is not None:
+        return np.full(len(plan.prospects), effect)
+    effects = []
+    for name, prospect in plan.prospects.items():
+        curve = prospect.power_curve
+        is_below = bool(name) and plan.scenario.decision(name).mean < curve.threshold
+        distance = curve.detectable_effect(0.8, "below" if is_below else None)
+        if not 0 < distance < math.inf:
+            distance = NOMINAL_DETECTABLE * prospect.se if prospect.se < math.inf else 0.0
+        effects.append(curve.threshold + (-distance if is_below else distance))
+    return np.array(effects)
+
+
+def _simulated(portfolio: Portfolio, run: Run, blocks: list[Block]) -> Simulated:
+    questions = {}
+    for index, (name, prospect) in enumerate(portfolio.prospects.items()):
+        effect = float(run.tested[0, index])
+        power = float(prospect.power_curve.power(effect))
+        questions[name] = SimulatedQuestion(
+            effect=effect,
+            threshold=run.trial.decisions[index].threshold,
+            predicted=Prediction(prospect.se, prospect.width, power, prospect.value),
+            methods=performances(blocks, index),
+            gain=money_gained(blocks, index),
         )
-    if reps * size > MAX_RESULTS:
-        raise InputError(
-            f"{reps:,} replications of {size:,} studies are over {MAX_RESULTS:,} results. "
-            f"Ask for at most {MAX_RESULTS // size:,}."
-        )
-
-
-def _jobs(plan: str, size: int, reps: int) -> Iterator[_Job]:
-    step = max(min(BLOCK_REPS, BLOCK_RESULTS // size), 1)
-    for block, start in enumerate(range(0, reps, step)):
-        yield _Job(plan, block, min(step, reps - start))
-
-
-def _run(trials: Mapping[str, Trial], seed: int, job: _Job) -> dict[str, Tally]:
-    return replicate(trials[job.plan], job.reps, (seed, job.block))
-
-
-def _simulated(
-    portfolio: Portfolio, blocks: list[tuple[int, dict[str, Tally]]], effect: float
-) -> Simulated:
-    reps, tallies = zip(*blocks, strict=True)
-    methods = {name: Performance.of([block[name] for block in tallies]) for name in tallies[0]}
-    predicted = Prediction(portfolio.se, portfolio.width, portfolio.power(effect))
-    return Simulated(portfolio, sum(reps), predicted, methods)
+    reps = sum(block.reps for block in blocks)
+    return Simulated(portfolio, reps, questions, money_gained(blocks))

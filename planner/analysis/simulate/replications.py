@@ -1,54 +1,112 @@
-"""Draw a design's results many times, analyse them, and score the answers."""
+"""Run blocks of replications, here or on an executor, and score them."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
-from estimators.calibrated.fit import Calibrated, Interval, with_and_without_guard
-from estimators.design import Design, Kind
-from estimators.errors import NoAnswerError
-from estimators.forecast.sampling import own_errors, shared_errors
-from estimators.methods import estimate_effect
-from planner.analysis.simulate.scoring import Tally
+from estimators.arrays import Floats
+from estimators.calibrated.fit import Interval
+from estimators.forecast.programme import Results
+from planner.analysis.parallel import Progress, sweep
+from planner.analysis.simulate.scoring import Block, Tally
+from planner.analysis.simulate.trial import DEFAULT, Trial
 
-DEFAULT, UNGUARDED = "calibrated", "calibrated-unguarded"
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
+Key = TypeVar("Key", bound=Hashable)
 
-class Trial(NamedTuple):
-    """What a replication needs. Results are drawn from `truth` and analysed as `assumed`."""
-
-    assumed: Design
-    truth: Design
-    bias_shape: str
-    missed_bias: float
-    effect: float
+# The most replications, and the most results, in one job.
+BLOCK_REPS, BLOCK_RESULTS = 1_000, 2**21
 
 
-def replicate(trial: Trial, reps: int, seed: Sequence[int]) -> dict[str, Tally]:
-    """Tallies by method, leaving out any method that has no answer for this design."""
-    assumed, truth = _single_copies(trial.assumed), _single_copies(trial.truth)
-    rng = np.random.default_rng(seed)
-    # Every method moves with the effect, so it is added to the answers and not to the results.
-    y = shared_errors(truth, reps, rng) + own_errors(truth, reps, rng, trial.bias_shape)
-    y += trial.missed_bias * (truth.kind == Kind.OBSERVATIONAL)
-    answers: dict[str, Interval | Calibrated] = {}
-    answers[DEFAULT], answers[UNGUARDED] = with_and_without_guard(assumed, y)
-    for method in ("plug-in", "experiments"):
-        with suppress(NoAnswerError):
-            answers[method] = estimate_effect(assumed, y, method=method)
-    tallies = {}
-    for name, answer in answers.items():
-        error, lower, upper = answer.estimate, answer.lower, answer.upper
-        if np.isfinite(error).all():
-            covered = (lower <= 0) & (upper >= 0)
-            detected = (lower > -trial.effect) | (upper < -trial.effect)
-            sums = np.sum([error, error**2, error**4, covered, detected], axis=1)
-            tallies[name] = Tally(sums, upper - lower)
-    return tallies
+class Run(NamedTuple):
+    """A trial, and what to measure in it.
+
+    Attributes
+    ----------
+    tested
+        Shape (cases, questions): the true effects at which to count intervals that exclude the
+        threshold.
+    every_method
+        Whether the other methods are run beside the default.
+    valued
+        Whether the money gained is measured too.
+    """
+
+    trial: Trial
+    reps: int
+    tested: Floats
+    every_method: bool = False
+    valued: bool = False
 
 
-def _single_copies(design: Design) -> Design:
-    copies = design.take(np.repeat(np.arange(len(design.se)), design.count.astype(int)))
-    return copies.replace(count=np.ones(len(copies.se)))
+def run_all(
+    runs: Mapping[Key, Run], seed: int, executor: "Executor | None", progress: Progress | None
+) -> tuple[dict[Key, list[Block]], bool]:
+    """Return the finished blocks of each run, and whether Ctrl-C cut them short.
+
+    A block's draws depend on the seed and its number alone, and not on the workers.
+    """
+    jobs = [(key, *block) for key, run in runs.items() for block in _blocks(run)]
+    # The runs take turns, so that each has some blocks after Ctrl-C.
+    jobs.sort(key=lambda job: job[1])
+    done = sweep(partial(_job, runs, seed), jobs, executor=executor, progress=progress)
+    blocks = defaultdict(list)
+    for index, block in done.results.items():
+        blocks[jobs[index][0]].append(block)
+    return dict(blocks), done.interrupted
+
+
+def replicate(run: Run, reps: int, rng: np.random.Generator) -> Block:
+    """Draw and analyse one block.
+
+    Errors are measured with the effects drawn from their posterior. Every method moves with an
+    effect on which no result is in, so those same draws then serve for any other effect.
+    """
+    trial, sampler = run.trial, run.trial.sampler
+    analyse = trial.answers_by_method if run.every_method else partial(_default_answers, trial)
+    drawn = sampler.effects(reps, rng)
+    answers = analyse(sampler.results(drawn, rng))
+
+    def answers_at(effects: Floats, by: Callable[[Results], dict[str, Interval]]) -> dict:
+        if sampler.holds_effects:
+            return by(sampler.results(np.broadcast_to(effects, drawn.shape), rng))
+        return {method: _moved(answer, effects - drawn) for method, answer in answers.items()}
+
+    cases = [answers_at(effects, analyse) for effects in run.tested]
+    threshold = trial.column("threshold")
+    tallies = {
+        method: Tally.of(_moved(answer, -drawn), [case[method] for case in cases], threshold)
+        for method, answer in answers.items()
+    }
+    gains = None
+    if run.valued:
+        effects = trial.believed_effects(reps, rng)
+        found = answers_at(effects, partial(_default_answers, trial))
+        gains = trial.gains(effects, found[DEFAULT]) if found else np.zeros(effects.shape)
+    return Block.of(reps, tallies, gains)
+
+
+def _blocks(run: Run) -> Iterator[tuple[int, int]]:
+    """Yield the number and the size of each block."""
+    widest = max(len(run.trial.programme.estimates), len(run.trial.decisions))
+    step = max(min(BLOCK_REPS, BLOCK_RESULTS // widest), 1)
+    for number, start in enumerate(range(0, run.reps, step)):
+        yield number, min(step, run.reps - start)
+
+
+def _job(runs: Mapping[Key, Run], seed: int, job: tuple[Key, int, int]) -> Block:
+    key, number, reps = job
+    return replicate(runs[key], reps, np.random.default_rng((seed, number)))
+
+
+def _default_answers(trial: Trial, results: Results) -> dict[str, Interval]:
+    return {DEFAULT: trial.answers(results)}
+
+
+def _moved(answer: Interval, shift: Floats) -> Interval:
+    return Interval(answer.estimate + shift, answer.se, answer.lower + shift, answer.upper + shift)

@@ -20,7 +20,8 @@ def forced(*rows, **family):
         for kind, se, copies in rows
     ]
     families = {"claims": Family(**family)} if family else {}
-    return Scenario(budget=sum(row[2] for row in rows), studies=studies, families=families)
+    budget = sum(row[2] for row in rows)
+    return Scenario(budget=budget, studies=studies, families=families, bias_correlation=0.0)
 
 
 TRIAL = forced(("experiment", 2.0, 1))

@@ -43,7 +43,7 @@ def test_processes_give_the_same_figures(run, paper):
 @pytest.mark.parametrize("columns", [60, 80, 160])
 def test_the_report_shows_the_figures_and_warns(run, paper, own, columns):
     arguments = "simulate", paper, "--reps", 200, "--true-mismatch-sd", "observational=0.5"
-    shown = run(*arguments, "--against", own, columns=columns).stdout
+    shown = run(*arguments, "--against", own, "--details", columns=columns).stdout
     rmse = run(*arguments, "--json").json["methods"]["calibrated"]["rmse"]
     assert max(map(len, shown.splitlines())) <= columns
     words = " ".join(shown.split())
