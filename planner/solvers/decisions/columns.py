@@ -2,14 +2,15 @@
 
 import math
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import count, pairwise
 
 import numpy as np
 
 from estimators.arrays import Bools, Floats, Ints
 from planner.solvers.clock import GRACE_SECONDS
-from planner.solvers.decisions.master import Master, Menu, Multipliers
+from planner.solvers.decisions.master import Master, Menu
 from planner.solvers.decisions.options import Options
+from planner.solvers.decisions.pricing import Pricing, best_by_question
 from planner.solvers.decisions.score import Score
 from planner.solvers.incumbent import Incumbent
 from planner.solvers.milp.cuts import rounds_of_cuts
@@ -20,6 +21,8 @@ from planner.solvers.model.subproblem import Subproblem
 # How many options of each question enter the master at first, and at each pricing.
 _FIRST, _ENTERING = 8, 6
 _MAX_PRICINGS = 40
+# Options further below the best than this share of the score get only a crude price.
+_DEEPEST = 0.02
 _MAX_CUT_ROUNDS = 12
 # Each pricing halves, this many times, that many of each question's most profitable wide boxes.
 _HALVINGS, _HALVED = 3, 24
@@ -58,63 +61,75 @@ def relax(
 
     `included` marks the options with which to start, if some are known to be good.
     """
-    options, multipliers = menu.options, menu.multipliers
-    if len(np.unique(options.question)) < score.kernel.questions:
+    if len(np.unique(menu.options.question)) < score.kernel.questions:
         return -math.inf
     included = _promising(subproblem, menu) | (False if included is None else included)
-    tolerance, refinements = max(search.gap / 20, 1e-9), 0
-    for pricing in range(_MAX_PRICINGS + 1):
-        start = Menu(menu.own, options.take(included), multipliers)
+    tolerance, refinements = max(search.gap / 10, 1e-9), 0
+    for pricings in count():
+        options = menu.options
+        start = replace(menu, options=options.take(included))
         master, outcome = _solved(search, subproblem, score, start, tolerance)
         if outcome.values is None:
             if included.all():
                 return outcome.bound * master.unit
             included = np.ones(len(options), dtype=bool)
             continue
-        multipliers = master.binding(outcome)[0]
-        multipliers = Multipliers(*(part[multipliers.gamma.any(axis=1)] for part in multipliers))
+        pricing = Pricing(master, outcome)
+        menu = replace(menu, multipliers=pricing.cuts)
         reached = outcome.bound * master.unit
         size = max(abs(reached), search.goal.scale)
-        depth = min(max(reached - search.floor, 0.0), 0.02 * size) + 0.002 * size
-        constant, profits = master.priced(outcome, options, depth)
-        shares = np.zeros(len(options))
-        shares[included] = outcome.values[master.chosen]
-        best = _best_by_question(options.question, profits)
-        bound = constant + float(best.sum())
-        stop = bound <= search.ceiling or search.clock.expired or pricing == _MAX_PRICINGS
-        converged = bound - reached <= tolerance * size
-        slack = tolerance * size / score.kernel.questions
-        rough = _is_rough(
-            menu, options, abs(_price_of_money(subproblem, outcome, master.unit)), slack
+        depth = (
+            min(max(reached - search.floor, 0.0), _DEEPEST * size)
+            + size / score.kernel.questions / 100
         )
-        wide = rough & (profits >= best[options.question] - tolerance * size)
-        if stop or (converged and (refinements == _MAX_REFINEMENTS or not wide.any())):
+        profits = pricing.profits(options, depth)
+        bound, losses = pricing.bound(options, profits)
+
+        slack = tolerance * size / score.kernel.questions
+        may_enter = -best_by_question(options.question[included], -losses[included]) > slack
+        converged = bound - reached <= tolerance * size or not may_enter.any()
+        is_rough = _is_rough(menu, options, pricing.money, slack)
+        refine = refinements < _MAX_REFINEMENTS and (is_rough & (losses <= slack)).any()
+        stop = bound <= search.ceiling or search.clock.expired or pricings >= _MAX_PRICINGS
+        if stop or (converged and not refine):
+            shares = np.zeros(len(options))
+            shares[included] = outcome.values[master.chosen]
             return PricedMenu(
-                menu=Menu(menu.own, options, multipliers),
+                menu=menu,
                 bound=bound,
-                losses=best[options.question] - profits,
+                losses=losses,
                 counts=subproblem.expand(np.maximum(outcome.values[: len(subproblem)], 0.0)),
                 shares=shares,
                 means=master.means_outside(outcome.values),
-                price=_price_of_money(subproblem, outcome, master.unit),
+                price=pricing.money,
             )
-        if wide.any() and refinements < _MAX_REFINEMENTS:
+        if refine:
             refinements += 1
-            price = _price_of_money(subproblem, outcome, master.unit)
-            for _ in range(_HALVINGS):
-                rough = _is_rough(menu, options, price, slack)
-                halved = options.whole_boxes(leading(options.question, profits, _HALVED) & rough)
-                if not halved.any():
-                    break
-                halves = menu.own.halves(options.take(halved))
-                profits = np.append(profits[~halved], master.priced(outcome, halves, depth)[1])
-                included = np.append(included[~halved], np.zeros(len(halves), dtype=bool))
-                options, order = options.take(~halved).joined(halves)
-                profits, included = profits[order], included[order]
-            included |= _promising(subproblem, replace(menu, options=options))
-        entering = leading(options.question, np.where(included, -np.inf, profits), _ENTERING)
-        included = included | entering
-    return math.inf
+            menu, profits, included = _refined(menu, pricing, profits, included, depth, slack)
+            losses = pricing.bound(menu.options, profits)[1]
+            included |= _promising(subproblem, menu)
+        merit = np.where(included, -np.inf, -losses)
+        included = included | leading(menu.options.question, merit, _ENTERING)
+    raise AssertionError
+
+
+def _refined(
+    menu: Menu, pricing: Pricing, profits: Floats, included: Bools, depth: float, slack: float
+) -> tuple[Menu, Floats, Bools]:
+    """Halve the most profitable boxes. Return the new menu, with its profits and its old marks."""
+    options = menu.options
+    for _ in range(_HALVINGS):
+        rough = _is_rough(menu, options, pricing.money, slack)
+        merit = -pricing.bound(options, profits)[1]
+        halved = options.whole_boxes(leading(options.question, merit, _HALVED) & rough)
+        if not halved.any():
+            break
+        halves = menu.own.halves(options.take(halved))
+        profits = np.append(profits[~halved], pricing.profits(halves, depth))
+        included = np.append(included[~halved], np.zeros(len(halves), dtype=bool))
+        options, order = options.take(~halved).joined(halves)
+        profits, included = profits[order], included[order]
+    return replace(menu, options=options), profits, included
 
 
 def _is_rough(menu: Menu, options: Options, price: float, slack: float) -> Bools:
@@ -174,22 +189,10 @@ def _promising(subproblem: Subproblem, menu: Menu) -> Bools:
     for _ in range(9):
         price = math.sqrt(low * high)
         profit = payoff - price * cost
-        best = profit >= _best_by_question(question, profit)[question]
-        spent = -_best_by_question(question[best], -cost[best]).sum()
+        best = profit >= best_by_question(question, profit)[question]
+        spent = -best_by_question(question[best], -cost[best]).sum()
         low, high = (price, high) if spent > budget else (low, price)
     marked = leading(question, payoff - high * cost, _FIRST) | leading(question, -cost, 1)
     for factor in (0.7, 1.5, 3.0):
         marked |= leading(question, payoff - factor * high * cost, 2)
     return marked
-
-
-def _best_by_question(question: Ints, values: Floats) -> Floats:
-    return np.maximum.reduceat(values, np.searchsorted(question, np.arange(question[-1] + 1)))
-
-
-def _price_of_money(subproblem: Subproblem, outcome: Outcome, unit: float) -> float:
-    if subproblem.budget == math.inf:
-        return 0.0
-    budget_row = LinearModel.of(subproblem).blocks[0]
-    rescaled = budget_row.value.sum() / (subproblem.cost.sum() or 1.0)
-    return float(outcome.duals[0] * rescaled * unit)

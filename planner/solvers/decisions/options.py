@@ -99,6 +99,10 @@ class OwnColumns:
     unlisted
         The questions that have too many choices. Each has one option: all that it could buy, for
         the price of the least.
+    gates
+        For each set-up, the own columns that require it: a mask shaped like `columns`.
+    is_private_rule
+        The rules that say only that, or that name one listed question's columns and no other.
     """
 
     def __init__(self, score: Score, whole: Subproblem) -> None:
@@ -116,6 +120,8 @@ class OwnColumns:
         self.columns = np.where(np.take_along_axis(member, order, axis=1), order, -1)
         self.unlisted = np.zeros(kernel.questions, dtype=bool)
         self._entries = question, np.cumsum(member, axis=1)[question, column] - 1, group, own
+        self.gates: dict[int, Bools] = {}
+        self.is_private_rule = np.zeros(len(whole.rows), dtype=bool)
         self._boxes_made = 0
 
     @property
@@ -144,12 +150,14 @@ class OwnColumns:
         slack -= np.maximum(matrix, 0.0) @ lower + np.minimum(matrix, 0.0) @ upper
         gate = self._gates(matrix, upper)
         entries = np.bincount(score.column, minlength=len(whole))
+        widths = np.count_nonzero(matrix[:-1], axis=1)
         boxes = []
         for question, padded in enumerate(self.columns):
             columns = padded[padded >= 0]
             named = matrix[:, columns]
             rows = np.flatnonzero(named[:-1].any(axis=1))
             gated = rows[gate[rows] >= 0]
+            private = rows[np.count_nonzero(named[rows], axis=1) == widths[rows]]
             rows = np.append(rows[gate[rows] < 0], -1)
             lister = Lister(
                 matrix=named[rows],
@@ -160,6 +168,13 @@ class OwnColumns:
                 is_plain=(entries[columns] == 1) & (score.saturation[columns] == 0),
             )
             found = self._boxes_of(question, lister, entries[columns] > 1)
+            if not self.unlisted[question]:
+                self.is_private_rule[private] = self.is_private_rule[gated] = True
+                for row in gated.tolist():
+                    needs = self.gates.setdefault(
+                        int(gate[row]), np.zeros(self.columns.shape, bool)
+                    )
+                    needs[question, : len(columns)] |= named[row] > 0
             boxes.append(np.zeros((*found.shape[:2], self.width)))
             boxes[-1][..., : len(columns)] = found
         questions = np.repeat(np.arange(len(boxes)), [each.shape[1] for each in boxes])

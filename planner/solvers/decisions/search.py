@@ -15,8 +15,9 @@ import numpy as np
 from estimators.arrays import Bools, Floats
 from planner.solvers import steps
 from planner.solvers.clock import Clock
+from planner.solvers.decisions.calibration import Multipliers, multipliers_at
 from planner.solvers.decisions.columns import PricedMenu, relax
-from planner.solvers.decisions.master import Master, Menu, Multipliers, multipliers_at
+from planner.solvers.decisions.master import Master, Menu
 from planner.solvers.decisions.options import OwnColumns
 from planner.solvers.decisions.score import Score
 from planner.solvers.heuristics.rounding import filled
@@ -53,7 +54,7 @@ def search_by_question(search: Incumbent, subproblem: Subproblem) -> bool:
     options = own.listed(*_range(subproblem))
     if own.unlisted.all():
         return False
-    no_cuts = Multipliers(np.zeros(0, np.int64), np.zeros((0, score.kernel.linked)))
+    no_cuts = Multipliers.none(score.kernel.linked)
     order = count()
     waiting: list[tuple[float, int, Subproblem, Menu, Bools | None]]
     waiting = [(-math.inf, next(order), subproblem, Menu(own, options, no_cuts), None)]
