@@ -25,8 +25,6 @@ from planner.solvers.milp.linear import SPAN, STEEPEST, CutRows, LinearModel
 from planner.solvers.model.rules import Rows
 from planner.solvers.model.subproblem import Subproblem
 
-WHOLE = False
-
 
 @dataclass(frozen=True)
 class Menu:
@@ -65,7 +63,7 @@ class Master:
         self.own, self._options = menu.own, menu.options
         self.outer = ScoreCuts(model, subproblem, score)
         self.total, self.unit, self.most = self.outer.total, self.outer.unit, self.outer.most
-        self.chosen = model.add_columns(np.ones(len(menu.options)), whole=WHOLE)
+        self.chosen = model.add_columns(np.ones(len(menu.options)), whole=True)
         model.whole[self.chosen[menu.options.is_wide]] = False
         self.multipliers = Multipliers.none(score.kernel.linked)
         self.cut_rows = np.zeros(0, np.int64)
