@@ -139,6 +139,8 @@ class Checks:
     tipping_points
         For each question that the plan's observational studies bear on, the bias missed by all
         controls at which its RMSE reaches that of experiments only. Infinite if it never does.
+    value_tipping_point
+        For a plan by value, the missed bias at which its net value falls to theirs.
     independent
         The same studies, scored as if their biases were independent.
     cheaper
@@ -152,6 +154,7 @@ class Checks:
     experiments_only: Portfolio | None
     experiments_proven: bool
     tipping_points: dict[str, float]
+    value_tipping_point: float
     independent: Portfolio | None
     cheaper: Portfolio | None
     more_budget: MoreBudget | None
@@ -160,8 +163,9 @@ class Checks:
 
     @property
     def tipping_missed_bias(self) -> float:
-        """The least of the tipping points."""
-        return min(self.tipping_points.values(), default=math.inf)
+        """The least tipping point among the questions on which the plan leads; 0 if on none."""
+        points = self.tipping_points.values()
+        return min(filter(None, points), default=0.0) if points else math.inf
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,7 @@ def _short(value: float, digits: int = 3) -> str:
     return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
 
 
-def size(study: Study, funded: Funded) -> str:
+def size(study: Study, funded: Funded, *, events: bool = True) -> str:
     """Give a funded study's size: "234 villages of 15 households", or its number of copies."""
     if funded.units is None:
         return f"{funded.copies:,}"
@@ -98,7 +98,7 @@ def size(study: Study, funded: Funded) -> str:
     if funded.clusters and funded.cluster_size:
         clusters = _counted(funded.clusters, study.cluster_name, "cluster")
         words = f"{clusters} of {_counted(funded.cluster_size, study.unit_name, 'unit')}"
-    if funded.events is not None:
+    if events and funded.events is not None:
         words += f", {count(funded.events, 'event')} expected"
     return words if funded.copies == 1 else f"{funded.copies:,} × {words}"
 

@@ -1,8 +1,10 @@
 """Gather a plan's explanations: the few checks of its first screen, and all its reasons."""
 
+import math
+
 import numpy as np
 
-from planner.analysis.plan.explain import limits, tradeoffs
+from planner.analysis.plan.explain import limits, tipping, tradeoffs
 from planner.analysis.plan.explain.breakdown import breakdown, schedule
 from planner.analysis.plan.explain.unanswered import unanswered
 from planner.analysis.plan.explain.variations import Alternative, Variations
@@ -21,13 +23,16 @@ def checks(variations: Variations) -> Checks:
     """Compute what the first screen needs. Only a plan by value takes further exact solves."""
     problem, plan = variations.problem, variations.plan
     rival = tradeoffs.experiments_only(variations)
-    points = tradeoffs.tipping_points(plan, rival.portfolio)
+    points = tipping.by_question(plan, rival.portfolio)
     independent = tradeoffs.independent_problem(variations) if points else None
     for_precision = not (plan.by_value or plan.target or plan.claimed_se)
     return Checks(
         experiments_only=rival.portfolio,
         experiments_proven=rival.finished,
         tipping_points=points,
+        value_tipping_point=tipping.of_value(plan, rival.portfolio)
+        if points and plan.by_value
+        else math.inf,
         independent=score(independent, plan.counts) if independent else None,
         cheaper=tradeoffs.cheaper(variations) if for_precision else None,
         more_budget=limits.next_purchase(variations) if plan.by_value else None,

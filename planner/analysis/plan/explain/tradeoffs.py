@@ -2,8 +2,6 @@
 
 import math
 
-from estimators import forecast
-from estimators.design import Kind
 from planner.analysis.plan.explain.variations import Alternative, Variations
 from planner.analysis.plan.result import MatchByExperiments
 from planner.analysis.planning.optimum import only_experiments, problem_for
@@ -28,22 +26,6 @@ def experiments_only(variations: Variations) -> Alternative:
         return Alternative(Portfolio(**fields_of(plan)), not plan.stopped)
     goal = variations.goal(solver="exact", gap=plan.settings.gap)
     return variations.nominal(only_experiments(problem), goal)
-
-
-def tipping_points(plan: Portfolio, rival: Portfolio | None) -> dict[str, float]:
-    """Return, by question, the missed bias at which the plan's RMSE reaches its rival's."""
-    if not plan.buys_observational:
-        return {}
-    points = {}
-    for name, prospect in plan.prospects.items():
-        design = prospect.design
-        if not design.count[(design.kind == Kind.OBSERVATIONAL) & (design.question == 0)].any():
-            continue
-        points[name] = math.inf
-        if rival:
-            theirs = rival.prospects[name].programme
-            points[name] = forecast.tipping_missed_bias(prospect.programme, theirs)
-    return points
 
 
 def cheaper(variations: Variations) -> Portfolio | None:

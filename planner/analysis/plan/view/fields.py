@@ -88,6 +88,8 @@ def _checks(plan: PlanData, checks: Checks) -> Fields:
         "cheaper": _optional(checks.cheaper),
         "months": checks.schedule.months if checks.schedule else 0,
     }
+    if plan.by_value:
+        fields["value_tipping_missed_bias"] = checks.value_tipping_point
     if more := checks.more_budget:
         gain = (more.portfolio.net_value or 0.0) - (plan.net_value or 0.0)
         fields["marginal_return"] = (

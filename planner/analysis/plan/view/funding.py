@@ -69,7 +69,7 @@ def by_question(plan: PlanData, checks: Checks, *, whole: bool) -> Table:
     rows = []
     for prospect in prospects[:most]:
         name = prospect.question
-        bought = _named(own[name], whole) or "what all share"
+        bought = _named(plan, own[name], whole) or "what all share"
         if name in checks.unanswered:
             bought = f"nothing: {checks.unanswered[name]}"
         widths = (prospect.width_before, prospect.width_after)
@@ -78,7 +78,7 @@ def by_question(plan: PlanData, checks: Checks, *, whole: bool) -> Table:
         if prospect.value is not None:
             row.append(worth(prospect.value))
         if margins:
-            row.append(percent(prospect.power(effect)) if prospect.threshold != effect else "")
+            row.append(percent(prospect.power(effect), 0) if prospect.threshold != effect else "")
         rows.append(row)
     columns = [
         Column("Question", False),
@@ -96,14 +96,21 @@ def by_question(plan: PlanData, checks: Checks, *, whole: bool) -> Table:
             rows[-1] += ["", "", worth(sum(prospect.value or 0.0 for prospect in rest))]
     if shared or plan.setups:
         cost = sum(line.cost for line in shared) + sum(plan.setup_costs.values())
-        rows.append(["Shared", _named(shared, whole, plan.setups), money(cost)])
+        rows.append(["Shared", _named(plan, shared, whole, plan.setups), money(cost)])
     rows = [row + [""] * (len(columns) - len(row)) for row in rows]
     return Table("By question" if whole else "", columns, rows, note=_legend(plan, margins, effect))
 
 
-def _named(lines: list[Funded], whole: bool, setups: list[str] | None = None) -> str:
-    lines = sorted(lines, key=lambda line: -line.cost)
-    names = [line.name if line.copies == 1 else f"{line.copies:,} × {line.name}" for line in lines]
+def _named(
+    plan: PlanData, lines: list[Funded], whole: bool, setups: list[str] | None = None
+) -> str:
+    sized = {study.name: study for study in plan.studies if study.is_sized}
+    names = []
+    for line in sorted(lines, key=lambda line: -line.cost):
+        if study := sized.get(line.name):
+            names.append(f"{line.name} ({size(study, line, events=False)})")
+        else:
+            names.append(line.name if line.copies == 1 else f"{line.copies:,} × {line.name}")
     names += setups or []
     if not whole and len(names) > _MOST_NAMED:
         names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1:,} more"]
@@ -123,11 +130,11 @@ def _legend(plan: PlanData, margins: bool, effect: float) -> str:
     return words
 
 
-def contributions(plan: PlanData, parts: Breakdown) -> Iterator[Block]:
+def contributions(plan: PlanData, parts: Breakdown, *, events: bool) -> Iterator[Block]:
     """Yield every funded study with its share, and the sums by kind and by family."""
     if not plan.selected:
         return
-    yield _studies(plan, parts)
+    yield _studies(plan, parts, events)
     if len(parts.kinds) > 1:
         yield _spending(plan, "Kind", parts.kinds)
     if parts.families:
@@ -135,7 +142,7 @@ def contributions(plan: PlanData, parts: Breakdown) -> Iterator[Block]:
         yield _spending(plan, "Family", parts.families[:_MOST_GROUPS], note)
 
 
-def _studies(plan: PlanData, parts: Breakdown) -> Table:
+def _studies(plan: PlanData, parts: Breakdown, events: bool) -> Table:
     items = parts.items
     lines = {
         line.name: (study, line) for study, line in zip(plan.studies, plan.funded, strict=True)
@@ -147,7 +154,7 @@ def _studies(plan: PlanData, parts: Breakdown) -> Table:
             continue
         study, line = lines[item.name]
         figures = (_se(line), money(item.cost), percent(item.share), percent(item.loss))
-        rows.append([item.name, _KINDS[line.kind], size(study, line), *figures])
+        rows.append([item.name, _KINDS[line.kind], size(study, line, events=events), *figures])
     gain = "value" if plan.by_value else "precision"
     note = f"Loss: how much of the {gain} goes if the study is dropped."
     if rest := items[MOST_ROWS:]:

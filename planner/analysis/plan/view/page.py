@@ -50,7 +50,7 @@ def later_blocks(plan: PlanData, *, details: bool) -> Iterator[Block]:
 def _details(plan: PlanData, checks: Checks, found: Reasons) -> Iterator[Block]:
     if len(plan.prospects) >= funding.FIRST_ROWS:
         yield funding.by_question(plan, checks, whole=True)
-    yield from funding.contributions(plan, found.breakdown)
+    yield from funding.contributions(plan, found.breakdown, events=False)
     yield from alternatives.beside(plan, checks, found)
     yield from reasons.what_would_change(plan, checks, found)
     yield from funding.schedule(plan, checks.schedule)
@@ -65,7 +65,7 @@ def _page(plan: PlanData, checks: Checks, found: Reasons) -> Iterator[Block]:
     yield from reasons.own_plan(plan)
     if len(plan.prospects) > 1:
         yield funding.by_question(plan, checks, whole=True)
-    yield from funding.contributions(plan, found.breakdown)
+    yield from funding.contributions(plan, found.breakdown, events=True)
     yield from figures.frontier(plan)
     yield from reasons.what_would_change(plan, checks, found)
     yield from reasons.answers(plan)

@@ -37,7 +37,7 @@ def advice(plan: PlanData) -> Text:
         words += " Buy no observational studies."
     if plan.by_value:
         words += f" {_earnings(plan)}"
-    elif len(plan.prospects) == 1:
+    else:
         words += f" {_knowledge(plan)}"
     return Text(words, "lead")
 
@@ -66,7 +66,11 @@ def _beyond(plan: PlanData, prospect: Prospect, effect: float) -> str:
 
 
 def _knowledge(plan: PlanData) -> str:
-    scenario, question = plan.scenario, plan.prospect.question
+    scenario = plan.scenario
+    if len(plan.prospects) > 1:
+        answered = sum(math.isfinite(prospect.width) for prospect in plan.prospects.values())
+        return f"The evidence will then answer {answered:,} of {len(plan.prospects):,} questions."
+    question = plan.prospect.question
     if math.isinf(plan.width):
         return "Its 95% interval will have no limits: too few studies show how the biases vary."
     verb = "You will then know" if plan.selected else "You already know"
@@ -95,6 +99,8 @@ def cautions(plan: PlanData, checks: Checks) -> Iterator[Block]:
             f"SE of {number(plan.claimed_se)}. Its true SE is {number(plan.se)}.",
             "warning",
         )
+    if plan.revisions:
+        yield Text(" ".join(plan.revisions[:_MOST_NOTES]), "note")
     sentences = []
     if cheaper := checks.cheaper:
         gives = outcome(plan, cheaper, "interval")
@@ -109,30 +115,26 @@ def _missed_bias(plan: PlanData, checks: Checks) -> Iterator[str]:
     scenario, rival, points = plan.scenario, checks.experiments_only, checks.tipping_points
     if not points:
         return
-    question = min(points, key=points.__getitem__)
-    tipping = points[question]
-    where = f" for '{question}'" if len(plan.prospects) > 1 else ""
-    if rival is None or all(rival.prospects[name].precision <= 0 for name in points):
-        yield (
-            "Experiments alone could not answer within the budget and the rules. A bias that the "
-            "controls miss passes into the answer."
-        )
-        return
-    if plan.by_value:
-        assert rival.net_value is not None
-        gives = f"a net value of {worth(rival.net_value)}"
-    elif math.isinf(width := rival.prospects[question].width):
-        gives = "no interval"
-    else:
-        gives = within(scenario, width, question) + where
+    missed = "the controls miss" if _has_controls(plan) else "past comparisons miss"
     best = "Experiments alone" if checks.experiments_proven else "The best experiments found"
-    yield f"{best} would give {gives}."
+    tipping = checks.tipping_missed_bias
+    question = next(name for name, point in points.items() if point == tipping)
+    where = f" for '{question}'" if len(plan.prospects) > 1 else ""
+    if rival and plan.by_value:
+        tipping, where = checks.value_tipping_point, ""
+        yield f"{best} would give a net value of {worth(rival.net_value or 0.0)}."
+    elif rival and math.isfinite(width := rival.prospects[question].width):
+        yield f"{best} would give {within(scenario, width, question)}{where}."
+    else:
+        found = "can" if checks.experiments_proven else "were found that can"
+        yield f"No experiments {found} answer alone{where} within the budget and the rules."
+        yield f"A bias that {missed} passes into the answer."
+        return
     if tipping == 0:
-        yield f"Even with no hidden bias, this plan is no more accurate{where}."
+        yield f"Even with no hidden bias, this plan is no {'better' if plan.by_value else 'more accurate'}{where}."
     elif tipping < math.inf:
         bias = shift(scenario, tipping, question)
-        missing = "the controls miss" if _has_controls(plan) else "past comparisons miss"
-        yield f"A bias of {bias} that {missing} would undo this plan's lead{where}."
+        yield f"A bias of {bias} that {missed} would undo this plan's lead{where and ' there'}."
 
 
 def _has_controls(plan: PlanData) -> bool:
@@ -159,12 +161,12 @@ def facts(plan: PlanData, checks: Checks) -> Facts:
 
 def _of_one_question(plan: PlanData, prospect: Prospect) -> Iterator[tuple[str, str]]:
     scenario, question = plan.scenario, prospect.question
-    interval = f"{within(scenario, plan.width, question)} at 95% confidence"
+    notes = ["95% confidence"]
     if plan.selected and math.isfinite(prospect.width_before):
-        interval += f"; today {within(scenario, prospect.width_before, question)}"
+        notes.append(f"today it is {within(scenario, prospect.width_before, question)}")
     if plan.is_wide:
-        interval += ". It allows for how little data there is to judge the noise by."
-    yield "Interval", interval
+        notes.append("widened, as so little data shows its own noise poorly")
+    yield "Interval", "; ".join(notes)
     if not plan.selected or plan.by_value:
         return
     effect = plan.target.effect if plan.target else None
@@ -223,16 +225,16 @@ def _correlation(plan: PlanData, checks: Checks) -> str:
         "assumed": "as in real data",
     }[plan.correlation_source]
     other = checks.independent
+    shared = f"Studies of one question share their bias (correlation {plan.bias_correlation:.2g}"
+    if math.isclose(other.typical_width, plan.typical_width, rel_tol=1e-3):
+        return f"{shared}, {source}). Independence would not change what these give."
     if plan.by_value:
         gives = f"be worth {worth(other.value or 0.0)}"
     elif len(plan.prospects) > 1 or math.isinf(other.width):
         gives = f"give {outcome(plan, other, 'interval')}"
     else:
         gives = f"give {within(plan.scenario, other.width, plan.prospect.question, cell=True)}"
-    return (
-        f"Studies of one question share their bias (correlation {plan.bias_correlation:.2g}, "
-        f"{source}). If independent, these would {gives}."
-    )
+    return f"{shared}, {source}). If independent, these would {gives}."
 
 
 def proof(plan: PlanData) -> str:
