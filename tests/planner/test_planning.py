@@ -37,6 +37,8 @@ def test_the_papers_setting():
     assert plan.experiments_only.se == pytest.approx(10**-0.5)
     match = plan.explain(details=True).reasons.by_experiments
     assert (match.portfolio.cost, match.reached) == (130, True)
+    # All the weight is observational, so the mean squared error is 0.08 + bias², against 0.1.
+    assert plan.to_dict()["tipping_missed_bias"] == pytest.approx(0.02**0.5)
 
 
 def test_the_published_procedure_claims_seven_times_too_much():
@@ -55,7 +57,7 @@ def test_the_published_procedure_gives_what_is_left_to_experiments():
 
 def test_identical_studies_mix_by_the_square_root_rule():
     studies = [cohort(se=0.2, cost=9, max_count=math.inf), control(max_count=math.inf)]
-    plan = planner.plan(Scenario(budget=1e6, families=CLAIMS, studies=studies))
+    plan = planner.plan(Scenario(budget=1e6, bias_correlation=0, families=CLAIMS, studies=studies))
     bought = as_plan(plan.selected)
     assert bought["control"] / bought["cohort"] == pytest.approx(
         math.sqrt(0.02 * 9 / 0.05), rel=1e-2
@@ -138,7 +140,8 @@ class TestTargets:
 
     def test_power_of_one_trial_is_the_textbook_sample_size(self):
         scenario = Scenario(studies=[trial(se=None, unit_sd=2, unit_cost=1)])
-        assert planner.plan(scenario, power=0.8, effect=0.2).selected[0].units == 785
+        # The normal formula gives 785. A t test needs about two units more.
+        assert planner.plan(scenario, power=0.8, effect=0.2).selected[0].units == 787
 
     def test_power_is_the_real_estimators(self):
         studies = [cohort(se=0.08), control(max_count=200)]
@@ -149,11 +152,18 @@ class TestTargets:
         simulated = planner.simulate(plan, effect=0.56, reps=4000).to_dict()
         assert simulated["methods"]["calibrated"]["power"] == pytest.approx(0.81, abs=0.03)
 
+    def test_a_shared_bias_caps_what_any_number_of_cohorts_reach(self):
+        studies = [cohort(max_count=math.inf), control(max_count=math.inf)]
+        with pytest.raises(NoAnswerError, match=r"(?s)SE of 0\.094.*below 0\.0949, the part of"):
+            planner.plan(Scenario(families=CLAIMS, studies=studies), target_se=0.09)
+
     def test_out_of_reach_gives_the_best_and_its_cap(self):
         families = {"claims": Family(bias_sd=0.1, mismatch_sd=0.05)}
         studies = [cohort(max_count=math.inf), control(max_count=math.inf)]
         with pytest.raises(NoAnswerError, match=r"(?s)SE of 0\.05\b.*mismatch_sd of 0\.05"):
-            planner.plan(Scenario(families=families, studies=studies), target_se=0.04)
+            planner.plan(
+                Scenario(families=families, studies=studies, bias_correlation=0), target_se=0.04
+            )
 
     @pytest.mark.parametrize(
         ("options", "message"),

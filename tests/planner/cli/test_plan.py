@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+import planner
 from scenarios.examples import EXAMPLES
 
 TRIAL = '[[study]]\nname = "{}"\nkind = "experiment"\nse = 1\ncost = {}\n{}\n'
@@ -37,29 +38,45 @@ def example(run, tmp_path):
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_every_example_plans_as_it_is_at_any_width(run, example, name):
+def test_every_example_plans_as_it_is_at_any_width(example, name, capsys, monkeypatch):
     path = example(name)
     assert "illustrative" in path.read_text()
-    fields = run("plan", path, "--json").json
-    assert fields["status"] == "optimal" and fields["cost"] <= fields["budget"]
-    assert fields["se"] == pytest.approx(fields["precision"] ** -0.5)
-    assert fields["se"] < fields["experiments_only"]["se"]
+    plan = planner.plan(path).explain(details=True)
+    assert plan.gap < 0.05 and not plan.stopped and plan.cost <= plan.budget
+    assert plan.merit(plan.settings.objective) > plan.experiments_only.merit(
+        plan.settings.objective
+    )
     numbers = []
     for columns in (60, 80, 160):
-        screen = run("plan", path, columns=columns).stdout
+        monkeypatch.setenv("COLUMNS", str(columns))
+        plan.show(details=True)
+        screen = capsys.readouterr().out
         assert max(map(len, screen.splitlines())) <= columns
         assert "…" not in screen
         numbers.append(set(re.findall(r"\d[\d,.]*\d", screen)))
     assert numbers[0] == numbers[1] == numbers[2]
 
 
-@pytest.mark.parametrize("name", ["drug-safety", "advertising", "field-programme"])
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_the_first_screen_fits_and_names_no_key_that_is_not_set(run, example, name):
+    path = example(name)
+    screen = run("plan", path, columns=80).stdout
+    assert len(screen.splitlines()) <= 35
+    assert max(map(len, screen.splitlines())) <= 80
+    settings = re.sub(r"#.*", "", path.read_text())
+    assert all(key in settings for key in re.findall(r"\b[a-z]+_[a-z_]+\b", screen))
+    assert not re.search(r"Loss|Published|gap|mismatch", screen)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
 def test_the_commands_that_an_example_suggests_answer_on_screen(run, example, name):
     path = example(name)
-    suggested = re.findall(r"studyfolio plan THIS_FILE (--.*)", path.read_text())
-    why, power = (flat(run("plan", path, *shlex.split(options)).stdout) for options in suggested)
-    assert re.search(r"Why not '.*'\? The best plan with it has an SE of", why)
-    assert re.search(r"To reach 80% power at an effect of .* for [\d,]+ USD", power)
+    for options in re.findall(r"studyfolio plan THIS_FILE (--(?:why|power).*)", path.read_text()):
+        screen = flat(run("plan", path, *shlex.split(options, comments=True)).stdout)
+        if "--why" in options:
+            assert re.search(r"Why (not )?'.*'\? The best plan with(out)? it has an? ", screen)
+        else:
+            assert re.search(r"To .*80% power.*: fund .* for [\d,]+ USD", screen)
 
 
 def test_init_never_overwrites(run, tmp_path):
@@ -124,7 +141,9 @@ def test_a_budget_that_buys_no_information(plan):
     ],
 )
 def test_money_left_has_its_reason(plan, text, reason):
-    assert reason in flat(plan("budget = 50\n" + text).stdout).partition("Reasons")[2]
+    assert (
+        reason in flat(plan("budget = 50\n" + text, "--details").stdout).partition("Money left")[2]
+    )
 
 
 def test_the_schedule_follows_the_prerequisites(plan):
@@ -132,7 +151,11 @@ def test_the_schedule_follows_the_prerequisites(plan):
     text += trial("baseline", more='months = 3\nrequires = "ethics"') + trial(
         "other", more="months = 8"
     )
-    screen = flat(plan(text + trial("follow-up", more='months = 4\nrequires = "baseline"')).stdout)
+    screen = flat(
+        plan(
+            text + trial("follow-up", more='months = 4\nrequires = "baseline"'), "--details"
+        ).stdout
+    )
     assert "5 to 9" in screen
     assert "Critical path: ethics, then baseline, then follow-up. It ends in month 9." in screen
 
@@ -165,7 +188,7 @@ def test_a_saved_plan_opens_whole(run, example, tmp_path, name, suffix):
 def test_a_saved_csv_is_filled_in_estimated_replanned_and_never_lost(run, example, tmp_path):
     path, saved = example("field-programme"), tmp_path / "saved.csv"
     planned = run("plan", path, "--output", saved, "--json").json
-    rows = list(csv.DictReader(saved.read_text().splitlines()))
+    rows = list(csv.DictReader(saved.read_text("utf-8-sig").splitlines()))
     for row in rows:
         if row["kind"] != "setup":
             row |= {"estimate": 0.2 * (row["kind"] != "calibration"), "se": row["planned_se"]}
@@ -219,7 +242,13 @@ def test_why_says_when_a_study_would_add_nothing(plan):
     )
     text = "budget = 50\n[family.f]\nbias_sd = 0.1\nbias_sd_known = true\n"
     screen = flat(
-        plan(text + trial("a", more="max_count = 9") + others, "--why", "observational").stdout
+        plan(
+            text + trial("a", more="max_count = 9") + others,
+            "--why",
+            "observational",
+            "--objective",
+            "variance",
+        ).stdout
     )
     assert "There it adds nothing" in screen
     # One trial, and a study less its control: 1 + 1/(2 × 1.01).
@@ -229,7 +258,7 @@ def test_why_says_when_a_study_would_add_nothing(plan):
 def test_a_saved_plan_of_ratios_has_no_column_called_estimate(plan, run, tmp_path):
     saved = tmp_path / "plan.csv"
     plan('budget = 10\nscale = "ratio"\n' + trial("a"), "--output", saved)
-    [row] = csv.DictReader(saved.read_text().splitlines())
+    [row] = csv.DictReader(saved.read_text("utf-8-sig").splitlines())
     assert "estimate" not in row
     row |= {"log_ratio": "0.2", "se": "0.1"}
     saved.write_text(f"{','.join(row)}\n{','.join(row.values())}\n")
@@ -239,7 +268,7 @@ def test_a_saved_plan_of_ratios_has_no_column_called_estimate(plan, run, tmp_pat
 
 def test_under_a_target_a_limit_binds_if_it_costs_money(plan):
     slow, quick = trial("slow", 10, "months = 30"), trial("quick", 25)
-    screen = plan("deadline_months = 24\n" + slow + quick, "--target-se", 1).stdout
+    screen = plan("deadline_months = 24\n" + slow + quick, "--target-se", 1, "--details").stdout
     assert "yes: cost 10 without it" in flat(screen)
 
 

@@ -18,6 +18,7 @@ from planner.analysis.planning.words import (
 )
 from planner.report.document import Block, Facts, Text
 from planner.report.numbers import count, money, number, percent
+from planner.solvers.heuristics.interval import nominal_width
 from planner.solvers.model.scenario_rules import plain
 
 _MOST_NOTES = 3
@@ -75,7 +76,7 @@ def _knowledge(plan: PlanData) -> str:
         return "Its 95% interval will have no limits: too few studies show how the biases vary."
     verb = "You will then know" if plan.selected else "You already know"
     interval = within(scenario, plan.width, question)
-    return f"{verb} {subject(scenario, question)} to within {interval}."
+    return f"{verb} {subject(scenario, question)} to within {interval}, with 95% confidence."
 
 
 def _earnings(plan: PlanData) -> str:
@@ -131,7 +132,8 @@ def _missed_bias(plan: PlanData, checks: Checks) -> Iterator[str]:
         yield f"A bias that {missed} passes into the answer."
         return
     if tipping == 0:
-        yield f"Even with no hidden bias, this plan is no {'better' if plan.by_value else 'more accurate'}{where}."
+        better = "better" if plan.by_value else "more accurate"
+        yield f"Even with no hidden bias, this plan is no {better}{where}."
     elif tipping < math.inf:
         bias = shift(scenario, tipping, question)
         yield f"A bias of {bias} that {missed} would undo this plan's lead{where and ' there'}."
@@ -161,12 +163,12 @@ def facts(plan: PlanData, checks: Checks) -> Facts:
 
 def _of_one_question(plan: PlanData, prospect: Prospect) -> Iterator[tuple[str, str]]:
     scenario, question = plan.scenario, prospect.question
-    notes = ["95% confidence"]
     if plan.selected and math.isfinite(prospect.width_before):
-        notes.append(f"today it is {within(scenario, prospect.width_before, question)}")
+        yield "Today", f"You know it to within {within(scenario, prospect.width_before, question)}."
     if plan.is_wide:
-        notes.append("widened, as so little data shows its own noise poorly")
-    yield "Interval", "; ".join(notes)
+        excess = percent(plan.width / nominal_width(plan.precision) - 1)
+        cause = "the analysis must also learn how noisy the studies are"
+        yield "Interval", f"{excess} wider than its standard error implies, as {cause}."
     if not plan.selected or plan.by_value:
         return
     effect = plan.target.effect if plan.target else None
