@@ -33,6 +33,8 @@ _MOST_LOOSENINGS = 8
 # precision is bracketed this closely, and its trials are solved to this gap.
 _CLOSE_ENOUGH = 1.004
 _TRIAL_GAP = 0.002
+# Where a formula gives the power, the search goes on to the last unit.
+_EXACT = 1 + 1e-7
 # The shares of the time left that one trial and one proof may take.
 _TRIAL_SHARE, _PROOF_SHARE = 0.25, 0.7
 # Once the time is up, a few quick trials are still made, so that there is a plan.
@@ -113,12 +115,16 @@ def _check_range(what: str, value: float, size: float) -> None:
 
 
 class _Trial(NamedTuple):
-    """The cheapest plan found for floors on the precisions, and how far it is from the target."""
+    """The cheapest plan found for floors on the precisions, and how far it is from the target.
+
+    `resolution` is the least factor on a precision that the forecasts can tell from 1.
+    """
 
     floors: Floats
     solution: Solution
     portfolio: Portfolio
     excess: Floats
+    resolution: float
 
     @property
     def passes(self) -> bool:
@@ -154,7 +160,8 @@ class _TargetSearch:
             from planner.solvers.decisions.objective import with_floors
 
             problem, value = with_floors(problem, floors), 1.0
-        gap = settings.gap if prove else max(settings.gap, _TRIAL_GAP)
+        is_exact = near is not None and near.resolution == _EXACT
+        gap = settings.gap if prove or is_exact else max(settings.gap, _TRIAL_GAP)
         clock = self.turn(_PROOF_SHARE if prove else _TRIAL_SHARE)
         solution = optimise(
             problem, Goal(settings.solver, gap, value), clock, near and near.solution
@@ -168,7 +175,11 @@ class _TargetSearch:
         widths = [prospect.width for prospect in portfolio.prospects.values()]
         if settings.objective == "interval" and (portfolio.is_wide or math.inf in widths):
             portfolio = self.narrowed(problem, solution) or portfolio
-        return _Trial(floors, solution, portfolio, self.excess(portfolio))
+        is_exact = self.target.power is not None and not any(
+            prospect.power_curve.reps for prospect in portfolio.prospects.values()
+        )
+        resolution = _EXACT if is_exact else _CLOSE_ENOUGH
+        return _Trial(floors, solution, portfolio, self.excess(portfolio), resolution)
 
     def narrowed(self, problem: Problem, solution: Solution) -> Portfolio | None:
         """Return the plan of the same cost whose real intervals do best."""
@@ -191,7 +202,7 @@ class _TargetSearch:
             late += self.clock.expired
             if not trial.solution.reached or late > _LATE_TRIALS:
                 break
-            least = 1.05 if late else _CLOSE_ENOUGH
+            least = 1.05 if late else trial.resolution
             factors = np.where(trial.excess > 1, np.clip(trial.excess**2, least, 2.0), 1.0)
             failed, trial = trial, self.attempt(trial.precisions * factors, trial)
             if trial.passes:
@@ -200,15 +211,18 @@ class _TargetSearch:
 
     def loosened(self, failed: _Trial, best: _Trial) -> _Trial:
         """Tightening may overshoot, so bisect between floors that failed and those of `best`."""
-        low, high = failed.precisions, best.floors
+        low, high, is_stuck = failed.precisions, best.floors, False
         for _ in range(_MOST_LOOSENINGS):
-            is_tight = best.excess.max() ** 2 * _CLOSE_ENOUGH >= 1
-            if is_tight or (high <= low * _CLOSE_ENOUGH).all():
+            is_tight = best.excess.max() ** 2 * best.resolution >= 1
+            if is_tight or (high <= low * best.resolution).all():
                 break
             if self.clock.expired:
                 self.cut_short = True
                 break
-            trial = self.attempt(np.sqrt(low * high), best)
+            # If halving gave the same plan again, the next plan above the failed one settles it.
+            floors = np.minimum(low * best.resolution, high) if is_stuck else np.sqrt(low * high)
+            trial = self.attempt(floors, best)
+            is_stuck = trial.portfolio is best.portfolio
             if not trial.passes:
                 low = np.minimum(trial.precisions, high)
                 continue

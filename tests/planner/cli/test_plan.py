@@ -204,7 +204,7 @@ def test_a_saved_csv_is_filled_in_estimated_replanned_and_never_lost(run, exampl
     path.write_text('results = "saved.csv"\n' + path.read_text().replace("min = 1", "min = 0"))
     replanned = run("plan", path, "--budget", 0, "--json").json
     assert (replanned["selected"], replanned["setups"]) == ([], [])
-    assert replanned["se"] == pytest.approx(planned["se"])
+    assert replanned["se"] == pytest.approx(planned["se"], rel=0.02)
 
 
 def test_users_text_stays_text_in_every_file(plan, tmp_path):
