@@ -292,7 +292,7 @@ def find_cheapest(
         best = search.loosened(*search.tightened(first))
     elif target.power is not None:
         first = search.attempt(floors, first, prove=True)
-        best = first if first.passes else best
+        best = first if first.passes else search.loosened(first, best)
     check_size(problem, best.portfolio.counts)
     optimum = Optimum(best.portfolio.counts, math.inf)
     if len(floors) == 1:

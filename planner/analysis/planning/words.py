@@ -23,9 +23,12 @@ def amount(scenario: Scenario, value: float) -> str:
     return f"{money(value)} {scenario.currency}".rstrip()
 
 
-def worth(value: float) -> str:
-    """Format an expected amount of money, whose cents would claim too much."""
-    return money(round(value) if 100 <= abs(value) < math.inf else value)
+def worth(value: float, *, upwards: bool = False) -> str:
+    """Format an expected amount of money to three digits, since more would claim too much."""
+    if not 0 < abs(value) < math.inf:
+        return money(value)
+    step = 10.0 ** (math.floor(math.log10(abs(value))) - 2)
+    return money(step * (math.ceil(value / step) if upwards else round(value / step)))
 
 
 def joined(parts: list[str]) -> str:
@@ -122,7 +125,7 @@ def outcome(plan: Portfolio, other: Portfolio, objective: str) -> str:
     if objective == "value" and other.net_value is not None and plan.net_value is not None:
         gain = other.net_value - plan.net_value
         beside = f"{worth(abs(gain))} {'more' if gain > 0 else 'less'}"
-        if worth(other.net_value) == worth(plan.net_value):
+        if math.isclose(other.net_value, plan.net_value):
             beside = "the same"
         return (
             f"a net value of {worth(other.net_value)} {scenario.currency}".strip() + f" ({beside})"

@@ -31,13 +31,13 @@ def experiments_only(variations: Variations) -> Alternative:
 def cheaper(variations: Variations) -> Portfolio | None:
     """Look for a plan that costs much less and has nearly the same interval.
 
-    Any such plan proves the point, so the heuristics are enough.
+    Any such plan proves the point, so a loose gap is enough.
     """
     problem, plan = variations.problem, variations.plan
     if not plan.cost or math.isinf(plan.typical_width) or variations.clock.expired:
         return None
     clock, own = variations.turn(), problem.objective.value(plan.counts)
-    goal = variations.goal(solver="local", gap=0.01)
+    goal = variations.goal(solver="exact", gap=0.01)
     lean = problem.with_budget(MUCH_LESS * plan.cost)
     within = optimise(lean, goal, clock, variations.optimum.solution)
     if within is None or within.value < _eased(own, NEARLY_AS_NARROW):
@@ -46,7 +46,7 @@ def cheaper(variations: Variations) -> Portfolio | None:
     for factor in (NEARLY_AS_NARROW, NEARLY_AS_NARROW**0.5, 1.0):
         found = within
         if within.value > (floor := _eased(own, factor)):
-            found = optimise(lean, Goal("local", 0.01, floor), clock, within) or within
+            found = optimise(lean, Goal("exact", 0.01, floor), clock, within) or within
         other = score(problem, found.counts)
         if other.typical_width <= NEARLY_AS_NARROW * plan.typical_width:
             return other

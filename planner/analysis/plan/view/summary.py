@@ -69,6 +69,11 @@ def _beyond(plan: PlanData, prospect: Prospect, effect: float) -> str:
 def _knowledge(plan: PlanData) -> str:
     scenario = plan.scenario
     if len(plan.prospects) > 1:
+        widest = max(plan.prospects.values(), key=lambda prospect: prospect.width_after)
+        units = {scenario.unit_of(name) for name in plan.prospects}
+        if math.isfinite(widest.width_after) and (len(units) == 1 or scenario.scale == "ratio"):
+            interval = within(scenario, widest.width_after, widest.question)
+            return f"You will then know each effect to within {interval} or better."
         answered = sum(math.isfinite(prospect.width) for prospect in plan.prospects.values())
         return f"The evidence will then answer {answered:,} of {len(plan.prospects):,} questions."
     question = plan.prospect.question
@@ -249,13 +254,14 @@ def proof(plan: PlanData) -> str:
     if math.isinf(plan.bound):
         return "None: the search stopped before it had a bound."
     if plan.by_value:
-        is_reached = worth(plan.bound) == worth(plan.net_value or 0.0)
-        if is_reached:
+        net_value = plan.net_value or 0.0
+        if plan.bound - net_value <= max(plan.settings.gap, 1e-9) * abs(net_value):
             return "No plan that fits has a greater net value."
-        return f"No plan that fits has a net value above {worth(plan.bound)}."
+        return f"No plan that fits has a net value above {worth(plan.bound, upwards=True)}."
     if plan.status == "optimal":
         tolerance = f", to within {percent(plan.settings.gap)}" if plan.gap else ""
-        return f"No plan that fits the budget and the rules is more precise{tolerance}."
+        better = "is more precise" if len(plan.prospects) == 1 else "does better over all questions"
+        return f"No plan that fits the budget and the rules {better}{tolerance}."
     if plan.is_narrowest:
         return "No plan that fits the budget and the rules has a narrower interval."
     if plan.most_precise and not plan.stopped:
