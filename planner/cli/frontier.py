@@ -34,7 +34,7 @@ def command(
     Show the SE that each budget buys, beside that of experiments only, and the budgets at which
     the best mix of studies changes.
     """
-    loaded = load(scenario)
+    loaded = load(scenario, columns=columns)
     delivery.check(loaded.files)
     with workers(jobs, scheduler) as executor, progress_bar("Planning") as progress:
         result = planner.frontier(loaded, executor=executor, progress=progress, **options)

@@ -118,6 +118,7 @@ def compare(
     grid = _grid(load_all([*sources, *more], columns), vary or {}, variants, budget)
     base = grid.bases[0]
     settings = PlanSettings.of(base, objective, "exact", gap, deadline.longest_search)
+    _check_alike(grid, objective)
     if sensitivity is None:
         sensitivity = len(grid) == 1 and len(base.all_families) + len(base.questions) <= _FEW
     stage = deadline.part(_STAGE_SHARE if len(grid) > 1 or sensitivity else 1.0)
@@ -130,6 +131,7 @@ def compare(
     problems = shared_problems(grid, settings, [each.cell for each in plans])
     result = Comparison(
         grid=grid,
+        objective=settings.objective,
         scenarios=plans,
         budgets=[problem.budget if problem else math.nan for problem in problems],
         first=first,
@@ -159,7 +161,7 @@ def load_all(
     faults: list[str] = []
     for source in sources:
         try:
-            loaded.append(load(source))
+            loaded.append(load(source, columns=columns))
         except InputError as error:
             faults += error.faults
     if faults or not loaded:
@@ -191,6 +193,19 @@ def _grid(
     return grid
 
 
+def _check_alike(grid: Grid, objective: str | None) -> None:
+    """Refuse scenarios whose plans no one measure can compare."""
+    first, *others = grid.bases
+    for other in others:
+        both = f"'{first.name}' and '{other.name}'"
+        several = max(len(first.questions), len(other.questions)) > 1
+        if several and set(first.questions) != set(other.questions):
+            raise InputError(f"{both} ask different questions. Give both the same ones.")
+        if objective is None and first.has_stakes != other.has_stakes:
+            remedy = f"Give both stakes, or compare them with {option('objective', 'interval')}."
+            raise InputError(f"Only one of {both} has stakes. {remedy}")
+
+
 def _no_plans(plans: Sequence[ScenarioPlan]) -> Exception:
     first_with: dict[str, str] = {}
     for each in plans:
@@ -207,7 +222,7 @@ def _with_compromises(result: Comparison, settings: PlanSettings, deadline: Dead
     """
     if result.interrupted:
         return result
-    cut_short = sum(each.answer.out_of_time for each in result.scenarios)
+    cut_short = sum(each.attempt.out_of_time for each in result.scenarios)
     if result.unreached or cut_short:
         return replace(result, obstacle="the time ran out before every scenario had a plan.")
     joint = Compromises(result.scenarios, result.problems, settings)

@@ -1,20 +1,21 @@
-"""The pictures of a comparison: allocations, the SE along one key, and the map of two keys."""
+"""The pictures of a comparison: spending, the outcome along one key, and the map of two keys."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import accumulate
 from textwrap import fill
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from planner.analysis.compare.result import MOST_SIDE_BY_SIDE, ComparisonData, ScenarioPlan
-from planner.analysis.compare.tables import compromises
-from planner.analysis.sweeps.mixes import SPENDING
+from planner.analysis.sweeps.gauge import Gauge
+from planner.analysis.sweeps.mixes import SPENT_ON
 from planner.analysis.sweeps.summary import Summary
 from planner.analysis.sweeps.view import mix_words
 from planner.report.document import Block, Chart, Column, Figure, Span, Table
 from planner.report.drawing import COLOURS, GREY, label, tick
-from planner.report.numbers import money, number
+from planner.report.numbers import money
 from planner.report.text import one_line
 
 if TYPE_CHECKING:
@@ -29,53 +30,57 @@ Plans = Sequence[tuple[str, Summary]]
 
 
 def figures(result: ComparisonData) -> Iterator[Block]:
-    plans: list[tuple[str, Summary]] = []
+    noun = result.gauge.noun
+    varied = [i for i, values in enumerate(result.grid.axes.values()) if len(values) > 1]
+    if len(varied) == 1:
+        yield Figure(f"The {noun} of the best plan", partial(_draw_curves, result, varied[0]))
+    elif len(varied) == 2:
+        yield from _maps(result, varied)
     if len(result.scenarios) <= (MOST_BARS if len(result.grid.axes) < 2 else MOST_SIDE_BY_SIDE):
-        plans = [(o.cell.label, o.summary) for o in result.scenarios if o.summary]
-    shared = [
-        (name.capitalize(), Summary.of(found.portfolio))
-        for name, found in compromises(result).items()
-    ]
-    priced = "A plan for all scenarios is shown at its dearest." if shared else ""
-    if shown := (plans if len(plans) <= MOST_SIDE_BY_SIDE else []) + shared:
-        yield _bars(shown, priced)
-    if plans:
-        plans += shared
-        yield Figure(
-            "Where the money goes", partial(_draw_spending, plans), 1.5 + 0.38 * len(plans)
-        )
-
-    axes = [i for i, values in enumerate(result.grid.axes.values()) if len(values) > 1]
-    if len(axes) == 1:
-        yield Figure("Standard error of the best plan", partial(_draw_curves, result, axes[0]))
-    elif len(axes) == 2:
-        for index, base in enumerate(result.grid.bases[:MOST_MAPS]):
-            if outcomes := [o for o in result.scenarios if o.cell.base == index]:
-                title = "Which kind of plan wins" + f": {label(base.name)}" * (
-                    len(result.grid.bases) > 1
-                )
-                if index == 0:
-                    yield from _letter_map(title, outcomes, axes)
-                yield Figure(title, partial(_draw_map, result, outcomes, axes), 4.6)
-    if not plans and len(axes) not in (1, 2):
-        yield Figure("Standard errors across the scenarios", partial(_draw_histogram, result))
+        plans = _labelled(result)
+        height = 1.5 + 0.38 * len(plans)
+        yield Figure("Where the money goes", partial(_draw_spending, plans), height)
+    elif len(varied) not in (1, 2):
+        yield Figure(f"The {noun} across the scenarios", partial(_draw_histogram, result))
 
 
-def _bars(plans: Plans, note: str) -> Chart:
-    """One plan's kinds follow each other along the axis, as in a stacked bar."""
+def spending_bars(result: ComparisonData) -> Iterator[Chart]:
+    """Yield a chart in which one plan's kinds follow each other, as in a stacked bar."""
+    plans = _labelled(result)
+    if len(result.scenarios) > MOST_SIDE_BY_SIDE:
+        plans = plans[len(result.solved) :]
     spans = []
     for name, plan in plans:
-        spend = np.array(plan.spending)
-        for heading, cost, end in zip(SPENDING, spend.tolist(), spend.cumsum(), strict=True):
+        ends = accumulate(plan.spending)
+        for heading, cost, end in zip(SPENT_ON, plan.spending, ends, strict=True):
             if cost:
                 spans.append(Span(f"{name}: {heading}", end - cost, end, money(cost)))
-    return Chart("Where the money goes", spans, note=note, on_pages=False)
+    if spans:
+        note = "A plan for all scenarios is shown at its dearest." if result.compromises else ""
+        yield Chart("Where the money goes", spans, note=note, on_pages=False)
+
+
+def _labelled(result: ComparisonData) -> Plans:
+    own = [(each.cell.label, each.summary) for each in result.scenarios if each.summary]
+    return own + [(name.capitalize(), found.summary) for name, found in result.compromises.items()]
+
+
+def _maps(result: ComparisonData, varied: Sequence[int]) -> Iterator[Block]:
+    bases = result.grid.bases
+    for index, base in enumerate(bases[:MOST_MAPS]):
+        if outcomes := [each for each in result.scenarios if each.cell.base == index]:
+            title = "Which kind of plan wins"
+            if len(bases) > 1:
+                title += f": {label(base.name)}"
+            if index == 0:
+                yield from _letter_map(result.gauge, title, outcomes, varied)
+            yield Figure(title, partial(_draw_map, result, outcomes, varied), 4.6)
 
 
 def _draw_spending(plans: Plans, axes: "Axes") -> None:
     spend = np.array([plan.spending for _, plan in plans])
     before = np.cumsum(spend, axis=1) - spend
-    for i, heading in enumerate(SPENDING):
+    for i, heading in enumerate(SPENT_ON):
         if spend[:, i].any():
             axes.barh(
                 range(len(plans)), spend[:, i], 0.65, before[:, i], color=COLOURS[i], label=heading
@@ -91,44 +96,59 @@ def _draw_spending(plans: Plans, axes: "Axes") -> None:
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def _errors(outcomes: Sequence[ScenarioPlan]) -> list[float]:
-    return [outcome.summary.se if outcome.summary else np.nan for outcome in outcomes]
+def _heights(gauge: Gauge, outcomes: Sequence[ScenarioPlan]) -> list[float]:
+    return [gauge.plotted(gauge.read(outcome.summary)) for outcome in outcomes]
 
 
 def _draw_curves(result: ComparisonData, axis: int, axes: "Axes") -> None:
-    grid, everyone = result.grid, result.scenarios
+    gauge, grid, everyone = result.gauge, result.grid, result.scenarios
     for index, base in enumerate(grid.bases[: len(COLOURS)]):
         own = [i for i, outcome in enumerate(everyone) if outcome.cell.base == index]
         own.sort(key=lambda i: everyone[i].cell.values[axis])
         values = [everyone[i].cell.values[axis] for i in own]
         name = label(base.name) if len(grid.bases) > 1 else "each value's own plan"
         marker = "o" if len(own) <= MOST_BARS else None
-        axes.plot(
-            values, _errors([everyone[i] for i in own]), marker=marker, markersize=4, label=name
-        )
-        if result.robust and len(grid.bases) == 1:
-            errors = [result.robust.scores[i].se for i in own]
-            axes.plot(values, errors, "--", color=GREY, label="robust plan")
+        heights = _heights(gauge, [everyone[i] for i in own])
+        axes.plot(values, heights, marker=marker, markersize=4, label=name)
+        if len(grid.bases) == 1 and (figures := _robust_figures(result)):
+            heights = [gauge.plotted(figures[i]) for i in own]
+            axes.plot(values, heights, "--", color=GREY, label="robust plan")
     axes.set_xlabel(label(list(grid.axes)[axis]))
     axes.xaxis.set_major_formatter(tick)
-    axes.set_ylabel("Standard error")
-    axes.set_ylim(bottom=0)
+    axes.yaxis.set_major_formatter(tick)
+    axes.set_ylabel(gauge.axis)
+    axes.set_ylim(bottom=min(0.0, axes.get_ylim()[0]))
     axes.grid(axis="y")
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
+def _robust_figures(result: ComparisonData) -> list[float]:
+    """Return the robust plan's figure in each scenario. Widths are known only for a few."""
+    gauge, robust = result.gauge, result.robust
+    if robust is None:
+        return []
+    if len(result.scenarios) <= MOST_SIDE_BY_SIDE:
+        return [gauge.read(robust.shown.get(index)) for index in range(len(result.scenarios))]
+    if gauge.figure == "width":
+        return []
+    figures = [getattr(score, gauge.figure) for score in robust.scores]
+    return [np.nan if figure is None else figure for figure in figures]
+
+
 def _draw_histogram(result: ComparisonData, axes: "Axes") -> None:
-    errors = np.array(_errors(result.scenarios))
-    errors = errors[errors > 0]
-    axes.hist(errors, 30, range=(0.95 * errors.min(), 1.05 * errors.max()), rwidth=0.9)
-    axes.set_xlabel("Standard error of each scenario's own plan")
+    heights = np.array(_heights(result.gauge, result.scenarios))
+    if len(heights := heights[np.isfinite(heights)]):
+        margin = 0.05 * (np.abs(heights).max() or 1.0)
+        axes.hist(heights, 30, range=(heights.min() - margin, heights.max() + margin), rwidth=0.9)
+    axes.xaxis.set_major_formatter(tick)
+    axes.set_xlabel(f"{result.gauge.axis} of each scenario's own plan")
     axes.set_ylabel("Scenarios")
 
 
 def _layout(
     outcomes: Sequence[ScenarioPlan], axes: Sequence[int]
 ) -> tuple[list[str], list[list[float]], dict[tuple[int, int], ScenarioPlan]]:
-    """The two keys, their values in order, and the outcome at each pair of positions."""
+    """Return the two keys, their values in order, and the outcome at each pair of positions."""
     keys = [list(outcomes[0].grid.axes)[axis] for axis in axes]
     values = [sorted(outcomes[0].grid.axes[key]) for key in keys]
     first, second = ({value: i for i, value in enumerate(own)} for own in values)
@@ -137,7 +157,7 @@ def _layout(
 
 
 def _letter_map(
-    title: str, outcomes: Sequence[ScenarioPlan], axes: Sequence[int]
+    gauge: Gauge, title: str, outcomes: Sequence[ScenarioPlan], axes: Sequence[int]
 ) -> Iterator[Table]:
     keys, (down, across), cells = _layout(outcomes, axes)
     if len(down) > MOST_BARS or len(across) > _MOST_TICKS:
@@ -145,9 +165,10 @@ def _letter_map(
     rows = [[_heading(value), *[""] * len(across)] for value in down]
     for (i, j), outcome in cells.items():
         plan = outcome.summary
-        rows[i][j + 1] = f"{_LETTERS[plan.mix.kind]} {number(plan.se)}" if plan else "no plan"
+        figure = gauge.cell(gauge.read(plan))
+        rows[i][j + 1] = f"{_LETTERS[plan.mix.kind]} {figure}" if plan else "no plan"
     note = (
-        f"Columns: {keys[1]}. Each cell has the SE, after E for experiments only, O for "
+        f"Columns: {keys[1]}. Each cell has the {gauge.noun}, after E for experiments only, O for "
         "observational studies and controls only, M for a mix, or 0 for nothing more."
     )
     yield Table(title, [Column(keys[0]), *(Column(_heading(v)) for v in across)], rows, note=note)
@@ -159,6 +180,7 @@ def _draw_map(
     from matplotlib.colors import to_rgba
     from matplotlib.patches import Patch
 
+    gauge = result.gauge
     keys, values, cells = _layout(outcomes, varied)
     # Over all the bases, so that a colour means the same in every map.
     mixes = {outcome.mix for outcome in result.scenarios if outcome.mix}
@@ -167,16 +189,16 @@ def _draw_map(
     colours = {kind: to_rgba(colour, 0.6) for kind, colour in zip(kinds, COLOURS, strict=False)}
     colours["no plan"] = to_rgba(GREY, 0.3)
     image, seen = np.zeros((len(values[1]), len(values[0]), 4)), set()
-    errors, roomy = np.full(image.shape[:2], np.nan), len(values[0]) <= 8 and len(values[1]) <= 16
+    heights, roomy = np.full(image.shape[:2], np.nan), len(values[0]) <= 8 and len(values[1]) <= 16
     for (i, j), outcome in cells.items():
         plan = outcome.summary
         seen.add(kind := mix_words(outcome.mix, named=named))
-        image[j, i], errors[j, i] = colours[kind], plan.se if plan else np.nan
+        image[j, i], heights[j, i] = colours[kind], gauge.plotted(gauge.read(plan))
         if plan and roomy:
-            axes.text(i, j, number(plan.se), ha="center", va="center", fontsize=8)
+            axes.text(i, j, gauge.cell(gauge.read(plan)), ha="center", va="center", fontsize=8)
     axes.imshow(image, origin="lower", aspect="auto", interpolation="none")
-    if not roomy and len(set(errors[errors > 0].tolist())) > 1:
-        axes.contour(errors, levels=6, colors="black", linewidths=0.6).clabel(fontsize=8)
+    if not roomy and len(set(heights[np.isfinite(heights)].tolist())) > 1:
+        axes.contour(heights, levels=6, colors="black", linewidths=0.6).clabel(fontsize=8, fmt=tick)
     for axis, key, own in zip((axes.xaxis, axes.yaxis), keys, values, strict=True):
         places = range(0, len(own), 1 + (len(own) - 1) // 8)
         axis.set_ticks(places, [tick(float(f"{own[i]:.3g}")) for i in places])
@@ -186,12 +208,12 @@ def _draw_map(
         for kind, c in colours.items()
         if kind in seen
     ]
-    title = "Numbers are SEs" if axes.texts else None
+    title = f"Numbers: {gauge.axis}" if axes.texts else None
     axes.legend(
         handles=handles, title=title, loc="upper left", bbox_to_anchor=(1, 1), alignment="left"
     )
 
 
 def _heading(value: float) -> str:
-    """Six digits, with no exponent for a budget."""
+    """Format six digits, with no exponent for a budget."""
     return f"{float(f'{value:.6g}'):,.15g}"

@@ -4,7 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from estimators.errors import StudyfolioError
-from planner.analysis.compare.result import Answer, ScenarioPlan
+from planner.analysis.compare.result import Attempt, ScenarioPlan
 from planner.analysis.parallel import Progress
 from planner.analysis.plan.call import Plan
 from planner.analysis.planning.optimum import find_optimum, problem_for
@@ -28,20 +28,20 @@ def plan_grid(
 ) -> tuple[list[ScenarioPlan], bool]:
     """Return every cell that was reached, in order, and whether Ctrl-C ended the sweep."""
     cells = grid.cells()
-    job = partial(_answer, grid, settings, deadline, with_fields)
+    job = partial(_attempt, grid, settings, deadline, with_fields)
     swept = sweep_until(deadline, job, list(enumerate(cells)), executor, progress)
-    answers = swept.results.items()
-    plans = [ScenarioPlan(grid, cells[index], settings, answer) for index, answer in answers]
+    attempts = swept.results.items()
+    plans = [ScenarioPlan(grid, cells[index], settings, each) for index, each in attempts]
     return plans, swept.interrupted
 
 
-def _answer(
+def _attempt(
     grid: Grid,
     settings: PlanSettings,
     deadline: Deadline,
     with_fields: bool,
     item: tuple[int, Cell],
-) -> Answer:
+) -> Attempt:
     index, cell = item
     clock = deadline.clock(waiting=len(grid) - index)
     try:
@@ -49,7 +49,7 @@ def _answer(
         optimum = find_optimum(problem, settings, clock)
     except StudyfolioError as error:
         # A copy without the traceback, which would keep the search's data alive.
-        return Answer(error=type(error)(*error.faults), out_of_time=clock.expired)
+        return Attempt(error=type(error)(*error.faults), out_of_time=clock.expired)
     plan = Plan.of(problem, settings, optimum)
     fields = plan.explain(clock=clock).to_dict() if with_fields else None
-    return Answer(optimum, Summary.of(plan), fields)
+    return Attempt(optimum, Summary.of(plan), fields)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
+
 from estimators.arrays import Floats
 from estimators.errors import StudyfolioError
 from planner.analysis.plan.call import Plan
@@ -13,6 +15,7 @@ from planner.analysis.planning.optimum import Optimum, problem_for
 from planner.analysis.planning.portfolio import Portfolio, standard_error
 from planner.analysis.planning.settings import PlanSettings
 from planner.analysis.sensitivity.result import SensitivityData
+from planner.analysis.sweeps.gauge import Gauge
 from planner.analysis.sweeps.mixes import Mix
 from planner.analysis.sweeps.summary import Summary
 from planner.solvers.model.problem import Purchase
@@ -23,7 +26,7 @@ MOST_SIDE_BY_SIDE = 12
 
 
 @dataclass(frozen=True)
-class Answer:
+class Attempt:
     """What planning one scenario gave: a search's result and its figures, or else an error.
 
     `fields` is the plan's JSON, if it was asked for. `out_of_time` marks an error that proves
@@ -44,7 +47,7 @@ class ScenarioPlan:
     grid: Grid
     cell: Cell
     settings: PlanSettings
-    answer: Answer
+    attempt: Attempt
 
     def __repr__(self) -> str:
         return f"ScenarioPlan({self.name!r}, {self.error or self.mix!r})"
@@ -60,11 +63,11 @@ class ScenarioPlan:
 
     @property
     def error(self) -> StudyfolioError | None:
-        return self.answer.error
+        return self.attempt.error
 
     @property
     def summary(self) -> Summary | None:
-        return self.answer.summary
+        return self.attempt.summary
 
     @property
     def mix(self) -> Mix | None:
@@ -73,10 +76,10 @@ class ScenarioPlan:
     @property
     def plan(self) -> Plan | None:
         """The same as `planner.plan` gives. It is put together anew, to save memory."""
-        if self.answer.optimum is None:
+        if self.attempt.optimum is None:
             return None
         problem = problem_for(self.grid.scenario(self.cell), self.settings)
-        return Plan.of(problem, self.settings, self.answer.optimum)
+        return Plan.of(problem, self.settings, self.attempt.optimum)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,14 +88,19 @@ class Score:
 
     Attributes
     ----------
+    precision
+        1/SE². Of several questions, one over their weighted mean variance.
     broken
         The rules that it breaks there, apart from the budget.
+    net_value
+        Under the objective `value`, at the real intervals.
     """
 
     precision: float = math.nan
     cost: float = math.nan
     within_budget: bool = False
     broken: tuple[str, ...] = ()
+    net_value: float | None = None
 
     @property
     def se(self) -> float:
@@ -107,35 +115,54 @@ class Score:
 class Compromise:
     """One plan that fits every scenario that has a plan.
 
-    Its efficiency in a scenario is its precision there, over that of the scenario's own plan.
+    Its efficiency in a scenario is its precision there, over that of the scenario's own plan. Under
+    the objective `value` its regret takes that place: the own plan's net value less its own.
 
     Attributes
     ----------
     portfolio
         The plan in the scenario where it costs most.
-    scores, efficiencies
-        One for each scenario of the comparison. The efficiency is NaN for one without a plan.
-    widths
-        Its real interval, by the scenario's position: in all of a few, or in the worst of many.
+    scores, efficiencies, regrets
+        One for each scenario of the comparison; NaN for one without a plan, and for the measure
+        that does not apply.
+    shown
+        Its figures by the scenario's position: in all of a few, or in the worst of many.
     bound, gap, status
-        On the efficiency that it maximises: no plan that fits every scenario is above `bound`.
+        No plan that fits every scenario has an efficiency above `bound`, or a regret below it.
     given_up
         The efficiency of the plan that was given up for narrower real intervals, if one was.
+    stopped
+        Whether the clock cut the search short.
     """
 
     portfolio: Portfolio
     scores: Sequence[Score]
     efficiencies: Floats
-    widths: Mapping[int, float]
-    worst_efficiency: float
+    regrets: Floats
+    shown: Mapping[int, Summary]
+    worst_efficiency: float | None
     expected_efficiency: float | None
+    worst_regret: float | None
+    expected_regret: float | None
     bound: float
     gap: float
     status: Literal["optimal", "feasible"]
     given_up: float | None
+    stopped: bool
 
     def __repr__(self) -> str:
-        return f"Compromise(worst_efficiency={self.worst_efficiency:.4g}, status={self.status!r})"
+        name = "worst_efficiency" if self.worst_regret is None else "worst_regret"
+        return f"Compromise({name}={getattr(self, name):.4g}, status={self.status!r})"
+
+    @cached_property
+    def summary(self) -> Summary:
+        return Summary.of(self.portfolio)
+
+    @property
+    def worst_case(self) -> int:
+        """The position of the scenario in which it does worst."""
+        losses = -self.efficiencies if self.worst_regret is None else self.regrets
+        return int(np.nanargmax(losses))
 
     @property
     def selected(self) -> list[Purchase]:
@@ -163,6 +190,7 @@ class ComparisonData:
     """
 
     grid: Grid
+    objective: str
     scenarios: Sequence[ScenarioPlan]
     budgets: Sequence[float]
     first: Portfolio
@@ -177,6 +205,18 @@ class ComparisonData:
 
     def __repr__(self) -> str:
         return f"Comparison(scenarios={len(self.scenarios)}, robust={self.robust!r})"
+
+    @property
+    def gauge(self) -> Gauge:
+        return Gauge.of(self.first.scenario, self.objective)
+
+    @cached_property
+    def compromises(self) -> dict[str, Compromise]:
+        """The plans for all of several scenarios by their names in a report, each plan once."""
+        found = {"robust": self.robust, "best expected": self.expected}
+        if self.robust and self.expected and self.robust.selected == self.expected.selected:
+            del found["best expected"]
+        return {name: plan for name, plan in found.items() if plan and len(self.scenarios) > 1}
 
     @cached_property
     def solved(self) -> list[Summary]:

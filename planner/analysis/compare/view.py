@@ -1,46 +1,58 @@
-"""A comparison as a report, as JSON and as CSV."""
+"""A comparison as a report, as JSON and as rows."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
+from estimators.errors import option
 from planner.analysis.compare import figures as compare_figures
 from planner.analysis.compare import tables as compare_tables
-from planner.analysis.compare.result import ComparisonData, Compromise, ScenarioPlan, Score
+from planner.analysis.compare.result import (
+    MOST_SIDE_BY_SIDE,
+    ComparisonData,
+    Compromise,
+    ScenarioPlan,
+    Score,
+)
 from planner.analysis.planning.assumptions import assumptions
+from planner.analysis.planning.portfolio import Portfolio
 from planner.analysis.planning.words import amount, mix, selected
 from planner.analysis.result import Row
 from planner.analysis.sensitivity import view as sensitivity
+from planner.analysis.sweeps.gauge import Gauge
 from planner.analysis.sweeps.summary import Summary
-from planner.analysis.sweeps.view import caveats, mix_fields, trades, with_studies
+from planner.analysis.sweeps.view import caveats, mix_fields, notes, trades, with_studies
 from planner.report.document import Block, Facts, Report, Text
-from planner.report.numbers import count, interval, money, number, percent
+from planner.report.numbers import count, money, percent
 
-MOST_FAILURES = 8
+MOST_FAILURES = 3
 
 
 def report(result: ComparisonData) -> Report:
-    plans = [outcome.summary for outcome in result.scenarios if outcome.summary]
-    first = next(outcome for outcome in result.scenarios if outcome.summary)
+    several, found = len(result.scenarios) > 1, result.sensitivity
+    first = next(each for each in result.scenarios if each.summary)
     blocks: list[Block] = [
         Text(_verdict(result), "lead"),
-        *caveats(plans, result.interrupted),
-        *trades(plans),
+        *caveats(result.solved, result.interrupted),
         *_warnings(result),
-        *compare_tables.tables(result),
+        *compare_tables.first_tables(result),
     ]
-    if len(result.scenarios) > 1:
+    details = [*compare_tables.detailed_tables(result), *trades(result.solved)]
+    if several:
         blocks += compare_figures.figures(result)
-    if result.sensitivity:
-        if len(result.scenarios) > 1:
-            blocks.append(
-                Text(f"For '{first.cell.label}': {sensitivity.summary(result.sensitivity)}")
-            )
-        blocks += sensitivity.blocks(result.sensitivity)
-    stated = [*_differences(result), *assumptions(result.first)]
-    title = f"{result.grid.bases[0].name} ({count(len(result.scenarios), 'scenario')})"
-    return Report(title if len(result.scenarios) > 1 else first.name, blocks, stated)
+        details += compare_figures.spending_bars(result)
+    if found:
+        if several:
+            blocks.append(Text(f"For '{first.cell.label}': {sensitivity.summary(found)}"))
+        blocks += sensitivity.blocks(found)
+        details += sensitivity.details(found)
+    if not several and not found:
+        blocks, details = blocks + details, []
+    blocks += notes(result.grid.bases)
+    title = first.name
+    if several:
+        title = f"{result.grid.bases[0].name} ({count(len(result.scenarios), 'scenario')})"
+    return Report(title, blocks, [*_differences(result), *assumptions(result.first)], details)
 
 
 def payload(result: ComparisonData) -> dict[str, Any]:
@@ -65,6 +77,7 @@ def payload(result: ComparisonData) -> dict[str, Any]:
         "expected": _compromise_fields(result.expected),
         "obstacle": result.obstacle,
         "sensitivity": result.sensitivity and sensitivity.swing_fields(result.sensitivity),
+        "unreached": result.unreached,
         "interrupted": result.interrupted,
     }
 
@@ -75,7 +88,11 @@ def rows(result: ComparisonData) -> list[Row]:
         return sensitivity.rows(result.sensitivity)
     keys = [f"{key} (varied)" if key == "budget" else key for key in result.grid.axes]
     header = ["scenario", *keys, "status", "mix", "budget", "cost", "se", "width"]
-    header += ["robust_cost", "robust_se", "robust_efficiency", "error"]
+    header += ["robust_cost", "robust_se", "robust_efficiency"]
+    in_money = result.gauge.in_money
+    if in_money:
+        header[-1:] = ["net_value", "robust_net_value", "robust_regret"]
+    header.append("error")
     table = []
     for index, outcome in enumerate(result.scenarios):
         row: Row = dict.fromkeys(header)
@@ -84,12 +101,18 @@ def rows(result: ComparisonData) -> list[Row]:
         if plan := outcome.summary:
             row.update(status=plan.status, mix=plan.mix.kind, budget=plan.budget)
             row.update(cost=plan.cost, se=plan.se, width=plan.width)
+            if in_money:
+                row.update(net_value=plan.net_value)
         if robust := result.robust:
             row.update(robust_cost=robust.scores[index].cost, robust_se=robust.scores[index].se)
-            row.update(robust_efficiency=float(robust.efficiencies[index]))
+            if in_money:
+                row.update(robust_net_value=robust.scores[index].net_value)
+                row.update(robust_regret=float(robust.regrets[index]))
+            else:
+                row.update(robust_efficiency=float(robust.efficiencies[index]))
         table.append((row, plan))
-    for name, found in compare_tables.compromises(result).items():
-        plan = Summary.of(found.portfolio)
+    for name, found in result.compromises.items():
+        plan = found.summary
         row = dict.fromkeys(header)
         row.update(scenario=f"({name} plan)", status=found.status, mix=plan.mix.kind)
         table.append((row, plan))
@@ -97,7 +120,7 @@ def rows(result: ComparisonData) -> list[Row]:
 
 
 def _plan_fields(outcome: ScenarioPlan) -> dict[str, Any] | None:
-    fields = outcome.answer.fields
+    fields = outcome.attempt.fields
     if fields is None and (plan := outcome.plan):
         fields = plan.to_dict()
     return fields and fields | {"name": outcome.name}
@@ -105,67 +128,91 @@ def _plan_fields(outcome: ScenarioPlan) -> dict[str, Any] | None:
 
 def _score_fields(score: Score) -> dict[str, Any]:
     figures = {"se": score.se, "cost": score.cost, "within_budget": score.within_budget}
+    if score.net_value is not None:
+        figures["net_value"] = score.net_value
     return figures | {"feasible": score.feasible, "broken": score.broken}
 
 
 def _compromise_fields(found: Compromise | None) -> dict[str, Any] | None:
     if found is None:
         return None
-    scores = zip(found.scores, found.efficiencies.tolist(), strict=True)
+    scenarios = [
+        _score_fields(score) | {"efficiency": efficiency, "regret": regret}
+        for score, efficiency, regret in zip(
+            found.scores, found.efficiencies.tolist(), found.regrets.tolist(), strict=True
+        )
+    ]
     return {
         "selected": selected(found.portfolio),
         "setups": found.portfolio.setups,
         "worst_efficiency": found.worst_efficiency,
         "expected_efficiency": found.expected_efficiency,
+        "worst_regret": found.worst_regret,
+        "expected_regret": found.expected_regret,
         "status": found.status,
+        "stopped": found.stopped,
         "bound": found.bound,
         "gap": found.gap,
         "given_up": found.given_up,
-        "scenarios": [_score_fields(score) | {"efficiency": share} for score, share in scores],
+        "scenarios": scenarios,
     }
 
 
 def _verdict(result: ComparisonData) -> str:
-    solved = [outcome.summary for outcome in result.scenarios if outcome.summary]
+    gauge = result.gauge
     if len(result.scenarios) == 1:
-        plan = result.first
-        words = f"Fund {mix(plan) or 'nothing more'} for {amount(plan.scenario, plan.cost)}"
-        words += f", for an SE of {number(plan.se)}."
+        words = f"{_advice(result.first, 'for')} Then {_range(gauge, result.solved)}."
         return f"{words} {sensitivity.summary(result.sensitivity)}" if result.sensitivity else words
     if (robust := result.robust) is None:
-        errors = [plan.se for plan in solved]
-        words = f"The scenarios' own plans have SEs of {interval(min(errors), max(errors))}."
+        words = f"With each scenario's own plan, {_range(gauge, result.solved)}."
         return f"There is no robust plan: {result.obstacle} {words}" if result.obstacle else words
-    which = "every scenario" + " that has a plan" * (len(solved) < len(result.scenarios))
-    advice = f"Fund {mix(robust.portfolio) or 'nothing more'}"
-    advice += f", for at most {amount(robust.portfolio.scenario, robust.portfolio.cost)}"
-    errors = [s.se for s, o in zip(robust.scores, result.scenarios, strict=True) if o.summary]
-    ends = dict.fromkeys(map(number, (min(errors), max(errors))))
-    advice += f" and an SE of {' to '.join(ends)}."
-    if robust.worst_efficiency >= 1 - 1e-9:
+    advice = _advice(robust.portfolio, "for at most")
+    if len(result.scenarios) <= MOST_SIDE_BY_SIDE:
+        advice += f" Then {_range(gauge, list(robust.shown.values()))}."
+    which = "every scenario"
+    if len(result.solved) < len(result.scenarios):
+        which += " that has a plan"
+    if all(plan.selected == robust.selected for plan in result.solved):
         return f"{advice} This one plan is the best in {which}."
-    worst = result.scenarios[int(np.nanargmin(robust.efficiencies))].cell.label
-    # Rounded down, since the sentence is a guarantee.
-    kept = percent(int(robust.worst_efficiency * 1000 + 1e-6) / 1000, 1)
-    return (
-        f"{advice} This robust plan fits {which}, and keeps at least {kept} of the precision of "
-        f"each one's own plan. Its worst case is '{worst}'."
-    )
+    worst = result.scenarios[robust.worst_case].cell.label
+    # Rounded to the safe side, since the sentence is a guarantee.
+    if robust.worst_regret is not None:
+        regret = gauge.words(math.ceil(max(robust.worst_regret, 0.0) - 1e-6))
+        promise = f"gives up at most {regret} beside each one's own plan"
+    else:
+        share = min(robust.worst_efficiency or 0.0, 1.0)
+        kept = percent(int(share * 1000 + 1e-6) / 1000, 1)
+        promise = f"keeps at least {kept} of the precision of each one's own plan"
+    return f"{advice} This robust plan fits {which}, and {promise}. Its worst case is '{worst}'."
+
+
+def _advice(portfolio: Portfolio, price: str) -> str:
+    if not portfolio.selected:
+        return "Fund nothing more."
+    return f"Fund {mix(portfolio)}, {price} {amount(portfolio.scenario, portfolio.cost)}."
+
+
+def _range(gauge: Gauge, plans: Sequence[Summary]) -> str:
+    figures = [gauge.read(plan) for plan in plans]
+    least, most = min(figures), max(figures)
+    if gauge.cell(least) == gauge.cell(most):
+        return gauge.claim(gauge.words(most))
+    return gauge.claim(f"{gauge.words(least, unit=False)} to {gauge.words(most)}")
 
 
 def _warnings(result: ComparisonData) -> Iterator[Block]:
-    failed = [outcome for outcome in result.scenarios if outcome.error]
-    for outcome in failed[:MOST_FAILURES]:
-        yield Text(f"No plan for '{outcome.cell.label}': {outcome.error}", "warning")
+    remedy = f"Raise {option('time_limit')}."
+    if result.unreached and not result.interrupted:
+        left = count(result.unreached, "scenario")
+        yield Text(f"The time ran out with {left} left. {remedy}", "warning")
+    failed = [each for each in result.scenarios if each.error]
+    for each in failed[:MOST_FAILURES]:
+        yield Text(f"No plan for '{each.cell.label}': {each.error}", "warning")
     if more := len(failed[MOST_FAILURES:]):
         yield Text(f"{more:,} more have no plan. --output FILE.csv gives each reason.", "warning")
-    for name, found in compare_tables.compromises(result).items():
-        if found.given_up is not None:
-            yield Text(
-                f"Another {name} plan reaches an efficiency of {percent(found.given_up)}, but has "
-                "too little from which to learn the spread of the bias. This one's real intervals "
-                "are narrower."
-            )
+    for name, found in result.compromises.items():
+        if found.stopped and not result.interrupted:
+            yield Text(f"The time ran out before the {name} plan was proven. {remedy}", "warning")
 
 
 def _differences(result: ComparisonData) -> Iterator[Block]:

@@ -10,9 +10,9 @@ import numpy as np
 from estimators.arrays import LARGEST
 from estimators.errors import ON_COMMAND_LINE, InputError, NoAnswerError, option
 from planner.analysis.frontier import view
-from planner.analysis.frontier.landmarks import mix_changes
+from planner.analysis.frontier.landmarks import find_plateau, mix_changes
 from planner.analysis.frontier.points import plan_points
-from planner.analysis.frontier.result import FrontierData, Landmarks, MixChange
+from planner.analysis.frontier.result import FrontierData, Landmarks, MixChange, Plateau
 from planner.analysis.parallel import Progress
 from planner.analysis.planning.optimum import problem_for
 from planner.analysis.planning.settings import DEFAULT_GAP, PlanSettings
@@ -48,9 +48,12 @@ class Frontier(FrontierData, CommandResult):
     @property
     def changes(self) -> Sequence[MixChange]:
         """Where the mix changes. A change of kind is found to within 1%, given the time."""
-        landmarks = self.explain().landmarks
-        assert landmarks is not None
-        return landmarks.changes
+        return self.explain().found_changes
+
+    @property
+    def plateau(self) -> Plateau | None:
+        """The budget beyond which money buys nothing more, and why, if one was found."""
+        return self.explain().found_plateau
 
     def report(self) -> Report:
         return view.report(self.explain())
@@ -62,9 +65,10 @@ class Frontier(FrontierData, CommandResult):
     def _explained(self) -> Self:
         clock = Clock(0.0 if self.interrupted else self.seconds_left)
         with clock.interruptible():
+            top = find_plateau(self.points, Clock(clock.remaining / 2, within=clock))
             changes = list(mix_changes(self.problem, self.settings, self.points, clock))
         interrupted = self.interrupted or clock.interrupted
-        return replace(self, landmarks=Landmarks(changes), interrupted=interrupted)
+        return replace(self, landmarks=Landmarks(changes, top), interrupted=interrupted)
 
 
 def frontier(
@@ -96,7 +100,7 @@ def frontier(
         If not even the last budget has a plan.
     """
     deadline = Deadline.after(time_limit)
-    scenario = load(scenario)
+    scenario = load(scenario, columns=columns)
     settings = PlanSettings.of(scenario, objective, "exact", gap, deadline.longest_search)
     budgets = _budgets(scenario.budget, start, stop, steps)
     problem = problem_for(scenario, settings, budgets[-1])
@@ -107,6 +111,7 @@ def frontier(
         raise KeyboardInterrupt if interrupted else NoAnswerError(points[-1].error)
     return Frontier(
         points=points,
+        objective=settings.objective,
         unreached=sorted(set(budgets) - {point.budget for point in points}),
         interrupted=interrupted,
         inputs=scenario.files,

@@ -1,4 +1,4 @@
-"""Find the budgets at which the mix of a frontier changes, by bisection."""
+"""Find the budgets at which a frontier's mix changes, and the plateau at which it ends."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -6,17 +6,24 @@ from typing import NamedTuple
 
 from estimators.arrays import Floats
 from estimators.errors import NoAnswerError
-from planner.analysis.frontier.result import CHANGE_TOLERANCE, MixChange, Point
+from planner.analysis.frontier.result import CHANGE_TOLERANCE, MixChange, Plateau, Point
+from planner.analysis.plan.call import Plan
+from planner.analysis.plan.explain.limits import limit_uses
+from planner.analysis.plan.explain.variations import Variations
 from planner.analysis.planning.optimum import find_optimum
 from planner.analysis.planning.portfolio import score
 from planner.analysis.planning.settings import PlanSettings
+from planner.analysis.sweeps.gauge import Gauge
 from planner.analysis.sweeps.mixes import Mix
+from planner.analysis.sweeps.summary import Summary
 from planner.solvers.clock import Clock
 from planner.solvers.model.problem import Problem
 
 MOST_CHANGES_REFINED = 12
 # With nothing to pay at a budget of 0, bisection would never end.
 _SMALLEST_SHARE = 1e-6
+# Without stakes, a plateau is one that lasts to this many times the last budget.
+_AMPLE = 4.0
 
 
 class _Probe(NamedTuple):
@@ -87,3 +94,34 @@ def _narrowed(
         else:
             other = middle.at_its_cost(same)
     return same, other
+
+
+def find_plateau(points: Sequence[Point], clock: Clock) -> Plateau | None:
+    """Return where more money stops helping, and the limits that hold the plan there.
+
+    By value there always is such a budget, since no plan is worth more than perfect information.
+    Otherwise it is sought only if the last two budgets have the same plan.
+    """
+    last = points[-1].plan
+    if last is None or clock.expired:
+        return None
+    settings = last.settings
+    by_value = settings.objective == "value"
+    if by_value:
+        ample = last.budget + (last.perfect_value or 0.0)
+    elif len(points) > 1 and last.cost <= points[-2].budget:
+        ample = _AMPLE * last.budget
+    else:
+        return None
+    problem = last.problem.with_budget(ample)
+    turn = Clock(min(settings.time_limit, clock.remaining / 2), within=clock)
+    plan = Plan.of(problem, settings, find_optimum(problem, settings, turn, last.counts))
+    gauge = Gauge.of(last.scenario, settings.objective)
+    best, present = Summary.of(plan), Summary.of(last)
+    if gauge.loss(best) >= gauge.loss(present) - settings.gap * abs(gauge.loss(present)):
+        best = present
+    elif not by_value:
+        return None
+    uses = limit_uses(Variations(problem, plan.optimum, plan, clock))
+    limits = [use.name for use in uses if use.binds]
+    return Plateau(best, limits, finished=not (plan.stopped or clock.expired))

@@ -10,12 +10,10 @@ from planner.analysis.frontier.result import Point
 from planner.analysis.parallel import Progress, sweep
 from planner.analysis.plan.call import Plan
 from planner.analysis.planning.budgets import descending
-from planner.analysis.planning.optimum import Optimum, only_experiments
-from planner.analysis.planning.portfolio import score
+from planner.analysis.planning.optimum import Optimum, goal_for, only_experiments
 from planner.analysis.planning.settings import PlanSettings
 from planner.analysis.sweeps.summary import Summary
 from planner.analysis.sweeps.timing import GRACE_SECONDS, Deadline, sweep_until
-from planner.solvers.goal import Goal
 from planner.solvers.model.problem import Problem
 from planner.solvers.solve import optimise
 
@@ -76,7 +74,7 @@ def _run(
         if isinstance(outcome, Optimum) and outcome.experiments_only is None:
             trials = only_experiments(problem.with_budget(budgets[index]))
             if rival is None or rival.status != "optimal" or not trials.fits(rival.counts):
-                goal = Goal(gap=settings.gap)
+                goal = goal_for(trials, settings)
                 rival = optimise(trials, goal, deadline.clock(2 * index + 2), rival)
             outcome = replace(outcome, experiments_only=rival.counts if rival else None)
         yield budgets[index], outcome
@@ -105,10 +103,9 @@ def _points(problem: Problem, settings: PlanSettings, found: Found) -> Iterator[
             plan = Plan.of(own, settings, replace(outcome, counts=below.counts, width=None))
         if below and (plan.counts == below.counts).all():
             # The same studies have the same forecasts, which are dear.
-            plan = replace(plan, prospect=below.prospect)
+            plan = replace(plan, prospects=below.prospects)
         below = plan
-        rival = outcome.experiments_only
-        yield Point(budget, plan, Summary.of(plan), None if rival is None else score(own, rival))
+        yield Point(budget, plan, Summary.of(plan), plan.rival and Summary.of(plan.rival))
 
 
 def _is_better(cheaper: Plan, plan: Plan) -> bool:
@@ -116,8 +113,11 @@ def _is_better(cheaper: Plan, plan: Plan) -> bool:
 
     It can be, within the gap, after a time limit, or where the search on widths has no proof.
     """
-    more_precise = cheaper.precision > plan.precision
-    if plan.settings.objective != "interval":
+    if plan.settings.objective == "value":
+        return (cheaper.net_value or 0.0) > (plan.net_value or 0.0)
+    objective = plan.problem.objective
+    more_precise = objective.value(cheaper.counts) > objective.value(plan.counts)
+    if plan.settings.objective == "variance":
         return more_precise
     searched = plan.is_wide or plan.most_precise is not None
-    return cheaper.width < plan.width and (more_precise or searched)
+    return cheaper.typical_width < plan.typical_width and (more_precise or searched)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from planner.analysis.plan.call import Plan
 from planner.analysis.planning.portfolio import Portfolio
+from planner.analysis.sweeps.gauge import Gauge
 from planner.analysis.sweeps.mixes import Mix
 from planner.analysis.sweeps.summary import Summary
 
@@ -18,14 +19,14 @@ class Point:
 
     Attributes
     ----------
-    experiments_only
-        The best plan of experiments at this budget, if there is one.
+    summary, experiments_only
+        The figures of the plan, and of the best plan of experiments if there is one.
     """
 
     budget: float
     plan: Plan | None = None
     summary: Summary | None = None
-    experiments_only: Portfolio | None = None
+    experiments_only: Summary | None = None
     error: str | None = None
 
     @property
@@ -44,10 +45,28 @@ class MixChange:
 
 
 @dataclass(frozen=True)
+class Plateau:
+    """The best plan when money is no object. Its cost is the best budget: more buys nothing.
+
+    Attributes
+    ----------
+    limits
+        The names of the limits, and `deadline_months`, without which a better plan exists.
+    finished
+        False if time ran out. The plan may then not be the best, and other limits may bind.
+    """
+
+    plan: Summary
+    limits: Sequence[str]
+    finished: bool
+
+
+@dataclass(frozen=True)
 class Landmarks:
     """What further planning has found between and beyond a frontier's points."""
 
     changes: Sequence[MixChange]
+    plateau: Plateau | None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -63,6 +82,7 @@ class FrontierData:
     """
 
     points: Sequence[Point]
+    objective: str
     unreached: Sequence[float]
     interrupted: bool
     inputs: Sequence[str]
@@ -76,3 +96,19 @@ class FrontierData:
     def last_plan(self) -> Portfolio:
         """The plan of the largest budget that has one."""
         return next(point.plan for point in reversed(self.points) if point.plan)
+
+    @property
+    def gauge(self) -> Gauge:
+        return Gauge.of(self.last_plan.scenario, self.objective)
+
+    @property
+    def names_families(self) -> bool:
+        return len(self.last_plan.families) > 1
+
+    @property
+    def found_changes(self) -> Sequence[MixChange]:
+        return self.landmarks.changes if self.landmarks else []
+
+    @property
+    def found_plateau(self) -> Plateau | None:
+        return self.landmarks.plateau if self.landmarks else None

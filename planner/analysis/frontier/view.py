@@ -1,53 +1,59 @@
-"""A frontier as a report, as JSON and as CSV."""
+"""A frontier as a report, as JSON and as rows."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from itertools import groupby
+from typing import Any
 
-import numpy as np
-
+from estimators.errors import option
+from planner.analysis.frontier.figures import evenly, figures
 from planner.analysis.frontier.result import CHANGE_TOLERANCE, FrontierData, MixChange, Point
 from planner.analysis.plan import view as plan_view
 from planner.analysis.planning.assumptions import assumptions
-from planner.analysis.planning.words import amount
+from planner.analysis.planning.words import amount, joined
 from planner.analysis.result import Row
 from planner.analysis.sweeps.mixes import SPENDING
 from planner.analysis.sweeps.view import (
     caveats,
     mix_fields,
     mix_words,
+    notes,
     shift_words,
     trades,
     with_studies,
 )
-from planner.report.document import Block, Chart, Column, Figure, Report, Span, Table, Text
-from planner.report.drawing import COLOURS, GREY, label, tick
-from planner.report.numbers import money, number, percent
+from planner.report.document import Block, Chart, Column, Report, Span, Table, Text
+from planner.report.numbers import count, money, number, percent
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-MOST_ROWS = 60
+# The most rows of a table on the first screen, and among the details.
+FIRST_ROWS, FIRST_CHANGES, MOST_ROWS = 14, 4, 60
 MOST_BARS = 25
 
 
 def report(frontier: FrontierData) -> Report:
     last = frontier.last_plan
+    scenario = last.scenario
     plans = [point.summary for point in frontier.points if point.summary]
+    changes = list(_changes(frontier))
+    few_changes = len(frontier.found_changes) <= FIRST_CHANGES
     blocks = [
-        _lead(frontier),
+        Text(" ".join([_lead(frontier), *_plateau(frontier)]), "lead"),
         *caveats(plans, frontier.interrupted),
-        *trades(plans),
-        _table(frontier),
-        *_changes(frontier),
-        _bars(frontier),
-        Figure("Standard error against budget", partial(_draw_errors, frontier)),
-        Figure("Allocation against budget", partial(_draw_allocation, frontier)),
+        *_unreached(frontier),
+        _merged_table(frontier),
+        *(changes if few_changes else []),
+        *notes([scenario]),
+        *figures(frontier),
     ]
-    present = replace(last, budget=last.scenario.budget or last.budget)
-    return Report(f"{last.scenario.name} (what each budget buys)", blocks, assumptions(present))
+    details = [
+        *([] if few_changes else changes),
+        _table(frontier),
+        *trades(plans),
+        *_bars(frontier),
+    ]
+    present = replace(last, budget=scenario.budget or last.budget)
+    return Report(f"{scenario.name} (what each budget buys)", blocks, assumptions(present), details)
 
 
 def payload(frontier: FrontierData) -> dict[str, Any]:
@@ -60,150 +66,192 @@ def payload(frontier: FrontierData) -> dict[str, Any]:
         }
         for point in frontier.points
     ]
-    changes = [
-        vars(change) | {"before": mix_fields(change.before), "after": mix_fields(change.after)}
-        for change in _found_changes(frontier)
-    ]
-    return {"points": points, "changes": changes, "interrupted": frontier.interrupted}
+    plateau = None
+    if top := frontier.found_plateau:
+        plateau = {"budget": top.plan.cost, "limits": top.limits, "finished": top.finished}
+        plateau |= {"se": top.plan.se, "width": top.plan.width, "net_value": top.plan.net_value}
+    return {
+        "points": points,
+        "changes": [_change_fields(change) for change in frontier.found_changes],
+        "plateau": plateau,
+        "unreached": frontier.unreached,
+        "interrupted": frontier.interrupted,
+    }
 
 
 def rows(frontier: FrontierData) -> list[Row]:
     spent = [f"cost of {heading}" for heading in SPENDING]
-    blank = dict.fromkeys(["mix", "cost", "se", "width", "experiments_only_se", *spent])
+    valued = ["net_value", "experiments_only_net_value"]
+    keys = ["mix", "cost", "se", "width", "experiments_only_se"]
+    if frontier.gauge.scenario.has_stakes:
+        keys += valued
     table = []
     for point in frontier.points:
-        row = {"budget": point.budget, "status": "no plan", **blank}
+        row: Row = {"budget": point.budget, "status": "no plan", **dict.fromkeys(keys + spent)}
         if plan := point.summary:
-            row.update(status=plan.status, mix=plan.mix.kind, cost=plan.cost)
-            row.update(se=plan.se, width=plan.width, experiments_only_se=_rival_se(point))
+            rival = point.experiments_only
+            row.update(status=plan.status, mix=plan.mix.kind, cost=plan.cost, se=plan.se)
+            row.update(width=plan.width, experiments_only_se=rival.se if rival else math.inf)
             row.update(zip(spent, plan.spending, strict=True))
+            if plan.net_value is not None:
+                row.update(zip(valued, (plan.net_value, rival and rival.net_value), strict=True))
         table.append((row, plan))
     return with_studies(table)
 
 
-def _found_changes(frontier: FrontierData) -> Sequence[MixChange]:
-    return frontier.landmarks.changes if frontier.landmarks else []
+def _change_fields(change: MixChange) -> dict[str, Any]:
+    return vars(change) | {"before": mix_fields(change.before), "after": mix_fields(change.after)}
 
 
-def _rival_se(point: Point) -> float:
-    return point.experiments_only.se if point.experiments_only else math.inf
-
-
-def _named(frontier: FrontierData) -> bool:
-    return len(frontier.last_plan.families) > 1
-
-
-def _some(frontier: FrontierData, most: int) -> list[Point]:
-    points = frontier.points
-    chosen = np.linspace(0, len(points) - 1, min(most, len(points))).round().astype(int)
-    return [points[i] for i in chosen]
-
-
-def _lead(frontier: FrontierData) -> Text:
-    scenario = frontier.last_plan.scenario
-    plans = [point.plan for point in frontier.points if point.plan]
+def _lead(frontier: FrontierData) -> str:
+    gauge = frontier.gauge
+    scenario = gauge.scenario
+    plans = [point.summary for point in frontier.points if point.summary]
     first, last = plans[0], plans[-1]
-    words = f"The SE is {number(first.se)} at a budget of {amount(scenario, first.budget)}"
-    for plan in plans[1:-1]:
-        if plan.budget == scenario.budget:
-            words += f", {number(plan.se)} at the present {money(plan.budget)},"
-    if last is not first:
-        words += f" and {number(last.se)} at {money(last.budget)}"
-    words += "."
-    if len(plans) > 1 and last.cost <= plans[-2].budget:
-        words += f" Within this range, money beyond {money(last.cost)} buys nothing more."
-    return Text(words, "lead")
+    parts = [f"{gauge.words(gauge.read(first))} at a budget of {amount(scenario, first.budget)}"]
+    for plan in plans[1:]:
+        if plan is last or plan.budget == scenario.budget:
+            present = "the present " if plan.budget == scenario.budget else ""
+            parts.append(
+                f"{gauge.words(gauge.read(plan), unit=False)} at {present}{money(plan.budget)}"
+            )
+    claim = gauge.claim(joined(parts))
+    return f"{claim[0].upper()}{claim[1:]}."
+
+
+def _plateau(frontier: FrontierData) -> Iterator[str]:
+    """Say where more money stops helping, and why."""
+    gauge, points = frontier.gauge, frontier.points
+    last, top = frontier.last_plan, frontier.found_plateau
+    if top is None:
+        proven = points[-1].summary is not None and not points[-1].summary.stopped
+        if proven and len(points) > 1 and last.cost <= points[-2].budget:
+            yield f"Within this range, money beyond {money(last.cost)} buys nothing more."
+        return
+    cost = amount(gauge.scenario, top.plan.cost)
+    found = "" if top.finished else " found in the time"
+    if not gauge.in_money:
+        yield f"No better plan{' was' if found else ' exists'}{found} beyond {cost}."
+    elif top.plan.selected:
+        best = gauge.words(gauge.read(top.plan), unit=False)
+        yield f"The best budget{found} is {cost}, for a net value of {best}."
+    else:
+        yield f"The best budget{found} is 0."
+    if top.limits:
+        names = ["the deadline" if n == "deadline_months" else f"'{n}'" for n in top.limits]
+        limit = "" if names[0] == "the deadline" else "the limit on "
+        yield f"What holds it there is {limit}{joined(names)}, not money."
+    elif not top.finished:
+        yield "The time ran out before the limits were checked."
+    elif gauge.in_money:
+        yield "No further study on offer is worth its cost."
+    else:
+        yield "Every study on offer that can help is funded by then."
+
+
+def _unreached(frontier: FrontierData) -> Iterator[Text]:
+    if frontier.unreached and not frontier.interrupted:
+        budgets = count(len(frontier.unreached), "budget")
+        yield Text(
+            f"The time ran out with {budgets} left. Raise {option('time_limit')}.", "warning"
+        )
+
+
+def _mix(frontier: FrontierData, point: Point) -> str:
+    if point.mix and point.mix.questions:
+        return f"{mix_words(point.mix, named=False)}, {count(len(point.mix.questions), 'question')}"
+    return mix_words(point.mix, named=frontier.names_families)
+
+
+def _rival(frontier: FrontierData, point: Point) -> str:
+    figure = frontier.gauge.read(point.experiments_only)
+    return frontier.gauge.cell(figure) if math.isfinite(figure) else "none"
+
+
+def _merged_table(frontier: FrontierData) -> Table:
+    """Give one row to neighbouring budgets whose plans read the same."""
+    gauge = frontier.gauge
+
+    def reading(point: Point) -> tuple[str, str]:
+        return gauge.cell(gauge.read(point.summary)), _mix(frontier, point)
+
+    runs = [list(run) for _, run in groupby(frontier.points, reading)]
+    present = [any(point.budget == gauge.scenario.budget for point in run) for run in runs]
+    shown = sorted(
+        {*evenly(len(runs), FIRST_ROWS), *(i for i, is_in in enumerate(present) if is_in)}
+    )
+    table = []
+    for run in (runs[index] for index in shown):
+        budgets = " to ".join(dict.fromkeys([money(run[0].budget), money(run[-1].budget)]))
+        figure, mix = reading(run[0])
+        cells = ["", "", ""]
+        if plan := run[0].summary:
+            cells = [money(plan.cost), figure, _rival(frontier, run[-1])]
+        table.append([budgets, *cells, mix])
+    columns = [
+        *map(Column, ("Budget", "Cost", gauge.title, "Experiments only")),
+        Column("Mix", False),
+    ]
+    remarks = [gauge.legend]
+    if len(shown) < len(runs):
+        remarks.append("--details has the budgets in between.")
+    if failed := [point for point in frontier.points if point.error]:
+        remarks.append(f"No plan at {money(failed[-1].budget)}: {failed[-1].error}")
+    return Table("What each budget buys", columns, table, note=" ".join(filter(None, remarks)))
 
 
 def _table(frontier: FrontierData) -> Table:
-    shown, rows = _some(frontier, MOST_ROWS), []
-    # Of the budgets too small for any plan, the largest says it all.
-    first = next((i for i, point in enumerate(shown) if point.plan), 0)
-    for point in shown[max(first - 1, 0) :]:
-        figures = [""] * 4
-        if plan := point.plan:
-            rival = "none" if math.isinf(_rival_se(point)) else number(_rival_se(point))
-            figures = [money(plan.cost), number(plan.se), number(plan.width), rival]
-        rows.append([money(point.budget), *figures, mix_words(point.mix, named=_named(frontier))])
-    columns = [*map(Column, ("Budget", "Cost", "SE", "95% width", "SE by experiments"))]
-    notes = []
-    if len(shown) < len(frontier.points):
-        notes.append(f"--output FILE.csv has all {len(frontier.points):,} budgets.")
-    if failed := [point for point in frontier.points if point.error]:
-        notes.append(f"No plan at {money(failed[-1].budget)}: {failed[-1].error}")
-    return Table("The frontier", [*columns, Column("Mix", False)], rows, note="\n".join(notes))
+    """Give a row to every budget that has a plan, with the figures behind the first screen's."""
+    gauge = frontier.gauge
+    points = [point for point in frontier.points if point.summary]
+    titles = ["Budget", "Cost"]
+    if gauge.has_se:
+        titles += ["SE", "95% width", "SE by experiments"]
+    if gauge.in_money or not gauge.has_se:
+        titles.append(gauge.title)
+    table = []
+    for point in (points[index] for index in evenly(len(points), MOST_ROWS)):
+        plan, rival = point.summary, point.experiments_only
+        assert plan is not None
+        cells = {
+            "Budget": money(point.budget),
+            "Cost": money(plan.cost),
+            "SE": number(plan.se),
+            "95% width": number(plan.width),
+            "SE by experiments": number(rival.se) if rival and rival.se < math.inf else "none",
+            gauge.title: gauge.cell(gauge.read(plan)),
+        }
+        table.append([*(cells[title] for title in titles), _mix(frontier, point)])
+    note = ""
+    if len(points) > MOST_ROWS:
+        note = f"--output FILE.csv has all {len(frontier.points):,} budgets."
+    return Table("Every budget", [*map(Column, titles), Column("Mix", False)], table, note=note)
 
 
 def _changes(frontier: FrontierData) -> Iterator[Block]:
-    rows, named = [], _named(frontier)
-    for change in _found_changes(frontier)[:MOST_ROWS]:
+    changes: Sequence[MixChange] = frontier.found_changes[:MOST_ROWS]
+    table = []
+    for change in changes:
         budget = money(change.budget)
         if change.above < change.budget * (1 - CHANGE_TOLERANCE):
             budget = f"{money(change.above)} to {budget}"
-        rows.append([budget, shift_words(change.before, change.after, named=named)])
-    if rows:
+        words = shift_words(change.before, change.after, named=frontier.names_families)
+        table.append([budget, words])
+    if table:
         note = f"A single budget is right to within {percent(CHANGE_TOLERANCE)}."
         columns = [Column("At a budget of"), Column("The best plan", False)]
-        yield Table("Where the mix changes", columns, rows, note=note)
-    elif len(frontier.points) > 1:
-        yield Text(
-            f"At every budget the best plan is {mix_words(frontier.points[0].mix, named=named)}."
-        )
+        yield Table("Where the mix changes", columns, table, note=note)
 
 
-def _bars(frontier: FrontierData) -> Chart:
-    own = frontier.last_plan.scenario.budget
-    spans = [
-        Span(money(point.budget), 0.0, plan.se, number(plan.se), strong=point.budget == own)
-        for point in _some(frontier, MOST_BARS)
-        if (plan := point.plan)
-    ]
-    return Chart("SE at each budget", spans, on_pages=False)
-
-
-def _budget_axis(frontier: FrontierData, axes: "Axes") -> None:
-    scenario, points = frontier.last_plan.scenario, frontier.points
-    if scenario.budget is not None and points[0].budget <= scenario.budget <= points[-1].budget:
-        axes.axvline(
-            scenario.budget, color="black", linewidth=0.8, linestyle=":", label="present budget"
-        )
-    axes.set_xlabel(f"Budget ({label(scenario.currency)})" if scenario.currency else "Budget")
-    axes.xaxis.set_major_formatter(tick)
-    axes.grid(axis="y")
-
-
-def _draw_errors(frontier: FrontierData, axes: "Axes") -> None:
-    budgets = [point.budget for point in frontier.points]
-    errors = np.array([point.plan.se if point.plan else np.nan for point in frontier.points])
-    rivals = np.array([_rival_se(point) for point in frontier.points])
-    style: dict[str, Any] = {"marker": "o", "markersize": 3.5 * (len(budgets) <= MOST_ROWS)}
-    if np.isfinite(rivals).any():
-        axes.plot(budgets, rivals, "--", color=GREY, label="experiments only", **style)
-    axes.plot(budgets, errors, color=COLOURS[0], label="best plan", **style)
-    changes = [change.budget for change in _found_changes(frontier) if change.before]
-    if changes:
-        edge = axes.get_xaxis_transform()
-        marks = [0.02] * len(changes)
-        axes.plot(changes, marks, "^", color=COLOURS[5], transform=edge, label="the mix changes")
-    _budget_axis(frontier, axes)
-    axes.set_ylim(bottom=0)
-    logs = " of the log ratio" if frontier.last_plan.scenario.scale == "ratio" else ""
-    axes.set_ylabel(f"Standard error{logs}")
-    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
-
-
-def _draw_allocation(frontier: FrontierData, axes: "Axes") -> None:
-    points = _some(frontier, 2 * MOST_ROWS)
-    budgets = np.array([point.budget for point in points])
-    spend = np.array([p.summary.spending if p.summary else np.zeros(len(SPENDING)) for p in points])
-    width = 0.85 * (np.diff(budgets).min() if len(budgets) > 1 else budgets[0] / 10 or 1.0)
-    below = np.cumsum(spend, axis=1) - spend
-    for i, heading in enumerate(SPENDING):
-        if spend[:, i].any():
-            axes.bar(budgets, spend[:, i], width, below[:, i], color=COLOURS[i], label=heading)
-    _budget_axis(frontier, axes)
-    axes.set_xlim(left=next(p.budget for p in frontier.points if p.plan) - width)
-    axes.set_ylabel("Spent")
-    axes.yaxis.set_major_formatter(tick)
-    if spend.any():
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+def _bars(frontier: FrontierData) -> Iterator[Chart]:
+    gauge, points = frontier.gauge, frontier.points
+    spans = []
+    for point in (points[index] for index in evenly(len(points), MOST_BARS)):
+        if math.isfinite(figure := gauge.read(point.summary)):
+            is_present = point.budget == gauge.scenario.budget
+            ends = sorted([0.0, figure])
+            spans.append(
+                Span(money(point.budget), ends[0], ends[1], gauge.cell(figure), strong=is_present)
+            )
+    if spans:
+        yield Chart(f"The {gauge.noun} at each budget", spans, on_pages=False)

@@ -52,7 +52,7 @@ def descending(
             continue
         clock = turn(waiting)
         try:
-            above = find_optimum(own, settings, clock, above.counts if above else None)
+            above = find_optimum(own, settings, clock, above)
         except NoAnswerError as error:
             # A copy without the traceback, which would keep the search's data alive.
             refusal = NoAnswerError(*error.faults)

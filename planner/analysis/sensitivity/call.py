@@ -1,6 +1,6 @@
 """`planner.sensitivity`: how far each assumption moves a plan, and where the advice flips."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
@@ -15,11 +15,10 @@ from planner.analysis.result import CommandResult, View
 from planner.analysis.sensitivity import view
 from planner.analysis.sensitivity.assumptions import Assumption, assumptions_of
 from planner.analysis.sensitivity.result import SensitivityData, Swing
-from planner.analysis.sensitivity.swings import Mover
+from planner.analysis.sensitivity.swings import Mover, Present
+from planner.analysis.sweeps.mixes import Mix
 from planner.analysis.sweeps.timing import Deadline, sweep_until
-from planner.solvers.model.problem import Purchase
 from scenarios.loader import ScenarioSource, load
-from scenarios.model import Scenario
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -47,7 +46,7 @@ def sensitivity(
     factor of 16 each way, and for spreads down to 0. The options are those of `planner.compare`.
     """
     deadline = Deadline.after(time_limit)
-    scenario = load(scenario)
+    scenario = load(scenario, columns=columns)
     settings = PlanSettings.of(scenario, objective, "exact", gap, deadline.longest_search)
     if budget is not None:
         scenario = scenario.replace(budget=budget)
@@ -62,7 +61,8 @@ def around(
     """Return the sensitivity of a plan that has been found already."""
     assumptions = assumptions_of(plan)
     waiting = range(len(assumptions), 0, -1)
-    job = partial(_swing, plan.scenario, plan.settings, plan.selected, deadline)
+    present = Present(plan.scenario, plan.settings, plan.selected, Mix.of(plan), plan.optimum)
+    job = partial(_swing, present, deadline)
     items = list(zip(assumptions, waiting, strict=True))
     swept = sweep_until(deadline, job, items, executor, progress)
     swings, failures = [], []
@@ -82,9 +82,7 @@ def around(
 
 
 def _swing(
-    scenario: Scenario,
-    settings: PlanSettings,
-    selected: Sequence[Purchase],
+    present: Present,
     deadline: Deadline,
     item: tuple[Assumption, int],
 ) -> Swing | str:
@@ -92,6 +90,6 @@ def _swing(
     assumption, waiting = item
     own_time = deadline.part(min(1.0, GREED / 2 / waiting))
     try:
-        return Mover(scenario, settings, selected, assumption, own_time).swing()
+        return Mover(present, assumption, own_time).swing()
     except InputError as error:
         return str(error)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from planner.analysis.plan.call import Plan
+from planner.analysis.sweeps.gauge import Gauge
 from planner.analysis.sweeps.mixes import Mix
 
-# The first factor gives the range of the SE. The others only look for a flip.
+# The first factor gives the range of the outcome. The others only look for a flip.
 FACTORS = (2.0, 4.0, 16.0)
 
 
@@ -16,17 +17,20 @@ class Setting:
 
     Attributes
     ----------
-    se, width, mix
+    se, width, net_value, mix
         Of the best plan at that value: infinite and None if there is no plan.
-    kept_se, kept_cost
+    kept_se, kept_width, kept_net_value, kept_cost
         Of the present plan, if that value turns out to be true.
     """
 
     value: float
     se: float
     width: float
+    net_value: float | None
     mix: Mix | None
     kept_se: float
+    kept_width: float
+    kept_net_value: float | None
     kept_cost: float
 
 
@@ -40,6 +44,10 @@ class Swing:
         As `compare` takes it in `vary`.
     flip_below, flip_above
         The nearest values found at which the best plan has another mix.
+    is_factor
+        Whether the values multiply what the scenario states.
+    size
+        How far the plans' measure moves from the low to the high value.
     finished
         False if the time limit cut a search short. A flip may then have been missed.
     """
@@ -51,12 +59,9 @@ class Swing:
     high: Setting
     flip_below: Setting | None
     flip_above: Setting | None
+    is_factor: bool
+    size: float
     finished: bool
-
-    @property
-    def size(self) -> float:
-        """How far the SE moves from the low to the high value."""
-        return 0.0 if self.high.se == self.low.se else abs(self.high.se - self.low.se)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -77,3 +82,7 @@ class SensitivityData:
 
     def __repr__(self) -> str:
         return f"Sensitivity({[swing.key for swing in self.assumptions]})"
+
+    @property
+    def gauge(self) -> Gauge:
+        return Gauge.of(self.plan.scenario, self.plan.settings.objective)

@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
-from estimators.arrays import Floats
 from estimators.crossing import bisect
-from estimators.errors import NoAnswerError
-from planner.analysis.planning.optimum import find_optimum, problem_for
-from planner.analysis.planning.portfolio import score
+from estimators.errors import InputError, NoAnswerError
+from planner.analysis.planning.optimum import Optimum, find_optimum, problem_for
+from planner.analysis.planning.portfolio import Portfolio, score
 from planner.analysis.planning.settings import PlanSettings
 from planner.analysis.sensitivity.assumptions import Assumption
 from planner.analysis.sensitivity.result import Setting, Swing
+from planner.analysis.sweeps.gauge import Gauge
 from planner.analysis.sweeps.mixes import Mix
 from planner.analysis.sweeps.timing import Deadline
-from planner.solvers.model.problem import Purchase
+from planner.solvers.model.problem import Problem, Purchase
+from planner.solvers.robust.scenario_set import missing
 from scenarios.model import Scenario
 from scenarios.variation.changes import changed, find_target
 
@@ -23,85 +26,153 @@ _MAX_HALVINGS = 12
 _SEARCHES = 8
 
 
+@dataclass(frozen=True)
+class Present:
+    """The plan whose assumptions are moved, with what a worker needs to plan again."""
+
+    scenario: Scenario
+    settings: PlanSettings
+    selected: Sequence[Purchase]
+    mix: Mix
+    optimum: Optimum
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """One value's problem, and its best plan and that plan's mix if it has one."""
+
+    problem: Problem
+    optimum: Optimum | None
+    best: Portfolio | None
+
+    @property
+    def mix(self) -> Mix | None:
+        return Mix.of(self.best) if self.best else None
+
+
 class Mover:
     """Plans a scenario at any value of one assumption, and keeps each answer."""
 
-    def __init__(
-        self,
-        scenario: Scenario,
-        settings: PlanSettings,
-        selected: Sequence[Purchase],
-        assumption: Assumption,
-        deadline: Deadline,
-    ) -> None:
-        self._scenario = scenario
-        self._settings = settings
-        self._selected = selected
+    def __init__(self, present: Present, assumption: Assumption, deadline: Deadline) -> None:
+        self._present = present
         self._assumption = assumption
         self._deadline = deadline
-        self._target = find_target(scenario, assumption.key)
-        self._known: dict[float, Setting] = {}
-        self._plans: dict[float, Floats] = {}
+        key, self._written = assumption.stands_for or (assumption.key, float)
+        self._target = find_target(present.scenario, key)
+        self._trials: dict[float, _Trial] = {}
         self._finished = True
 
     def swing(self) -> Swing:
-        assumption = self._assumption
-        low, high = self._at(assumption.lower[0]), self._at(assumption.higher[0])
-        flip_below, flip_above = self._flip(assumption.lower), self._flip(assumption.higher)
+        """Raises InputError if the scenario does not allow the nearest value each way."""
+        assumption, present = self._assumption, self._present
+        low, high = self._setting(assumption.lower[0]), self._setting(assumption.higher[0])
+        gauge = Gauge.of(present.scenario, present.settings.objective)
+        ends = [gauge.read(end) if end.mix else math.inf for end in (low, high)]
         return Swing(
             key=assumption.key,
             label=assumption.label,
             value=assumption.value,
             low=low,
             high=high,
-            flip_below=flip_below,
-            flip_above=flip_above,
+            flip_below=self._flip(assumption.lower),
+            flip_above=self._flip(assumption.higher),
+            is_factor=assumption.is_factor,
+            size=0.0 if ends[0] == ends[1] else abs(ends[1] - ends[0]),
             finished=self._finished,
         )
 
     def _flip(self, values: Sequence[float]) -> Setting | None:
         """Return the nearest value found, in the direction of these, that has another mix."""
         same = self._assumption.value
-        present = self._at(same).mix
-
-        def differs(value: float) -> bool:
-            if value not in self._known and self._deadline.passed:
-                self._finished = False
-                return False
-            return self._at(value).mix != present
-
-        for value in values:
-            if differs(value):
-                bracket = bisect(
-                    differs, same, value, relative=FLIP_TOLERANCE, snap=_round, steps=_MAX_HALVINGS
-                )
-                return self._at(bracket.after)
-            same = value
+        # A value that the scenario does not allow, such as a size too small, ends the search.
+        with suppress(InputError):
+            for value in values:
+                if self._differs(value):
+                    bracket = bisect(
+                        self._differs,
+                        same,
+                        value,
+                        relative=FLIP_TOLERANCE,
+                        snap=round if self._assumption.is_whole else _three_digits,
+                        steps=_MAX_HALVINGS,
+                    )
+                    return self._setting(bracket.after)
+                same = value
         return None
 
-    def _at(self, value: float) -> Setting:
-        if value not in self._known:
-            self._known[value] = self._plan_at(value)
-        return self._known[value]
+    def _differs(self, value: float) -> bool:
+        if self._changes_nothing(value):
+            return False
+        if value not in self._trials and self._deadline.passed:
+            self._finished = False
+            return False
+        trial = self._trial(value)
+        # A search that was cut short shows no flip.
+        return self._finished and trial.mix != self._present.mix
 
-    def _plan_at(self, value: float) -> Setting:
-        assumption, settings = self._assumption, self._settings
-        scenario = changed(self._scenario, [(self._target, value)], self._scenario.name)
-        problem = problem_for(scenario, settings)
-        best = kept = score(problem, problem.counts(self._selected))
-        # Making worse what the plan does not use cannot change it.
-        if value < assumption.value or (value > assumption.value and not assumption.idle):
-            clock = self._deadline.clock(_SEARCHES)
-            try:
-                optimum = find_optimum(problem, settings, clock, kept.counts)
-            except NoAnswerError:
-                self._finished &= not clock.expired
-                return Setting(value, math.inf, math.inf, None, kept.se, kept.cost)
-            self._finished &= not optimum.stopped
-            best = score(problem, optimum.counts, optimum.width)
-        return Setting(value, best.se, best.width, Mix.of(best), kept.se, kept.cost)
+    def _changes_nothing(self, value: float) -> bool:
+        """Return whether the present plan must stand, as when what it does not use gets worse."""
+        assumption = self._assumption
+        return value == assumption.value or (assumption.idle and value > assumption.value)
+
+    def _trial(self, value: float) -> _Trial:
+        if value not in self._trials:
+            self._trials[value] = self._plan_at(value)
+        return self._trials[value]
+
+    def _plan_at(self, value: float) -> _Trial:
+        present = self._present
+        change = self._target, self._written(value)
+        scenario = changed(present.scenario, [change], present.scenario.name)
+        problem = problem_for(scenario, present.settings)
+        if self._changes_nothing(value):
+            return _Trial(problem, None, score(problem, problem.counts(present.selected)))
+        clock = self._deadline.clock(_SEARCHES)
+        try:
+            optimum = find_optimum(
+                problem, present.settings, clock, self._nearest(value, problem), rival=False
+            )
+        except NoAnswerError:
+            self._finished &= not clock.expired
+            return _Trial(problem, None, None)
+        self._finished &= not optimum.stopped
+        return _Trial(problem, optimum, score(problem, optimum.counts, optimum.width))
+
+    def _nearest(self, value: float, problem: Problem) -> Optimum | None:
+        """Return the search of the nearest value so far, if its columns are this problem's."""
+        known = {each: trial.optimum for each, trial in self._trials.items() if trial.optimum}
+        known[self._assumption.value] = self._present.optimum
+        nearest = known[min(known, key=lambda each: abs(each - value))]
+        return nearest if len(nearest.counts) == len(problem.layout) else None
+
+    def _setting(self, value: float) -> Setting:
+        trial = self._trial(value)
+        kept = self._kept(trial)
+        setting = Setting(
+            value=value,
+            se=math.inf,
+            width=math.inf,
+            net_value=None,
+            mix=trial.mix,
+            kept_se=kept.se if kept else math.nan,
+            kept_width=kept.typical_width if kept else math.nan,
+            kept_net_value=kept.net_value if kept else None,
+            kept_cost=kept.cost if kept else math.nan,
+        )
+        if best := trial.best:
+            return replace(setting, se=best.se, width=best.typical_width, net_value=best.net_value)
+        return setting
+
+    def _kept(self, trial: _Trial) -> Portfolio | None:
+        """Return the present plan at another value, unless that no longer offers its sizes."""
+        selected = self._present.selected
+        if trial.best and trial.best.selected == selected:
+            return trial.best
+        if missing(trial.problem, selected):
+            return None
+        return score(trial.problem, trial.problem.counts(selected))
 
 
-def _round(value: float) -> float:
-    """Keep three digits, so that the value shown is the very one that was solved."""
+def _three_digits(value: float) -> float:
+    """Round, so that the value shown is the very one that was solved."""
     return float(f"{value:.3g}")

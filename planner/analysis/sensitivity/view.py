@@ -1,35 +1,42 @@
-"""A sensitivity analysis as a report, as JSON and as CSV."""
+"""A sensitivity analysis as a report, as JSON and as rows."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from estimators.errors import option
+from planner.analysis.plan import view as plan_view
 from planner.analysis.planning.assumptions import assumptions
 from planner.analysis.result import Row
-from planner.analysis.sensitivity.result import FACTORS, SensitivityData, Setting, Swing
+from planner.analysis.sensitivity.result import SensitivityData, Setting, Swing
+from planner.analysis.sensitivity.tornado import draw_tornado, value_words
+from planner.analysis.sweeps.gauge import Gauge
 from planner.analysis.sweeps.mixes import Mix
-from planner.analysis.sweeps.view import caveats, mix_fields, mix_words, shift_words
+from planner.analysis.sweeps.view import caveats, mix_fields, mix_words, notes, shift_words
 from planner.report.document import Block, Chart, Column, Figure, Report, Span, Table, Text
-from planner.report.drawing import COLOURS, label
-from planner.report.numbers import number
+from planner.report.numbers import count
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-MOST_ROWS = 40
-MOST_BARS = 15
+FIRST_ROWS, FIRST_FLIPS, MOST_ROWS, MOST_BARS = 5, 4, 40, 15
 _SIDES = ("low", "high", "flip_below", "flip_above")
 
 
 def report(result: SensitivityData) -> Report:
-    parts = [Text(summary(result), "lead"), *caveats([], result.interrupted), *blocks(result)]
-    return Report(f"{result.plan.scenario.name} (sensitivity)", parts, assumptions(result.plan))
+    scenario = result.plan.scenario
+    first = [Text(summary(result), "lead"), *caveats([], result.interrupted), *blocks(result)]
+    first += notes([scenario])
+    title = f"{scenario.name} (sensitivity)"
+    return Report(title, first, assumptions(result.plan), list(details(result)))
 
 
 def payload(result: SensitivityData) -> dict[str, Any]:
-    fields = {"assumptions": swing_fields(result), "failures": result.failures}
-    return {"plan": result.plan.to_dict(), **fields, "interrupted": result.interrupted}
+    return {
+        "plan": plan_view.payload(result.plan),
+        "assumptions": swing_fields(result),
+        "failures": result.failures,
+        "interrupted": result.interrupted,
+    }
 
 
 def swing_fields(result: SensitivityData) -> list[dict[str, Any]]:
@@ -43,138 +50,149 @@ def swing_fields(result: SensitivityData) -> list[dict[str, Any]]:
 
 
 def rows(result: SensitivityData) -> list[Row]:
+    figures = dict.fromkeys(["se", result.gauge.figure])
     table = []
     for swing in result.assumptions:
         row: Row = {"key": swing.key, "value": swing.value}
         for side in _SIDES:
             setting: Setting | None = getattr(swing, side)
             row[side] = setting and setting.value
-            row[f"{side}_se"] = setting and setting.se
+            for figure in figures:
+                row[f"{side}_{figure}"] = setting and getattr(setting, figure)
             row[f"{side}_mix"] = setting and mix_words(setting.mix)
         table.append(row)
     return table
 
 
 def summary(result: SensitivityData) -> str:
+    gauge = result.gauge
     if not result.assumptions or not (top := result.assumptions[0]).size:
-        return "No assumption that was tried moves the SE."
+        return f"No assumption that was tried moves the {gauge.noun}."
     low, high = (
-        f"{_error(setting)} at {_value(top, setting.value)}" for setting in (top.low, top.high)
+        f"{_outcome(gauge, end)} at {value_words(top, end.value)}" for end in (top.low, top.high)
     )
-    return f"The SE depends most on the {top.label}: {low}, and {high}."
+    return f"The {gauge.noun} depends most on the {top.label}: {low}, and {high}."
 
 
 def blocks(result: SensitivityData) -> Iterator[Block]:
+    """Yield the first screen: the assumptions that matter most, and the nearest flips."""
+    gauge = result.gauge
+    if result.failures:
+        left_out = count(len(result.failures), "assumption")
+        yield Text(f"Left out, for reasons that --details gives: {left_out}.", "warning")
+    if hurried := sum(not swing.finished for swing in result.assumptions):
+        yield Text(
+            f"The time ran out on {count(hurried, 'assumption')}: better plans and flips may have "
+            f"been missed. Raise {option('time_limit')}.",
+            "warning",
+        )
+    if moving := [swing for swing in result.assumptions if swing.size]:
+        table = [
+            [
+                swing.label,
+                value_words(swing, swing.value),
+                " to ".join(value_words(swing, end.value) for end in (swing.low, swing.high)),
+                " to ".join(_outcome(gauge, end) for end in (swing.low, swing.high)),
+            ]
+            for swing in moving[:FIRST_ROWS]
+        ]
+        columns = [Column("Assumption", False), Column("Now"), Column("Tried"), Column(gauge.title)]
+        yield Table("What matters most", columns, table, note=gauge.legend)
+        shown = moving[:MOST_BARS]
+        draw = partial(draw_tornado, gauge, shown, _present(result))
+        yield Figure(f"What moves the {gauge.noun}", draw, 1.5 + 0.32 * len(shown))
+    yield from _flips(result, FIRST_FLIPS)
+
+
+def details(result: SensitivityData) -> Iterator[Block]:
+    gauge, swings = result.gauge, result.assumptions
     for failure in result.failures:
         yield Text(f"Left out: {failure}", "warning")
-    if not (swings := result.assumptions):
+    if not swings:
         return
-    titles = ("Now", "Low", "High", "SE at low", "SE at high", "Same plan at high")
     table = [
         [
             swing.label,
-            *(_value(swing, value) for value in (swing.value, swing.low.value, swing.high.value)),
-            *map(_error, (swing.low, swing.high)),
-            number(swing.high.kept_se) if swing.high.kept_cost <= result.plan.budget else "over",
+            *(value_words(swing, value) for value in (swing.low.value, swing.high.value)),
+            *(_outcome(gauge, end) for end in (swing.low, swing.high)),
+            *(_kept(result, end) for end in (swing.low, swing.high)),
         ]
         for swing in swings[:MOST_ROWS]
     ]
     note = (
-        "Each moves alone, and the plan is made again. The last column keeps the present plan: "
-        "its SE, or over if it passes the budget."
+        "Each moves alone. Best: the plan is made again. Kept: the present plan stays, and is over "
+        "if it passes the budget."
     )
     if len(swings) > MOST_ROWS:
         note += f" --json has all {len(swings):,}."
+    titles = ("Low", "High", "Best at low", "Best at high", "Kept at low", "Kept at high")
     columns = [Column("Assumption", False), *map(Column, titles)]
-    yield Table("How far each assumption moves the SE", columns, table, note=note)
-    if moving := [swing for swing in swings[:MOST_BARS] if swing.size]:
-        spans = [
-            Span(
-                s.label,
-                min(s.low.se, s.high.se),
-                max(s.low.se, s.high.se),
-                f"{_error(s.low)} to {_error(s.high)}",
-            )
-            for s in moving
-        ]
-        yield Chart("SE from low to high", spans, result.plan.se, on_pages=False)
-        draw = partial(_draw_tornado, moving, result.plan.se)
-        yield Figure("What moves the standard error", draw, 1.5 + 0.32 * len(moving))
-    yield _flips(result)
+    yield Table(f"How far each assumption moves the {gauge.noun}", columns, table, note=note)
+    spans = []
+    for swing in swings[:MOST_BARS]:
+        ends = sorted(gauge.read(end) for end in (swing.low, swing.high))
+        if 0 < swing.size < math.inf:
+            words = " to ".join(_outcome(gauge, end) for end in (swing.low, swing.high))
+            spans.append(Span(swing.label, ends[0], ends[1], words))
+    if spans:
+        yield Chart(f"The {gauge.noun} from low to high", spans, _present(result), on_pages=False)
+    if len(_nearest_flips(result)) > FIRST_FLIPS:
+        for block in _flips(result, MOST_ROWS):
+            yield replace(block, title="Every flip") if isinstance(block, Table) else block
 
 
-def _value(swing: Swing, value: float) -> str:
-    return f"×{value:.3g}" if swing.key.startswith("cost_factor.") else number(value)
+def _present(result: SensitivityData) -> float:
+    plan, gauge = result.plan, result.gauge
+    return plan.typical_width if gauge.figure == "width" else gauge.read(plan)
 
 
-def _error(setting: Setting) -> str:
-    return number(setting.se) if setting.mix else "no plan"
+def _outcome(gauge: Gauge, setting: Setting) -> str:
+    return gauge.cell(gauge.read(setting)) if setting.mix else "no plan"
 
 
-def _flips(result: SensitivityData) -> Block:
-    now, named = Mix.of(result.plan), len(result.plan.families) > 1
+def _kept(result: SensitivityData, setting: Setting) -> str:
+    if setting.kept_cost > result.plan.budget:
+        return "over"
+    figure = getattr(setting, f"kept_{result.gauge.figure}")
+    return result.gauge.cell(math.nan if figure is None else figure)
+
+
+def _nearest_flips(result: SensitivityData) -> list[tuple[Swing, Setting]]:
+    """Return the flips, nearest first: by how far out each is, in units of the first step."""
+
+    def distance(pair: tuple[Swing, Setting]) -> float:
+        swing, flip = pair
+        step = swing.high.value if flip.value > swing.value else swing.low.value
+        if min(swing.value, flip.value, step) > 0:
+            return math.log(flip.value / swing.value) / math.log(step / swing.value)
+        return (flip.value - swing.value) / (step - swing.value)
+
     flips = [
         (swing, flip)
         for swing in result.assumptions
         for flip in (swing.flip_below, swing.flip_above)
         if flip
     ]
-    reach = f"a factor of {FACTORS[-1]:g} each way"
+    return sorted(flips, key=distance)
+
+
+def _flips(result: SensitivityData, most: int) -> Iterator[Block]:
+    now, named = Mix.of(result.plan), len(result.plan.families) > 1
+    flips = _nearest_flips(result)
     if not flips:
-        return Text(
-            f"The best plan stays {mix_words(now, named=named)} at each value tried, to {reach}."
-        )
-
-    def distance(pair: tuple[Swing, Setting]) -> float:
-        swing, flip = pair
-        if not swing.value:
-            return math.log1p(flip.value / result.plan.se)
-        return abs(math.log(flip.value / swing.value)) if flip.value else math.inf
-
+        if result.assumptions:
+            yield Text(f"The best plan stays {mix_words(now, named=named)} at each value tried.")
+        return
     table = [
         [
-            s.label,
-            _value(s, s.value),
-            _value(s, flip.value),
+            swing.label,
+            value_words(swing, swing.value),
+            value_words(swing, flip.value),
             shift_words(now, flip.mix, named=named),
         ]
-        for s, flip in sorted(flips, key=distance)[:MOST_ROWS]
+        for swing, flip in flips[:most]
     ]
     columns = [Column("Assumption", False), Column("Now"), Column("Flips at")]
-    note = f"The present plan is {mix_words(now, named=named)}. Nearest first; searched to {reach}."
-    return Table(
-        "Where the recommendation flips",
-        [*columns, Column("The best plan", False)],
-        table,
-        note=note,
-    )
-
-
-def _draw_tornado(swings: list[Swing], se: float, axes: "Axes") -> None:
-    from matplotlib.patches import Patch
-
-    finite = [s.se for swing in swings for s in (swing.low, swing.high) if s.mix]
-    least, most = min([se, *finite]), max([se, *finite])
-    margin = 0.14 * (most - least or se)
-    keys = []
-    for side, colour in (("low", COLOURS[0]), ("high", COLOURS[1])):
-        keys.append(Patch(color=colour, label=f"{side} value"))
-        settings: list[Setting] = [getattr(swing, side) for swing in swings]
-        lengths = [(s.se if s.mix else most + margin / 2) - se for s in settings]
-        bars = axes.barh(range(len(swings)), lengths, 0.6, se, color=colour)
-        words = [
-            _value(swing, s.value) + ("" if s.mix else ": no plan")
-            if abs(length) > margin / 50
-            else ""
-            for swing, s, length in zip(swings, settings, lengths, strict=True)
-        ]
-        for bar, setting in zip(bars, settings, strict=True):
-            if not setting.mix:
-                bar.set(fill=False, hatch="///", edgecolor=colour)
-        axes.bar_label(bars, words, padding=3, fontsize=8)
-    axes.axvline(se, color="black", linewidth=0.8)
-    axes.set_yticks(range(len(swings)), [label(swing.label) for swing in swings])
-    axes.set_ylim(len(swings) - 0.4, -0.6)
-    axes.set_xlim(max(least - margin, 0.0), most + 2 * margin)
-    axes.set_xlabel(f"Standard error of the best plan (now {number(se)})")
-    axes.legend(handles=keys, loc="lower right")
+    columns.append(Column("The best plan", False))
+    note = f"The nearest {most} of {len(flips):,}." if len(flips) > most else ""
+    yield Table("Where the recommendation flips", columns, table, note=note)

@@ -6,6 +6,8 @@ from planner.analysis.planning.portfolio import Portfolio
 from scenarios.validation.fields import KINDS
 
 SPENDING = ("experiments", "observational", "calibration", "set-ups")
+# The same headings as a reader sees them.
+SPENT_ON = ("experiments", "observational", "controls", "set-ups")
 
 
 class Mix(NamedTuple):
@@ -46,6 +48,4 @@ def spending(portfolio: Portfolio) -> tuple[float, ...]:
     by_kind = dict.fromkeys(KINDS, 0.0)
     for study in portfolio.funded:
         by_kind[study.kind] += study.cost
-    paid = set(portfolio.setups)
-    setups = sum(setup.cost for setup in portfolio.scenario.setups if setup.name in paid)
-    return (*by_kind.values(), float(setups))
+    return (*by_kind.values(), float(sum(portfolio.setup_costs.values())))

@@ -17,6 +17,8 @@ class Summary:
     ----------
     spending
         The cost under each heading of `SPENDING`.
+    se, width
+        Of several questions, the SE is NaN and the width is their weighted root mean square.
     status, stopped
         Those of a plan; None for a portfolio that is no search's answer.
     traded
@@ -31,6 +33,7 @@ class Summary:
     spending: tuple[float, ...]
     se: float
     width: float
+    net_value: float | None
     status: str | None
     stopped: Stop | None
     traded: bool
@@ -46,7 +49,8 @@ class Summary:
             mix=Mix.of(portfolio),
             spending=spending(portfolio),
             se=portfolio.se,
-            width=portfolio.width,
+            width=portfolio.typical_width,
+            net_value=portfolio.net_value,
             status=plan.status if plan else None,
             stopped=plan.stopped if plan else None,
             traded=plan is not None and plan.most_precise is not None,

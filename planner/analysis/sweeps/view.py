@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from estimators.errors import option
+from planner.analysis.planning.refusals import listed
 from planner.analysis.result import Row
 from planner.analysis.sweeps.mixes import Mix
 from planner.analysis.sweeps.summary import Summary
 from planner.report.document import Text
 from planner.report.numbers import count
 from planner.solvers.model.problem import Purchase
+from scenarios.model import Scenario
 
 _MOST_FAMILIES_NAMED = 3
 
@@ -40,7 +42,8 @@ def shift_words(before: Mix | None, after: Mix | None, *, named: bool) -> str:
         "adds": [part for part in new if part not in old],
         "drops": [part for part in old if part not in new],
     }
-    return "; ".join(f"{verb} {', '.join(parts)}" for verb, parts in moves.items() if parts)
+    words = "; ".join(f"{verb} {listed(parts)}" for verb, parts in moves.items() if parts)
+    return words or "funds other families"
 
 
 def _parts(mix: Mix, named: bool) -> list[str]:
@@ -69,9 +72,15 @@ def caveats(plans: Sequence[Summary], interrupted: bool) -> Iterator[Text]:
     if stopped := sum(plan.stopped == "time limit" for plan in plans):
         yield Text(
             f"{count(stopped, 'plan')} reached the time limit before being proven best. "
-            f"Raise {option('time_limit')}, or see each gap in the JSON.",
+            f"Raise {option('time_limit')}.",
             "warning",
         )
+
+
+def notes(scenarios: Sequence[Scenario]) -> Iterator[Text]:
+    """Name the rows and the columns of the scenarios' tables that were not read."""
+    for note in dict.fromkeys(note for scenario in scenarios for note in scenario.notes):
+        yield Text(note, "note")
 
 
 def trades(plans: Sequence[Summary]) -> Iterator[Text]:

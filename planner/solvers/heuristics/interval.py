@@ -49,11 +49,6 @@ def real_precisions(problem: Problem, plans: Floats) -> Floats:
     return (NOMINAL_SES / widths(problem, plans)) ** 2
 
 
-def narrowest(problem: Problem, counts: Floats, rival: Floats | None, clock: Clock) -> Floats:
-    """Superseded by `find_narrowest`."""
-    return find_narrowest(problem, counts, rival, clock).counts
-
-
 def find_narrowest(
     problem: Problem,
     counts: Floats,
