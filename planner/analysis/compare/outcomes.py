@@ -1,5 +1,6 @@
 """Plan every scenario of a grid, on any executor."""
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from planner.analysis.plan.call import Plan
 from planner.analysis.planning.optimum import find_optimum, problem_for
 from planner.analysis.planning.settings import PlanSettings
 from planner.analysis.sweeps.summary import Summary
-from planner.analysis.sweeps.timing import Deadline, sweep_until
+from planner.analysis.sweeps.timing import Deadline, passing_on_ctrl_c, sweep_until
 from scenarios.variation.grid import Cell, Grid
 
 if TYPE_CHECKING:
@@ -44,12 +45,12 @@ def _attempt(
 ) -> Attempt:
     index, cell = item
     clock = deadline.clock(waiting=len(grid) - index)
-    try:
-        problem = problem_for(grid.scenario(cell), settings)
-        optimum = find_optimum(problem, settings, clock)
-    except StudyfolioError as error:
-        # A copy without the traceback, which would keep the search's data alive.
-        return Attempt(error=type(error)(*error.faults), out_of_time=clock.expired)
-    plan = Plan.of(problem, settings, optimum)
-    fields = plan.explain(clock=clock).to_dict() if with_fields else None
-    return Attempt(optimum, Summary.of(plan), fields)
+    with passing_on_ctrl_c(clock):
+        try:
+            problem = problem_for(grid.scenario(cell), settings)
+            optimum = find_optimum(problem, settings, clock)
+        except StudyfolioError as error:
+            # A copy without the traceback, which would keep the search's data alive.
+            return Attempt(error=type(error)(*error.faults), out_of_time=clock.expired)
+        plan = replace(Plan.of(problem, settings, optimum), time_left=clock.remaining)
+        return Attempt(optimum, Summary.of(plan), plan.to_dict() if with_fields else None)

@@ -13,7 +13,8 @@ from planner.analysis.planning.budgets import descending
 from planner.analysis.planning.optimum import Optimum, goal_for, only_experiments
 from planner.analysis.planning.settings import PlanSettings
 from planner.analysis.sweeps.summary import Summary
-from planner.analysis.sweeps.timing import GRACE_SECONDS, Deadline, sweep_until
+from planner.analysis.sweeps.timing import GRACE_SECONDS, Deadline, passing_on_ctrl_c, sweep_until
+from planner.solvers.clock import Clock
 from planner.solvers.model.problem import Problem
 from planner.solvers.solve import optimise
 
@@ -67,16 +68,22 @@ def _run(
     run: range,
 ) -> Iterator[tuple[float, Optimum | NoAnswerError]]:
     """Yield each budget of a run from the top, with its plan and the best plan of experiments."""
-    own = [budgets[index] for index in run]
-    outcomes = descending(problem, settings, own, lambda left: deadline.clock(run.start + left))
+    watch = Clock()
+
+    def turn(left: int) -> Clock:
+        return deadline.clock(run.start + left, within=watch)
+
+    outcomes = descending(problem, settings, [budgets[index] for index in run], turn)
     rival = None
-    for index, outcome in zip(reversed(run), outcomes, strict=True):
-        if isinstance(outcome, Optimum) and outcome.experiments_only is None:
-            trials = only_experiments(problem.with_budget(budgets[index]))
-            if rival is None or rival.status != "optimal" or not trials.fits(rival.counts):
-                goal = goal_for(trials, settings)
-                rival = optimise(trials, goal, deadline.clock(2 * index + 2), rival)
-            outcome = replace(outcome, experiments_only=rival.counts if rival else None)
+    for index in reversed(run):
+        with passing_on_ctrl_c(watch):
+            outcome = next(outcomes)
+            if isinstance(outcome, Optimum) and outcome.experiments_only is None:
+                trials = only_experiments(problem.with_budget(budgets[index]))
+                if rival is None or rival.status != "optimal" or not trials.fits(rival.counts):
+                    clock = deadline.clock(2 * (index + 1), within=watch)
+                    rival = optimise(trials, goal_for(trials, settings), clock, rival)
+                outcome = replace(outcome, experiments_only=rival.counts if rival else None)
         yield budgets[index], outcome
 
 

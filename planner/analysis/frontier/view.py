@@ -109,12 +109,14 @@ def _lead(frontier: FrontierData) -> str:
     plans = [point.summary for point in frontier.points if point.summary]
     first, last = plans[0], plans[-1]
     parts = [f"{gauge.words(gauge.read(first))} at a budget of {amount(scenario, first.budget)}"]
+    said = gauge.words(gauge.read(first), unit=False)
     for plan in plans[1:]:
-        if plan is last or plan.budget == scenario.budget:
-            present = "the present " if plan.budget == scenario.budget else ""
-            parts.append(
-                f"{gauge.words(gauge.read(plan), unit=False)} at {present}{money(plan.budget)}"
-            )
+        figure = gauge.words(gauge.read(plan), unit=False)
+        if plan.budget == scenario.budget:
+            parts.append(f"{figure} at the present {money(plan.budget)}")
+            said = figure
+        elif plan is last and figure != said:
+            parts.append(f"{figure} at {money(plan.budget)}")
     claim = gauge.claim(joined(parts))
     return f"{claim[0].upper()}{claim[1:]}."
 
@@ -158,9 +160,11 @@ def _unreached(frontier: FrontierData) -> Iterator[Text]:
 
 
 def _mix(frontier: FrontierData, point: Point) -> str:
-    if point.mix and point.mix.questions:
-        return f"{mix_words(point.mix, named=False)}, {count(len(point.mix.questions), 'question')}"
-    return mix_words(point.mix, named=frontier.names_families)
+    asked = len(frontier.gauge.scenario.questions)
+    words = mix_words(point.mix, named=frontier.names_families and asked < 2)
+    if point.mix and 0 < len(point.mix.questions) < asked:
+        words += f", {len(point.mix.questions)} of {asked} questions"
+    return words
 
 
 def _rival(frontier: FrontierData, point: Point) -> str:

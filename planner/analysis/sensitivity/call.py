@@ -17,7 +17,7 @@ from planner.analysis.sensitivity.assumptions import Assumption, assumptions_of
 from planner.analysis.sensitivity.result import SensitivityData, Swing
 from planner.analysis.sensitivity.swings import Mover, Present
 from planner.analysis.sweeps.mixes import Mix
-from planner.analysis.sweeps.timing import Deadline, sweep_until
+from planner.analysis.sweeps.timing import Deadline, passing_on_ctrl_c, sweep_until
 from scenarios.loader import ScenarioSource, load
 
 if TYPE_CHECKING:
@@ -51,7 +51,9 @@ def sensitivity(
     if budget is not None:
         scenario = scenario.replace(budget=budget)
     problem = problem_for(scenario, settings)
-    plan = Plan.of(problem, settings, find_optimum(problem, settings, deadline.part(0.5).clock()))
+    clock = deadline.part(0.5).clock()
+    with passing_on_ctrl_c(clock):
+        plan = Plan.of(problem, settings, find_optimum(problem, settings, clock))
     return around(plan, deadline, executor=executor, progress=progress)
 
 

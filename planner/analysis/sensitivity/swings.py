@@ -14,7 +14,7 @@ from planner.analysis.sensitivity.assumptions import Assumption
 from planner.analysis.sensitivity.result import Setting, Swing
 from planner.analysis.sweeps.gauge import Gauge
 from planner.analysis.sweeps.mixes import Mix
-from planner.analysis.sweeps.timing import Deadline
+from planner.analysis.sweeps.timing import Deadline, passing_on_ctrl_c
 from planner.solvers.model.problem import Problem, Purchase
 from planner.solvers.robust.scenario_set import missing
 from scenarios.model import Scenario
@@ -128,10 +128,10 @@ class Mover:
         if self._changes_nothing(value):
             return _Trial(problem, None, score(problem, problem.counts(present.selected)))
         clock = self._deadline.clock(_SEARCHES)
+        start = self._nearest(value, problem)
         try:
-            optimum = find_optimum(
-                problem, present.settings, clock, self._nearest(value, problem), rival=False
-            )
+            with passing_on_ctrl_c(clock):
+                optimum = find_optimum(problem, present.settings, clock, start, rival=False)
         except NoAnswerError:
             self._finished &= not clock.expired
             return _Trial(problem, None, None)

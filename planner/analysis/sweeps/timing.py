@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -44,9 +45,21 @@ class Deadline:
         """Return the end of this share of the time that is left."""
         return Deadline(time.time() + share * self.remaining, self.longest_search)
 
-    def clock(self, waiting: int = 1) -> Clock:
+    def clock(self, waiting: int = 1, within: Clock | None = None) -> Clock:
         """Return the time for one search, of so many that are still to be done."""
-        return Clock(min(self.longest_search, self.remaining * min(1.0, GREED / waiting)))
+        share = min(1.0, GREED / waiting)
+        return Clock(min(self.longest_search, share * self.remaining), within)
+
+
+@contextmanager
+def passing_on_ctrl_c(clock: Clock) -> Iterator[None]:
+    """Let Ctrl-C end the searches on this clock cleanly, HiGHS's included, and then raise it."""
+    try:
+        with clock.interruptible():
+            yield
+    finally:
+        if clock.interrupted:
+            raise KeyboardInterrupt
 
 
 def sweep_until(

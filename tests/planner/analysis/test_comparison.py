@@ -155,7 +155,11 @@ def test_sensitivity_agrees_with_the_closed_form():
     assert spread.flip_above.value == pytest.approx(math.sqrt(100 / 18 - 0.25), rel=0.06)
     assert spread.flip_above.mix.experiments and spread.flip_below is None
     sizes = [swing.size for swing in result.assumptions]
-    assert sizes == sorted(sizes, reverse=True) and result.assumptions[0] is spread
+    assert sizes == sorted(sizes, reverse=True) and result.assumptions[1] is spread
+    # Were the bias wholly shared, the family could never give more than a precision of 4.
+    shared = result.assumptions[0]
+    assert (shared.key, shared.high.value, shared.high.mix.kind) == ("bias_correlation", 1, "mixed")
+    assert shared.high.kept_se == pytest.approx(math.sqrt(0.25 + 0.25 / 50 + 0.5 / 100))
 
 
 def test_the_frontier_finds_where_the_mix_changes():

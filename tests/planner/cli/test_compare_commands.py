@@ -73,7 +73,7 @@ def test_json_of_variants(run, scenario):
         dear["precision"] / base["precision"]
     )
     assert found["sensitivity"] is None
-    assert len(run("compare", scenario, "--no-variants", "--json").json["sensitivity"]) == 6
+    assert len(run("compare", scenario, "--no-variants", "--json").json["sensitivity"]) == 7
 
 
 @pytest.mark.parametrize("columns", [60, 80, 160])
@@ -81,7 +81,7 @@ def test_json_of_variants(run, scenario):
     "arguments", [("compare",), ("compare", *GRID), ("frontier", "--steps", 4)]
 )
 def test_output_fits_the_terminal(run, scenario, arguments, columns):
-    done = run(arguments[0], scenario, *arguments[1:], columns=columns)
+    done = run(arguments[0], scenario, *arguments[1:], "--details", columns=columns)
     assert done.exit_code == 0 and "█" in done.stdout
     assert max(map(len, done.stdout.splitlines())) <= columns
     assert not re.search(r"\bnan\b|…", done.stdout)
@@ -100,10 +100,10 @@ def test_names_stay_text_in_the_csv(run, scenario, tmp_path, command, rows):
     ("arguments", "titles"),
     [
         (("compare", *GRID), ["Which kind of plan wins", "no plan", "mixed"]),
-        (("compare", *GRID[:3], "--vary", "bias_sd=0:1:17"), ["Numbers are SEs"]),
-        (("compare", "--no-variants"), ["What moves the standard error"]),
+        (("compare", *GRID[:3], "--vary", "bias_sd=0:1:17"), ["Numbers: 95% interval"]),
+        (("compare", "--no-variants"), ["What moves the interval"]),
         (("compare", "--vary", "budget=1e6,2e6"), ["Where the money goes", "of the best plan"]),
-        (("frontier", "--steps", 4), ["Standard error against budget", "Allocation against"]),
+        (("frontier", "--steps", 4), ["Interval against budget", "Allocation against"]),
     ],
 )
 def test_plots(run, scenario, tmp_path, arguments, titles):
