@@ -6,10 +6,15 @@ from numpy.typing import ArrayLike
 from estimators import kernel
 from estimators.arrays import Floats, Ints
 from estimators.calibrated.combine import Evidence, pooled_sources
-from estimators.calibrated.experiments import experiments_source, experiments_variance_and_dof
+from estimators.calibrated.experiments import (
+    estimated_spread_factor,
+    experiments_source,
+    experiments_variance_and_dof,
+)
 from estimators.calibrated.product import AUDIBLE, SILENT, Product, Source, Student
 from estimators.calibrated.quadrature import blocks, normalised
 from estimators.design import Design, Kind
+from estimators.distributions import normal_quantile
 from estimators.forecast.controls import ControlQuestions, control_questions
 from estimators.forecast.spreads import Expected, expected_family
 
@@ -19,6 +24,7 @@ DEPTH = 12.0
 # On real data the families' weights are less even than on expected data, and so get about this
 # share of the widening for estimated weights. `python -m benchmarks.simulation widths` checks it.
 WIDENING_SHARE = 0.5
+_SCORES = np.array([normal_quantile((i + 0.5) / 32) for i in range(32)])
 
 
 def expected_widths(design: Design, counts: ArrayLike) -> Floats:
@@ -60,8 +66,12 @@ def _widths(design: Design, counts: Floats) -> Floats:
     informed = np.any(
         [experiments.variance < AUDIBLE, *(f.variance < AUDIBLE for f in families)], 0
     )
-    upper = Product([*sources, experiments]).quantiles([0.975])[:, 0]
-    return np.where(informed, 2.0 * upper, np.inf)
+    product = Product([*sources, experiments])
+    widths = 2.0 * product.quantiles([0.975])[:, 0]
+    trials = counts @ ((design.kind == Kind.EXPERIMENT) & (design.question == 0))
+    if sources and trials.max() > 1:
+        widths *= _for_chance_disagreement(sources, product.shares, trials)
+    return np.where(informed, widths, np.inf)
 
 
 def _experiments(design: Design, counts: Floats) -> Student:
@@ -118,3 +128,34 @@ def _pooled(families: list[Expected], mismatch: Floats, experiments: Student) ->
         )
         for source, residual in zip(sources, residuals, strict=True)
     ]
+
+
+def _for_chance_disagreement(sources: list[Source], shares: Floats, trials: Floats) -> Floats:
+    """Return the factor by which the guard on the experiments raises the median width.
+
+    The guard widens over a third of the intervals, as Cochran's Q exceeds its expectation by
+    chance. Alone that leaves the median as it is. But if the width also varies with the families'
+    spreads, the median moves up into that variation. `shares` are the sources' shares of the
+    precision, with the experiments' last.
+    """
+    variation = np.zeros(len(trials))
+    for source, share in zip(sources, shares, strict=False):
+        weight = np.exp(source.log_weight)
+        relative = 1.0 / source.variance / np.vecdot(weight, 1.0 / source.variance)[:, None]
+        variation += share**2 * np.vecdot(weight, (relative - 1.0) ** 2)
+    log_width_sd = np.maximum(np.sqrt(variation) / 2, 1e-12)
+
+    # Equally likely values of Q over its degrees of freedom, by Wilson and Hilferty's formula.
+    freedom = np.maximum(trials - 1.0, 1.0)[:, None]
+    ninth = 2.0 / (9.0 * freedom)
+    excess = np.maximum((1.0 - ninth + np.sqrt(ninth) * _SCORES) ** 3, 1.0)
+    raised = excess * estimated_spread_factor(1.0 - 1.0 / excess, freedom)
+    lost = (shares[-1] * (trials > 1))[:, None] * (1.0 - 1.0 / raised)
+    widening = -np.log1p(-lost) / 2 / log_width_sd[:, None]
+
+    # The median of that widening plus a standard normal, whose Φ is near a logistic function.
+    median = np.zeros(len(trials))
+    for _ in range(4):
+        below = (1.0 + np.tanh(0.8 * (median[:, None] - widening))) / 2
+        median += (0.5 - below.mean(axis=1)) / (1.6 * (below * (1.0 - below)).mean(axis=1))
+    return np.exp(median * log_width_sd)
