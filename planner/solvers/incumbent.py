@@ -76,12 +76,13 @@ class Incumbent:
         return self.proven or beaten or self.clock.expired
 
     def offer(self, counts: Floats) -> bool:
-        """Keep a plan of the whole problem, less its useless parts, if it is the best so far."""
+        """Keep a plan of the whole problem if it is the best so far."""
         problem = self.problem
         value = problem.objective.value(counts)
         if not self._may_win(counts, value) or not problem.fits(counts):
             return False
-        counts, value = self._lean(counts, value)
+        if self.goal.target is not None:
+            counts, value = self._lean(counts, value)
         score = self._score(counts, value)
         if self.best is not None:
             is_cheaper = problem.prices.scaled @ (counts - self.best) < 0
@@ -100,9 +101,12 @@ class Incumbent:
             self._report()
 
     def solution(self) -> Solution | None:
-        """Return the best plan with its proof, or None if none was found."""
+        """Return the best plan, less its useless parts, with its proof; or None if none was found."""
         if self.best is None:
             return None
+        if self.goal.target is None:
+            self.best, self.value = self._lean(self.best, self.value)
+            self.best_score = self.value
         gap = relative_gap(self.best_score, self.bound, self._size)
         bound = self.bound if gap else self.best_score
         return Solution(

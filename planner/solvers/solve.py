@@ -92,9 +92,7 @@ def _exact(search: Incumbent, subproblem: Subproblem) -> None:
     if not subproblem.is_knapsack:
         steps.prove(search, subproblem, [] if search.best is None else [search.best])
     elif (root := _greedy(search, subproblem).root) and not search.finished:
-        steps.swap(search, subproblem, root.price)
-        if not search.finished:
-            steps.prove(search, subproblem, root=root)
+        steps.prove(search, subproblem, root=root)
     search.gap = search.goal.gap
 
 

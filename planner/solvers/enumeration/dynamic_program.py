@@ -25,6 +25,8 @@ from planner.solvers.model.subproblem import Subproblem
 _EFFORT, _EFFORT_A_COLUMN = 2_000_000, 20_000
 _MAX_PAIRS = 4_000_000
 _FIRST_COLUMNS = 32
+# A join of about this many pairs costs as much as the calls around it.
+_BLOCK_PAIRS, _LEAST_BLOCK = 8_000, 8
 # The most combinations of families whose shared bias is worked out one by one.
 _MAX_POOLED = 20_000
 _ON_THE_EFFECT = [OBSERVED, DIRECT, PAIRED]
@@ -43,19 +45,25 @@ def listings(
     """List a subproblem's plans down to ever lower precisions, the last of which is `floor`."""
     subproblem = proof.subproblem
     effort = float(_EFFORT + _EFFORT_A_COLUMN * len(subproblem))
-    allowance = math.inf
-    if len(losses := np.abs(proof.reduced[proof.reduced != 0])) > _FIRST_COLUMNS:
-        allowance = np.partition(losses, _FIRST_COLUMNS)[_FIRST_COLUMNS]
+    losses = np.sort(np.abs(proof.reduced[proof.reduced != 0]))
+
+    def opening(columns: int) -> float:
+        """Return the allowance that leaves about this many columns open."""
+        return losses[columns] if columns < len(losses) else math.inf
+
+    allowance = opening(_FIRST_COLUMNS)
     if np.count_nonzero(subproblem.upper >= BLOCK) > 1:
         allowance = min(allowance, 2e-4 * proof.bound)
     allowance = max(allowance, 1e-7 * proof.bound)
     while True:
+        columns = max(int(np.searchsorted(losses, allowance)), _FIRST_COLUMNS)
         # Nearly enough is not worth a round of its own.
-        nearly = 2 * allowance >= proof.bound - floor()
+        nearly = min(2 * allowance, max(opening(2 * columns), allowance)) >= proof.bound - floor()
         depth = floor() if nearly else proof.bound - allowance
         listing = Listing(proof, depth, effort, clock)
         yield listing, depth
-        allowance, effort = 3 * allowance, listing.effort_left
+        allowance = min(3 * allowance, max(opening(3 * columns), 1.5 * allowance))
+        effort = listing.effort_left
 
 
 def _term_keys(family: int) -> range:
@@ -83,6 +91,7 @@ class Listing:
         self._subproblem: Subproblem = subproblem
         self._proof = DualBound(subproblem, proof.multipliers)
         self._allowance = self._proof.bound - floor + 1e-12 * proof.bound
+        self._options: list[float] = (subproblem.upper + 1).tolist()
         parts = sections(self._proof)
         self._sections_with = Counter(column for part in parts for column in part.borrowed)
         self._sections_with.update(list(self._sections_with))
@@ -132,8 +141,9 @@ class Listing:
         """Small blocks of columns are listed at once, which saves most of the joins."""
         states, checks = NOTHING, section.checks
         waits = Counter(column for check in checks for column in check.terms)
-        for columns in self._blocks(section.columns):
-            block = self._block(section, columns, waits)
+        waiting = section.columns[::-1]
+        while waiting:
+            block = self._block(section, self._next_block(waiting, len(states) or 1), waits)
             if states is NOTHING and not checks:
                 states = block
                 continue
@@ -145,15 +155,15 @@ class Listing:
             states = self._best(self._combined(states, block, ready, done))
         return states, Counter(column for column in states.tags if column >= 0)
 
-    def _blocks(self, columns: list[int]) -> Iterator[list[int]]:
-        start, options = 0, 1.0
-        for end, most in enumerate(self._subproblem.upper[columns].tolist()):
-            if options * (most + 1) > BLOCK and end > start:
-                yield columns[start:end]
-                start, options = end, 1.0
-            options *= most + 1
-        if columns:
-            yield columns[start:]
+    def _next_block(self, waiting: list[int], listed: int) -> list[int]:
+        """Take the next few columns off a list: fewer, the more states they are to be joined to."""
+        most = min(BLOCK, max(_LEAST_BLOCK, _BLOCK_PAIRS // listed))
+        block = [waiting.pop()]
+        options = self._options[block[0]]
+        while waiting and options * self._options[waiting[-1]] <= most:
+            block.append(waiting.pop())
+            options *= self._options[block[-1]]
+        return block
 
     def _block(self, section: Section, members: list[int], waits: Counter[int]) -> States:
         subproblem, columns = self._subproblem, np.array(members)

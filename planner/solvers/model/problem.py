@@ -144,13 +144,18 @@ class Problem:
 
     def purchases(self, counts: Floats) -> list[Purchase]:
         layout, sized = self.layout, self.layout.sized
-        sizes = {}
-        for entry in np.flatnonzero(counts[sized.switch]).tolist():
+        funded = np.flatnonzero(counts[: len(layout.studies)])
+        names = map(layout.names.__getitem__, funded.tolist())
+        purchases = list(map(Purchase, names, counts[funded].astype(int).tolist()))
+        for entry in np.flatnonzero(counts[sized.switch] * counts[sized.study]).tolist():
             sizing, steps = sized.sizings[entry], int(counts[sized.steps[entry]])
             clusters = steps if sizing.cluster_size else None
-            sizes[int(sized.study[entry])] = sizing.units(steps), clusters, sizing.cluster_size
-        funded = np.flatnonzero(counts[: len(layout.studies)]).tolist()
-        return [Purchase(layout.names[i], int(counts[i]), *sizes.get(i, ())) for i in funded]
+            place = int(np.searchsorted(funded, sized.study[entry]))
+            name, copies = purchases[place][:2]
+            purchases[place] = Purchase(
+                name, copies, sizing.units(steps), clusters, sizing.cluster_size
+            )
+        return purchases
 
     def sizing(self, purchase: Purchase) -> tuple[Sizing, int] | None:
         """Return the sizing and the steps of a sized study or a fixed design; None for an `se`."""
