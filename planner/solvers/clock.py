@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 # What a step that no plan can do without may still take, once the time is up.
-GRACE_SECONDS = 5.0
+GRACE_SECONDS = 0.5
 
 
 class Clock:

@@ -2,10 +2,12 @@
 
 import math
 
+import numpy as np
+
 from estimators.arrays import Floats
 from planner.solvers.clock import Clock
 from planner.solvers.goal import RESOLUTION, TIE, Goal, Solution, relative_gap
-from planner.solvers.heuristics.rounding import pruned
+from planner.solvers.heuristics.rounding import likely_changes, pruned
 from planner.solvers.model.problem import Problem
 
 
@@ -101,7 +103,7 @@ class Incumbent:
             self._report()
 
     def solution(self) -> Solution | None:
-        """Return the best plan, less its useless parts, with its proof; or None if none was found."""
+        """Return the best plan, less its useless parts, with its proof. None if there is none."""
         if self.best is None:
             return None
         if self.goal.target is None:
@@ -143,12 +145,27 @@ class Incumbent:
         problem = self.problem
         if (subproblem := problem.subproblem) is None:
             return counts, value
-        lean = subproblem.expand(pruned(subproblem, subproblem.restrict(counts)))
+        lean = subproblem.restrict(self._without_idle_sizes(counts))
+        lean = subproblem.expand(pruned(subproblem, lean))
         if (lean == counts).all() or not problem.fits(lean):
             return counts, value
         lean_value = problem.objective.value(lean)
         least = value - TIE * abs(value) if self.goal.target is None else self.goal.target
         return (lean, lean_value) if lean_value >= least else (counts, value)
+
+    def _without_idle_sizes(self, counts: Floats) -> Floats:
+        """Drop each sized study that adds nothing. Its columns can go only all together."""
+        problem, layout = self.problem, self.problem.layout
+        steps = layout.sized.steps
+        if len(counts) != len(layout) or not (steps := steps[counts[steps] > 0]).size:
+            return counts
+        without = counts.copy()
+        without[steps] = 0.0
+        idle = likely_changes(problem.objective, counts, without)[steps] >= 0
+        for study in layout.owner[steps[idle]].tolist():
+            if problem.fits(fewer := np.where(layout.owner == study, 0.0, counts)):
+                counts = fewer
+        return counts
 
     def _report(self) -> None:
         if self.clock.progress is not None:

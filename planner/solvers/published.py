@@ -111,7 +111,7 @@ def _steps_one_to_four(
     relaxed = Relaxed(rest, clock)
     if relaxed.root is None or (rival and relaxed.root.bound < rival[0]):
         return None
-    if (counts := relaxed.rounded()) is None:
+    if (counts := relaxed.rounded(relaxed.root)) is None:
         return None
     whole = improved(rest, counts, relaxed.root.price, clock)
     return (rest.objective.value(rest.restrict(whole)), whole) if claims.fits(whole) else None

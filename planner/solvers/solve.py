@@ -19,6 +19,8 @@ from planner.solvers.model.subproblem import Subproblem
 
 # Listing a subproblem of so few columns to its very optimum takes no longer than to within a gap.
 _SMALL = 40
+# A goal with a gap this wide wants a quick answer, however small its problem.
+_LOOSE_GAP = 1e-3
 # Unlimited copies are bought until four times the money adds less than this share of value.
 _LEVELLED = 1e-5
 
@@ -50,6 +52,7 @@ def optimise(
         return None
     if counts is not None:
         search.offer(counts)
+        search.hints = [counts, *start.hints] if isinstance(start, Solution) else [counts]
     objective = subproblem.objective
     if not (isinstance(objective, SearchesItself) and objective.search(search, subproblem)):
         SOLVERS[goal.solver](search, subproblem)
@@ -58,7 +61,7 @@ def optimise(
         # Rounding found no plan that says anything, but that does not show that none exists.
         search.offer(subproblem.fixed)
         if clock.expired:
-            steps.relax_and_round(search, subproblem)
+            _greedy(search, subproblem)
         elif goal.solver in ("greedy", "local"):
             steps.integer_program(search, subproblem)
     return search.solution()
@@ -75,22 +78,24 @@ def cheapest_of_equals(problem: Problem, counts: Floats, clock: Clock) -> Floats
 
 
 def _greedy(search: Incumbent, subproblem: Subproblem) -> Relaxed:
-    relaxed = steps.relax_and_round(search, subproblem)
+    relaxed = steps.relax(search, subproblem)
+    steps.round_down(search, relaxed, relaxed.root)
     search.limit(relaxed.root.bound if relaxed.root else -math.inf)
     return relaxed
 
 
 def _local(search: Incumbent, subproblem: Subproblem) -> None:
-    if (root := _greedy(search, subproblem).root) and not search.finished:
-        steps.swap(search, subproblem, root.price)
-        steps.flip(search, subproblem)
+    relaxed = _greedy(search, subproblem)
+    if relaxed.root and not search.finished:
+        steps.swap(search, subproblem, relaxed.root.price)
+        steps.flip(search, relaxed)
 
 
 def _exact(search: Incumbent, subproblem: Subproblem) -> None:
-    if len(subproblem) <= _SMALL:
+    if len(subproblem) <= _SMALL and search.goal.gap < _LOOSE_GAP:
         search.gap = 0.0
     if not subproblem.is_knapsack:
-        steps.prove(search, subproblem, [] if search.best is None else [search.best])
+        steps.prove(search, subproblem, search.hints)
     elif (root := _greedy(search, subproblem).root) and not search.finished:
         steps.prove(search, subproblem, root=root)
     search.gap = search.goal.gap
@@ -119,10 +124,15 @@ def _cheapest(
             return None
         if not search.offer(found.counts):
             return replace(found, bound=math.inf, reached=False)
-    if goal.solver != "milp" and math.isfinite(least):
+    subproblem, first = search.problem.subproblem, search.best
+    is_knapsack = subproblem is not None and subproblem.is_knapsack
+    proves = goal.solver in ("exact", "milp")
+    if math.isfinite(least) and (not proves or (is_knapsack and goal.solver == "exact")):
         target.round_up_from_relaxation(search, least)
-    if goal.solver in ("exact", "milp") and not search.proven:
+    if proves and not search.finished:
         target.prove(search, goal.solver)
+    if clock.expired and search.best is first and math.isfinite(least) and not search.proven:
+        target.round_up_from_relaxation(search, least)
     return search.solution()
 
 
@@ -142,7 +152,19 @@ def _reaching(problem: Problem, least: float, goal: Goal, clock: Clock) -> Solut
             return solution
         levelled = solution is not None and solution.bound <= before * (1 + _LEVELLED)
         if levelled or budget >= ample or clock.expired:
-            return optimise(attempt, goal, clock, solution)
+            return _reach_or_best(attempt, least, goal, clock, solution)
         before = solution.bound if solution else before
         short = least / solution.value if solution and solution.value else 1.0
         budget = min(budget * min(max(4.0, 1.5 * short), 100.0), ample)
+
+
+def _reach_or_best(
+    problem: Problem, least: float, goal: Goal, clock: Clock, start: Solution | None
+) -> Solution | None:
+    """Return the first plan found that reaches a value, or else the best that there is."""
+    if goal.solver in ("exact", "milp") and math.isfinite(least):
+        first = replace(goal, gap=0.0, to_beat=_less_a_tie(least))
+        start = optimise(problem, first, clock, start) or start
+    if start is not None and (start.value >= least or clock.expired):
+        return start
+    return optimise(problem, goal, clock, start)

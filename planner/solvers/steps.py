@@ -1,8 +1,10 @@
-"""The steps that solvers are made of. Each improves a search's plan, or its bound."""
+"""The steps that solvers are made of. Each improves a search's plan, or its bound.
+
+HiGHS is imported only by the steps that need it, since a knapsack is usually solved without.
+"""
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from estimators.arrays import Floats
 from planner.solvers.bounds.lagrangian import DualBound, Relaxation
@@ -14,47 +16,41 @@ from planner.solvers.heuristics.rounding import filled, pruned
 from planner.solvers.incumbent import Incumbent
 from planner.solvers.model.subproblem import Subproblem
 
-if TYPE_CHECKING:
-    from planner.solvers.milp.program import Program
+
+def relax(search: Incumbent, subproblem: Subproblem) -> Relaxed:
+    """Return a subproblem's relaxation, solved as closely as the search's gap needs."""
+    return Relaxed(subproblem, search.clock, max(search.gap / 10, 1e-6))
 
 
-def relax_and_round(search: Incumbent, subproblem: Subproblem, *, swap: bool = False) -> Relaxed:
-    """Offer the rounded relaxation of a subproblem, unless its bound shows that to be pointless."""
-    relaxed = Relaxed(subproblem, search.clock, max(search.gap / 10, 1e-6))
-    root = relaxed.root
-    if root and root.bound >= search.floor and (counts := relaxed.rounded()) is not None:
-        _offer_filled(search, subproblem, counts, root.price if swap else None)
-    return relaxed
-
-
-def _offer_filled(
-    search: Incumbent, subproblem: Subproblem, counts: Floats, price: float | None
+def round_down(
+    search: Incumbent, relaxed: Relaxed, node: Relaxation | None, *, swaps: bool = False
 ) -> None:
-    counts = filled(subproblem, pruned(subproblem, counts), search.clock)
-    search.offer(
-        subproblem.expand(counts)
-        if price is None
-        else local_search.swapped(subproblem, counts, price, search.clock)
-    )
+    """Offer a rounded relaxation with the rest of its money spent, unless its bound is too low."""
+    if node is None or node.bound < search.floor or (counts := relaxed.rounded(node)) is None:
+        return
+    part = node.proof.subproblem
+    if swaps:
+        search.offer(local_search.improved(part, counts, node.price, search.clock))
+    else:
+        search.offer(part.expand(filled(part, pruned(part, counts), search.clock)))
 
 
 def swap(search: Incumbent, subproblem: Subproblem, price: float) -> None:
+    """Add, drop and swap studies of the best plan while that helps."""
     if search.best is not None:
-        search.offer(
-            local_search.swapped(subproblem, subproblem.restrict(search.best), price, search.clock)
-        )
+        counts = subproblem.restrict(search.best)
+        search.offer(local_search.swapped(subproblem, counts, price, search.clock))
 
 
-def flip(search: Incumbent, subproblem: Subproblem) -> None:
+def flip(search: Incumbent, relaxed: Relaxed) -> None:
     """Open or close each family and dear prerequisite in turn, while any of that helps."""
-    before = None
+    subproblem, before = relaxed.subproblem, None
     while search.best is not None and search.best is not before:
         before = search.best
         for flipped in local_search.flips(subproblem, subproblem.restrict(before)):
             if search.finished:
                 return
-            if flipped is not None:
-                relax_and_round(search, flipped, swap=True)
+            round_down(search, relaxed, relaxed.of_part(flipped), swaps=True)
 
 
 def prove(
@@ -65,9 +61,11 @@ def prove(
 ) -> None:
     """Close the gap on a subproblem that holds every plan above the search's floor.
 
-    `near` are counts of the whole problem around which the best plan is likely to be.
+    `near` are counts of the whole problem around which the best plan is likely to be. `root` is
+    the relaxation of a knapsack, if it is at hand.
     """
-    outside = -math.inf if search.goal.target is None else search.below_floor
+    target = search.goal.target
+    outside = -math.inf if target is None else search.below_floor
     rest: Subproblem | None = subproblem
     if subproblem.is_knapsack:
         root = root or rank(subproblem)
@@ -76,57 +74,29 @@ def prove(
         search.gap = search.goal.gap
         if search.finished:
             return
-        rest, outside = root.proof.within(_least_value(search)), search.below_floor
-        near = [subproblem.expand(root.counts)]
-    if rest is not None and len(rest):
-        _branch_and_cut(search, rest, outside, near)
-        return
-    if rest is not None:
-        search.offer(rest.fixed)
-    search.limit(outside)
+        rest = root.proof.within(search.floor if target is None else target)
+        outside, near = search.below_floor, [subproblem.expand(root.counts)]
+    if _is_open(search, rest, outside):
+        from planner.solvers.enumeration.branch_and_bound import branch_and_cut
+
+        assert rest is not None
+        branch_and_cut(search, rest, outside, near)
 
 
 def integer_program(search: Incumbent, subproblem: Subproblem, near: Sequence[Floats] = ()) -> None:
     """Give HiGHS a subproblem that holds every plan above the search's floor."""
-    # Imported here, since it loads HiGHS.
-    from planner.solvers.milp.integer import solve_integer
+    if _is_open(search, subproblem, outside := search.below_floor):
+        from planner.solvers.milp.integer import solve_integer
+        from planner.solvers.milp.program import Program
 
-    outside = search.below_floor
-    if len(subproblem):
-        solve_integer(search, _program(search, subproblem, near), outside, heuristics=False)
-    else:
+        solve_integer(search, Program.of(search, subproblem, near), outside, heuristics=False)
+
+
+def _is_open(search: Incumbent, subproblem: Subproblem | None, outside: float) -> bool:
+    """Return whether a subproblem leaves anything to choose. If not, the search is over."""
+    if subproblem is not None and len(subproblem):
+        return True
+    if subproblem is not None:
         search.offer(subproblem.fixed)
-        search.limit(outside)
-
-
-def _least_value(search: Incumbent) -> float:
-    return search.floor if search.goal.target is None else search.goal.target
-
-
-def _program(search: Incumbent, subproblem: Subproblem, near: Sequence[Floats]) -> "Program":
-    from planner.solvers.milp.curves import NARROW_FAN
-    from planner.solvers.milp.program import Program
-
-    fixed_cost = float(search.problem.prices.scaled @ subproblem.fixed)
-    scale = search.bound if 0 < search.bound < math.inf else None
-    program = Program(subproblem, search.goal.target, fixed_cost, scale)
-    for counts in near:
-        program.cuts.touch(subproblem.restrict(counts), NARROW_FAN)
-    return program
-
-
-def _branch_and_cut(
-    search: Incumbent, subproblem: Subproblem, outside: float, near: Sequence[Floats]
-) -> None:
-    from planner.solvers.bounds.linear_program import LinearRelaxation
-    from planner.solvers.enumeration.branch_and_bound import Tree
-    from planner.solvers.milp.integer import solve_integer
-
-    program = _program(search, subproblem, near)
-    tree = Tree(search, LinearRelaxation(program, search.clock), outside)
-    tree.run(20_000)
-    global NODES
-    NODES = tree.nodes
-    search.gap = search.goal.gap
-    if not search.finished:
-        solve_integer(search, program, max(outside, search.below_floor), heuristics=True)
+    search.limit(outside)
+    return False

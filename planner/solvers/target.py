@@ -5,6 +5,7 @@ Costs here are in the search's unit of money, and a search's score is minus the 
 
 from planner.solvers import steps
 from planner.solvers.bounds.relaxation import Relaxed
+from planner.solvers.clock import GRACE_SECONDS, Clock
 from planner.solvers.goal import RESOLUTION, Goal
 from planner.solvers.incumbent import Incumbent
 from planner.solvers.model.problem import Problem
@@ -22,6 +23,7 @@ def round_up_from_relaxation(search: Incumbent, target: float) -> None:
     if (subproblem := _with_money(search, cost_in_hand).subproblem) is None:
         return
     fixed_cost = float(search.problem.prices.scaled @ subproblem.fixed)
+    grace = Clock(GRACE_SECONDS)
     low, high = 0.0, subproblem.budget
     budget, grain, relaxed = high, 0.0, Relaxed(subproblem, clock)
     for _ in range(_NEWTON_STEPS):
@@ -36,16 +38,17 @@ def round_up_from_relaxation(search: Incumbent, target: float) -> None:
             # What a typical copy costs is the scale on which rounding matters.
             funded = root.counts > 0
             grain = float(subproblem.cost[funded].mean()) if funded.any() else 0.0
-        if abs(step - budget) <= 0.03 * grain or clock.expired:
+        if abs(step - budget) <= 0.03 * grain or (clock.expired and grace.expired):
             break
         budget = step
     least = fixed_cost + low
     search.limit(-least * (1 - RESOLUTION / 2))
     margin = max(search.gap / 2 * least, 0.1 * grain, 1e-9 * cost_in_hand)
-    while least + margin < cost_in_hand and not clock.expired:
+    while least + margin < cost_in_hand and not (clock.expired and grace.expired):
         trial = Incumbent(_with_money(search, least + margin), Goal(), clock)
         if (open_part := trial.problem.subproblem) is not None:
-            steps.relax_and_round(trial, open_part, swap=True)
+            near = steps.relax(trial, open_part)
+            steps.round_down(trial, near, near.root, swaps=True)
         if trial.best is not None and trial.value >= target:
             search.offer(trial.best)
             return

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from estimators.arrays import Floats
+from estimators.arrays import Floats, Ints
 from planner.solvers.clock import GRACE_SECONDS, Clock
 from planner.solvers.model.objective import Objective
 from planner.solvers.model.precision import Precision
@@ -30,19 +30,38 @@ def floored(subproblem: Subproblem, fractional: Floats) -> Floats:
     return fewer
 
 
-def unsettled(subproblem: Subproblem, fractional: Floats, counts: Floats) -> int | None:
-    """The dearest column whose rounding down breaks a rule; None if no rule breaks."""
+def unsettled(subproblem: Subproblem, fractional: Floats, counts: Floats) -> Ints:
+    """Return the columns whose rounding down breaks a rule, the dearest doubt first."""
     rows = subproblem.rows
-    if not len(rows):
-        return None
-    culprits = rows.column[(rows.slack(counts) < 0)[rows.row] & (rows.value < 0)]
+    culprits = np.unique(rows.column[(rows.slack(counts) < 0)[rows.row] & (rows.value < 0)])
     culprits = culprits[fractional[culprits] > counts[culprits]]
-    if not culprits.size:
-        return None
     part = (fractional - counts)[culprits]
-    return int(
-        culprits[np.argmax((subproblem.cost[culprits] + 1e-9) * np.minimum(part, 1.0 - part))]
-    )
+    doubt = (subproblem.cost[culprits] + 1e-9) * np.minimum(part, 1.0 - part)
+    return culprits[np.argsort(-doubt, kind="stable")]
+
+
+def repaired(subproblem: Subproblem, near: Floats) -> Floats | None:
+    """Return a plan of the best of these counts that fit, with all that they need; or None.
+
+    It solves no relaxation, so it serves when the time is up.
+    """
+    switch = subproblem.switch
+    wanted = np.rint(near) * ((switch < 0) | (near[switch] >= 0.5))
+    worth = -likely_changes(subproblem.objective, wanted, np.zeros(len(near)))
+    useful = np.flatnonzero(worth > 0)
+    per_cost = worth[useful] / np.maximum(wanted[useful] * subproblem.cost[useful], 1e-100)
+    order = useful[np.argsort(-per_cost, kind="stable")]
+    # Bisect on how many of them are kept. Propagation brings in their prerequisites.
+    plan, fewest, most = None, 0, len(order)
+    while fewest <= most:
+        kept = (fewest + most + 1) // 2
+        lower = np.zeros(len(near))
+        lower[order[:kept]] = wanted[order[:kept]]
+        if (part := subproblem.narrowed(lower)) is None:
+            most = kept - 1
+        else:
+            plan, fewest = subproblem.restrict(part.fixed), kept + 1
+    return plan if plan is not None and (subproblem.rows.slack(plan) >= 0).all() else None
 
 
 def filled(subproblem: Subproblem, counts: Floats, clock: Clock) -> Floats:

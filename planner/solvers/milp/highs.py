@@ -109,9 +109,11 @@ class HighsModel:
         status = highs.getModelStatus()
         if status == _STATUS.kInfeasible:
             return Outcome(None, -math.inf)
-        if status != _STATUS.kOptimal:
-            return Outcome(None, math.inf)
         solution, rows = highs.getSolution(), self.rows
+        # What HiGHS has at the time limit may break rows, but it is a guide, and gives a bound.
+        is_cut_short = status == _STATUS.kTimeLimit and solution.value_valid and solution.dual_valid
+        if status != _STATUS.kOptimal and not is_cut_short:
+            return Outcome(None, math.inf)
         # The bound follows from the duals alone, so it does not rest on HiGHS's tolerances.
         duals = np.maximum(-np.array(solution.row_dual), 0.0)
         self._idle += 1.0

@@ -37,6 +37,11 @@ class LinearModel:
         model.add_limits(subproblem.rows)
         return model
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether its rows so far are the whole truth, and no cut stands in for a curve."""
+        return not any(isinstance(block, CutRows) and len(block) for block in self.blocks)
+
     def add_columns(self, upper: ArrayLike, *, lower: ArrayLike = 0.0, whole: bool = False) -> Ints:
         """Add a column for each of these upper bounds, and return their indices in that shape."""
         first = len(self.upper)

@@ -1,10 +1,13 @@
 """A subproblem and a goal as one linear model, which relaxations and integer programs share."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from estimators.arrays import Floats
+from planner.solvers.incumbent import Incumbent
+from planner.solvers.milp.curves import NARROW_FAN
 from planner.solvers.milp.cuts import cuts_for
 from planner.solvers.milp.linear import SPAN, LinearModel
 from planner.solvers.model.subproblem import Subproblem
@@ -51,6 +54,16 @@ class Program:
         model.goal[: len(subproblem)] = -subproblem.cost / self.unit
         least = max(model.lower[cuts.total], target / cuts.unit)
         model.lower[cuts.total] = min(least, model.upper[cuts.total])
+
+    @classmethod
+    def of(cls, search: Incumbent, subproblem: Subproblem, near: Sequence[Floats]) -> "Program":
+        """Return the program of a search's goal, with cuts near these plans."""
+        fixed_cost = float(search.problem.prices.scaled @ subproblem.fixed)
+        scale = search.bound if 0 < search.bound < math.inf else None
+        program = cls(subproblem, search.goal.target, fixed_cost, scale)
+        for counts in near:
+            program.cuts.touch(subproblem.restrict(counts), NARROW_FAN)
+        return program
 
     def score(self, goal: float) -> float:
         return self.offset + self.unit * goal
