@@ -36,9 +36,9 @@ _CUT_SHARE = 0.3
 _IDLE_SOLVES, _NODES_BETWEEN_PURGES = 60, 40
 # Nodes whose whole solution neither stands nor can be cut off, before HiGHS takes over.
 _MAX_STALLS = 30
-# HiGHS also takes over after this many nodes, or nodes × columns. It is quick on a program that is
-# linear as it stands, but must start afresh for each round of cuts on one that is not.
-_MAX_NODES, _MAX_LINEAR_NODES, _MAX_EFFORT = 30_000, 300, 20_000_000
+# HiGHS, with its heuristics, also takes over after this many nodes, or nodes × columns. It must
+# start afresh for each round of cuts, so it comes early only to a linear program or a knapsack.
+_MAX_NODES, _FEW_NODES, _MAX_EFFORT = 30_000, 300, 20_000_000
 # The shares of a relaxation's cost that rounding may add, in turn, to keep a target.
 _MARGINS = (0.001, 0.005, 0.03, 0.2)
 
@@ -50,7 +50,7 @@ def branch_and_cut(
     program = Program.of(search, subproblem, near)
     tree = Tree(search, program, outside)
     most = min(_MAX_NODES, _MAX_EFFORT // len(program.model.upper))
-    tree.run(_MAX_LINEAR_NODES if program.model.is_linear else most)
+    tree.run(_FEW_NODES if program.model.is_linear or subproblem.is_knapsack else most)
     search.gap = search.goal.gap
     if not search.finished:
         solve_integer(search, program, max(outside, search.below_floor), heuristics=True)

@@ -13,7 +13,7 @@ from functools import cache
 
 import numpy as np
 
-from estimators.arrays import Floats
+from estimators.arrays import Floats, totals
 from estimators.kernel import DIRECT, OBSERVED, PAIRED, FamilyTerms, pool_families
 from planner.solvers.bounds.lagrangian import DualBound
 from planner.solvers.clock import Clock
@@ -39,9 +39,7 @@ class TooManyStatesError(Exception):
     """The lists grew too long, or time ran out."""
 
 
-def listings(
-    proof: DualBound, floor: Callable[[], float], clock: Clock
-) -> Iterator[tuple["Listing", float]]:
+def listings(proof: DualBound, floor: Callable[[], float], clock: Clock) -> Iterator["Listing"]:
     """List a subproblem's plans down to ever lower precisions, the last of which is `floor`."""
     subproblem = proof.subproblem
     effort = float(_EFFORT + _EFFORT_A_COLUMN * len(subproblem))
@@ -61,7 +59,7 @@ def listings(
         nearly = min(2 * allowance, max(opening(2 * columns), allowance)) >= proof.bound - floor()
         depth = floor() if nearly else proof.bound - allowance
         listing = Listing(proof, depth, effort, clock)
-        yield listing, depth
+        yield listing
         allowance = min(3 * allowance, max(opening(3 * columns), 1.5 * allowance))
         effort = listing.effort_left
 
@@ -79,10 +77,17 @@ _small_grid = cache(_grid)
 
 
 class Listing:
-    """The plans of a subproblem that may reach a precision, as two halves to be joined."""
+    """The plans of a subproblem that may reach a precision, as two halves to be joined.
+
+    Attributes
+    ----------
+    depth
+        Every plan of this precision is listed, or replaced by a better one. It is at most `floor`.
+    """
 
     def __init__(self, proof: DualBound, floor: float, effort: float, clock: Clock) -> None:
         self._clock, self.effort_left = clock, effort
+        self.depth = floor
         self._halves: tuple[States, ...] = ()
         if (subproblem := proof.within(floor)) is None:
             return
@@ -100,6 +105,8 @@ class Listing:
         pieces = [self._family(f, listed[2 * f], listed[2 * f + 1]) for f in range(families)]
         if not subproblem.precision.kernel.is_additive:
             pieces = self._pooled(pieces)
+        elif families > 1 and not len(proof.subproblem.rows):
+            pieces = self._less_sure_losses(pieces, proof.subproblem.cost.max(initial=0.0))
         pieces += listed[2 * families :]
         pieces = [piece for piece in pieces if piece[0] is not NOTHING]
         # Pieces that share a column go first, since the last two are matched by cost alone.
@@ -216,6 +223,27 @@ class Listing:
             self._terms(best, [family]), group, multipliers.s, multipliers.t
         )
         return replace(best, value=value[:, 0]), covered
+
+    def _less_sure_losses(self, pieces: list[_Piece], dearest: float) -> list[_Piece]:
+        """Count only what each family loses beyond its least, which takes the listing deeper.
+
+        Whole studies cost every family some loss. A plan that was left out for one part's loss
+        has the others' least losses too, unless it was lack of money that set those.
+        """
+        subproblem = self._subproblem
+        spend = totals(subproblem.precision.group, subproblem.cost * subproblem.upper, len(pieces))
+        if not all(len(states) for states, _ in pieces):
+            return pieces
+        least = np.array([states.loss.min() for states, _ in pieces])
+        least *= spend[: len(pieces)] + dearest <= subproblem.budget
+        if (deeper := least.sum() - least.max()) <= least.max():
+            return pieces
+        self.depth -= deeper
+        self._allowance -= least.max()
+        return [
+            (self._best(replace(states, loss=states.loss - sure)), covered)
+            for (states, covered), sure in zip(pieces, least, strict=True)
+        ]
 
     def _terms(self, states: States, families: list[int]) -> FamilyTerms:
         """Return the terms that states carry as tags, each of shape (states, families)."""

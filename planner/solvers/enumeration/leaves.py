@@ -25,8 +25,8 @@ def _most_precise(search: Incumbent, proof: DualBound) -> float:
     if bound < search.floor:
         return bound
     with suppress(TooManyStatesError):
-        for listing, depth in listings(proof, lambda: max(search.floor, 0.0), search.clock):
-            best = listing.most_precise()
+        for listing in listings(proof, lambda: max(search.floor, 0.0), search.clock):
+            best, depth = listing.most_precise(), listing.depth
             if (found := listing.cheapest(best - abs(best) * TIE)) is not None:
                 search.offer(found)
             bound = max(best, depth) if depth > 0 else best
@@ -51,10 +51,10 @@ def _cheapest(search: Incumbent, proof: DualBound, target: float) -> float:
         return target + proof.price * max(most + search.floor, 0.0)
 
     with suppress(TooManyStatesError):
-        for listing, depth in listings(proof, floor, search.clock):
+        for listing in listings(proof, floor, search.clock):
             if (counts := listing.cheapest(target)) is not None:
                 search.offer(counts)
-            if depth <= floor():
+            if listing.depth <= floor():
                 listed = -math.inf if counts is None else -float(prices @ counts)
                 return max(listed, search.below_floor)
     return math.inf
