@@ -147,13 +147,31 @@ class Judge:
             if (budget == math.inf or cost <= exact(budget)) and self.allowed(plan):
                 yield plan, cost
 
+    def greatest(self, plans):
+        """The most precise of these plans. More of a study never hurts, so few need a score."""
+        counts = np.array([list(plan.values()) for plan in plans])
+        maximal = (counts[:, None] <= counts).all(axis=2).sum(axis=1) == 1
+        return max(map(self.precision, itertools.compress(plans, maximal)))
+
+    def least_cost(self, listed, precision):
+        """The least cost among these (plan, cost) that reach a precision, or None."""
+        least, short = None, np.zeros((0, len(self.studies)))
+        for plan, cost in sorted(listed, key=lambda entry: -sum(entry[0].values())):
+            counts = list(plan.values())
+            if (least is not None and cost >= least) or (counts <= short).all(axis=1).any():
+                continue
+            if self.precision(plan) >= precision:
+                least = cost
+            else:
+                short = np.vstack([short, counts])
+        return least
+
     def best(self):
         """The greatest precision and its least cost, or None if no plan is allowed."""
-        scored = [(self.precision(plan), cost) for plan, cost in self.plans()]
-        if not scored:
+        if not (listed := list(self.plans())):
             return None
-        top = max(precision for precision, _ in scored)
-        return top, min(cost for precision, cost in scored if precision >= top * (1 - 1e-11))
+        top = self.greatest([plan for plan, _ in listed])
+        return top, self.least_cost(listed, top * (1 - 1e-11))
 
 
 def as_plan(purchases):

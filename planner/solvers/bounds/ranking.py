@@ -132,7 +132,7 @@ def _clear_shared(
         curves.setdefault(group, Curve(settled[[group]], np.ones(1), np.zeros(1)))
 
     def is_spent(q: float, spend: float) -> bool:
-        return spend + sum(np.interp(q, *curve) for curve in alone) >= subproblem.budget
+        return spend + sum(np.interp(q, *curve) for curve in alone) > subproblem.budget
 
     groups, spends = list(curves), list(alone)
     if groups:

@@ -56,13 +56,12 @@ def follow_path(
         waits = np.full(len(s), np.inf)
         np.divide(ahead, closing, out=waits, where=np.where(active, closing != 0, closing > 1e-13))
         family = int(waits.argmin())
-        if waits[family] == np.inf:
-            break
-        step = max(waits[family], 0.0)
+        is_last = waits[family] == np.inf
+        step = (q or 1.0) if is_last else max(waits[family], 0.0)
         q, s = q + step, np.maximum(s + step * speed, 0.0)
         corners.append(q)
         depths.append(s)
-        if is_spent(q, float(spent[place].sum() + rate[place] @ (s - start[place]))):
+        if is_last or is_spent(q, float(spent[place].sum() + rate[place] @ (s - start[place]))):
             break
         if not active[family]:
             active[family] = True

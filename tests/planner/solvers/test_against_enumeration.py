@@ -65,20 +65,21 @@ def test_cheapest_plans_for_a_target_equal_enumeration(batch):
     for seed in range(1000 + 30 * batch, 1030 + 30 * batch):
         scenario = drawn(seed, rules=seed % 4 > 0, unlimited=False)
         judge, rng = Judge(scenario), np.random.default_rng(seed)
-        scored = [(judge.precision(plan), cost) for plan, cost in judge.plans(math.inf)]
-        precisions = [precision for precision, _ in scored if precision] or [1.0]
+        listed = list(judge.plans(math.inf))
+        plans = [plan for plan, _ in listed]
         # Half the targets are exactly what some plan gives.
-        target = rng.choice(precisions) if seed % 2 else max(precisions) * rng.uniform(0.05, 1.1)
-        costs = [cost for precision, cost in scored if precision >= target * (1 - 1e-12)]
+        target = plans and seed % 2 and judge.precision(plans[rng.integers(len(plans))])
+        target = target or (plans and judge.greatest(plans) * rng.uniform(0.05, 1.1)) or 1.0
+        least = judge.least_cost(listed, target * (1 - 1e-12))
         options = EXACT | {"target_se": target**-0.5, "solver": "exact" if seed % 5 else "milp"}
-        if not costs:
+        if least is None:
             with pytest.raises(NoAnswerError):
                 planner.plan(scenario, **options)
             continue
         plan = planner.plan(scenario, **options)
         precision, cost = checked(judge, plan, None)
         assert precision >= target * (1 - 1e-9), seed
-        assert cost <= min(costs) * (1 + exact(1e-12)), seed
+        assert cost <= least * (1 + exact(1e-12)), seed
         assert plan.status == "optimal", seed
 
 
@@ -87,18 +88,15 @@ def test_answers_under_a_target_equal_enumeration(batch):
     for seed in range(2000 + 10 * batch, 2010 + 10 * batch):
         scenario = drawn(seed, rules=True, unlimited=False)
         judge = Judge(scenario)
-        scored = [(judge.precision(plan), cost, plan) for plan, cost in judge.plans(math.inf)]
-        if not (target := 0.6 * max((precision for precision, *_ in scored), default=0)):
+        listed = list(judge.plans(math.inf))
+        if not (target := listed and 0.6 * judge.greatest([plan for plan, _ in listed])):
             continue
         names = [study.name for study in scenario.studies]
         result = planner.plan(scenario, target_se=target**-0.5, why=names, **EXACT)
         for answer in result.answers:
-            costs = [
-                float(cost)
-                for precision, cost, plan in scored
-                if precision >= target and bool(plan.get(answer.name)) != answer.funded
-            ]
-            expected = pytest.approx(min(costs)) if costs else None
+            others = [entry for entry in listed if bool(entry[0][answer.name]) != answer.funded]
+            least = judge.least_cost(others, target)
+            expected = None if least is None else pytest.approx(float(least))
             assert (answer.other and answer.other.cost) == expected, (seed, answer.name)
         assert result.report().blocks
 

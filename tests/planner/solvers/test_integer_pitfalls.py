@@ -20,6 +20,7 @@ from planner.solvers.milp.linear import LinearModel
 from planner.solvers.model.build import build_problem
 from planner.solvers.solve import optimise
 from scenarios import Result, Scenario, Setup, Study
+from tests.support.enumeration import Judge, as_plan
 
 SUBSETS = np.array(list(itertools.product([0, 1], repeat=12)))
 BOTH = pytest.mark.parametrize("solver", ["exact", "milp"])
@@ -101,7 +102,8 @@ def test_limits_are_exact_too(solver, limit, funded):
 @pytest.mark.parametrize("limit", [0, 0.3])
 def test_a_time_limit_gives_a_plan_that_is_not_called_optimal(solver, limit):
     plan = planner.plan(hard_scenario(), solver=solver, gap=0, time_limit=limit)
-    assert (plan.status, plan.stopped, plan.broken) == ("feasible", "time limit", [])
+    assert (plan.status, plan.stopped) == ("feasible", "time limit")
+    assert Judge(hard_scenario()).allowed(as_plan(plan.selected))
     assert plan.gap == pytest.approx(plan.bound / plan.precision - 1)
     assert plan.bound >= planner.plan(hard_scenario(), solver="local").precision
 
@@ -116,7 +118,8 @@ def test_ctrl_c_inside_highs_gives_the_best_plan_so_far(monkeypatch, capfd):
 
     monkeypatch.setattr(highspy.Highs, "run", interrupted_run)
     plan = planner.plan(hard_scenario(), gap=0, time_limit=600)
-    assert (plan.status, plan.stopped, plan.broken) == ("feasible", "interrupted", [])
+    assert (plan.status, plan.stopped) == ("feasible", "interrupted")
+    assert Judge(hard_scenario()).allowed(as_plan(plan.selected))
     assert 0 < plan.gap < 0.1
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     assert capfd.readouterr().out == ""
