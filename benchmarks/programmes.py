@@ -26,6 +26,30 @@ def programme_toml(size: int, seed: int, correlation: float | None = None) -> st
     return "".join(f"{keys.get(key, key)} = {_inline(value)}\n" for key, value in values.items())
 
 
+def field_trials(size: int, seed: int, *, clustered: bool, capped: bool = False) -> Scenario:
+    """Return sized trials whose cluster size is to be chosen from 5 to 60, or else is 20.
+
+    If they are `capped`, each has a most number of units, which many of the funded ones reach.
+    """
+    rng = np.random.default_rng([size, seed])
+    studies = [
+        {
+            "name": f"trial {index}",
+            "kind": "experiment",
+            "cost": _price(90_000, 0.4, rng),
+            "measure": "mean",
+            "sd": round(rng.uniform(0.8, 1.3), 2),
+            "icc": round(rng.uniform(0.04, 0.2), 2),
+            "unit_cost": _price(45, 0.3, rng),
+            "cluster_cost": _price(1_500, 0.3, rng),
+            "cluster_size": (5, 60) if clustered else 20,
+            "max_units": int(rng.integers(1_000, 6_000)) if capped else None,
+        }
+        for index in range(size)
+    ]
+    return Scenario(budget=40_000 * size, experiment_sd=0.05, studies=studies)
+
+
 def _values(size: int, seed: int, correlation: float | None) -> dict:
     rng = np.random.default_rng([size, seed])
     databases = [f"db{index}" for index in range(round(size**0.8 / rng.uniform(3.5, 5.0)))]

@@ -140,7 +140,9 @@ def _clear_shared(
         corners, path = follow_path(list(curves.values()), loadings, is_spent)
         corners *= 1.0 + _TILT * np.arange(len(corners))
         along = zip(path.T, curves.values(), strict=True)
-        spends.append((corners, sum(np.interp(s, curve.s, curve.spend) for s, curve in along)))
+        spend = np.sum([np.interp(s, curve.s, curve.spend) for s, curve in along], axis=0)
+        # Nothing is bought before the first corner, and at q = 0 money would have no finite price.
+        spends.append((corners[1:], spend[1:]))
     q, blend = _clearing_price(spends, subproblem.budget)
     shared = np.zeros(len(is_shared))
     for group, s in zip(groups, path.T if groups else (), strict=True):
@@ -187,5 +189,5 @@ def _clearing_price(spends: list[tuple[Floats, Floats]], budget: float) -> tuple
     spend = np.sum([np.interp(q, *curve) for curve in spends], axis=0)
     after = min(max(int(np.searchsorted(spend, budget, side="right")), 1), len(q) - 1)
     step = spend[after] - spend[after - 1]
-    share = min((budget - spend[after - 1]) / step, 1.0) if step > 0 else 1.0
+    share = min(max((budget - spend[after - 1]) / step, 0.0), 1.0) if step > 0 else 1.0
     return q[after - 1 : after + 1], np.array([1.0 - share, share])
