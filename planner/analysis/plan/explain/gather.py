@@ -34,7 +34,7 @@ def checks(variations: Variations) -> Checks:
         if points and plan.by_value
         else math.inf,
         independent=score(independent, plan.counts) if independent else None,
-        cheaper=tradeoffs.cheaper(variations) if for_precision else None,
+        cheaper=tradeoffs.cheaper(variations, rival.portfolio) if for_precision else None,
         more_budget=limits.next_purchase(variations) if plan.by_value else None,
         unanswered=unanswered(problem, plan),
         schedule=schedule(problem, plan),

@@ -1,12 +1,13 @@
 """How a plan stands beside others: experiments alone, a cheaper one, and other assumptions."""
 
 import math
+from operator import attrgetter
 
+from estimators.crossing import bisect
 from planner.analysis.plan.explain.variations import Alternative, Variations
 from planner.analysis.plan.result import MatchByExperiments
 from planner.analysis.planning.optimum import only_experiments, problem_for
 from planner.analysis.planning.portfolio import Claim, Portfolio, fields_of, score, standard_error
-from planner.solvers.goal import Goal
 from planner.solvers.heuristics.interval import NOMINAL_SES
 from planner.solvers.model.problem import Problem
 from planner.solvers.published import published_plan
@@ -15,6 +16,7 @@ from planner.solvers.solve import optimise
 # A plan is pointed out if it costs at most this share, and its interval is at most this much wider.
 MUCH_LESS = 0.8
 NEARLY_AS_NARROW = 1.05
+_ROUGH_GAP, _ROUGH_COST, _MOST_HALVINGS = 0.01, 0.07, 7
 
 
 def experiments_only(variations: Variations) -> Alternative:
@@ -28,29 +30,36 @@ def experiments_only(variations: Variations) -> Alternative:
     return variations.nominal(only_experiments(problem), goal)
 
 
-def cheaper(variations: Variations) -> Portfolio | None:
+def cheaper(variations: Variations, rival: Portfolio | None) -> Portfolio | None:
     """Look for a plan that costs much less and has nearly the same interval.
 
-    Any such plan proves the point, so a loose gap is enough.
+    Any such plan proves the point, so a few rough solves bisect on the budget.
     """
     problem, plan = variations.problem, variations.plan
-    if not plan.cost or math.isinf(plan.typical_width) or variations.clock.expired:
+    if not plan.cost or math.isinf(plan.typical_width):
         return None
-    clock, own = variations.turn(), problem.objective.value(plan.counts)
-    goal = variations.goal(solver="exact", gap=0.01)
-    lean = problem.with_budget(MUCH_LESS * plan.cost)
-    within = optimise(lean, goal, clock, variations.optimum.solution)
-    if within is None or within.value < _eased(own, NEARLY_AS_NARROW):
-        return None
-    # The cheapest of that precision may have a wide real interval, so a dearer one is tried too.
-    for factor in (NEARLY_AS_NARROW, NEARLY_AS_NARROW**0.5, 1.0):
-        found = within
-        if within.value > (floor := _eased(own, factor)):
-            found = optimise(lean, Goal("exact", 0.01, floor), clock, within) or within
-        other = score(problem, found.counts)
-        if other.typical_width <= NEARLY_AS_NARROW * plan.typical_width:
-            return other
-    return None
+    clock, goal = variations.turn(), variations.goal(solver="exact", gap=_ROUGH_GAP)
+    floor = _eased(problem.objective.value(plan.counts), NEARLY_AS_NARROW)
+    widest = NEARLY_AS_NARROW * plan.typical_width
+    found = [rival] if rival and rival.typical_width <= widest else []
+
+    def suffices(budget: float) -> bool:
+        if clock.expired:
+            return False
+        solution = optimise(problem.with_budget(budget), goal, clock, variations.optimum.solution)
+        if solution is None or solution.value < floor:
+            return False
+        other = score(problem, solution.counts)
+        if other.typical_width <= widest:
+            found.append(other)
+        return other.typical_width <= widest
+
+    most = MUCH_LESS * plan.cost
+    if suffices(most):
+        bisect(suffices, 0.0, found[-1].cost, relative=_ROUGH_COST, steps=_MOST_HALVINGS)
+    return min(
+        (other for other in found if other.cost <= most), key=attrgetter("cost"), default=None
+    )
 
 
 def _eased(value: float, factor: float) -> float:

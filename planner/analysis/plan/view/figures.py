@@ -26,7 +26,6 @@ class _Bar(NamedTuple):
     """An interval to draw, on the analysis scale."""
 
     name: str
-    centre: float
     width: float
 
 
@@ -34,23 +33,22 @@ def intervals(plan: PlanData, checks: Checks) -> Iterator[Figure]:
     """Yield the interval that each alternative would give, against the threshold."""
     plans = labelled(plan, checks)
     prospects = sorted(plan.prospects.values(), key=lambda prospect: -(prospect.value or 0.0))
-    bars = {p.question: _bars(plan, plans, p) for p in prospects[:_MOST_QUESTIONS]}
+    bars = {p.question: _bars(plans, p) for p in prospects[:_MOST_QUESTIONS]}
     if not any(bars.values()):
         return
     if len(prospects) == 1:
         [own] = bars.values()
-        draw = partial(_draw_one_question, plan.scenario, plan.prospect, own)
+        draw = partial(_draw_one_question, plan, own)
         yield Figure("What you will know: 95% intervals", draw, 1.3 + 0.55 * len(own))
     else:
         height = 1.4 + 0.19 * sum(len(own) + 1 for own in bars.values())
         yield Figure("What you will know: 95% ranges", partial(_draw_questions, plan, bars), height)
 
 
-def _bars(plan: PlanData, plans: dict[str, Portfolio], prospect: Prospect) -> list[_Bar]:
+def _bars(plans: dict[str, Portfolio], prospect: Prospect) -> list[_Bar]:
     widths = {name: other.prospects[prospect.question].width_after for name, other in plans.items()}
     widths[_TODAY] = prospect.width_before
-    centre = _centre(plan, prospect)
-    return [_Bar(name, centre, width) for name, width in widths.items() if math.isfinite(width)]
+    return [_Bar(name, width) for name, width in widths.items() if math.isfinite(width)]
 
 
 def _centre(plan: PlanData, prospect: Prospect) -> float:
@@ -75,12 +73,11 @@ def _colour(name: str) -> str:
     return GREY if name == _TODAY else colours.get(name, COLOURS[1])
 
 
-def _draw_one_question(
-    scenario: Scenario, prospect: Prospect, bars: list[_Bar], axes: "Axes"
-) -> None:
-    question = prospect.question
+def _draw_one_question(plan: PlanData, bars: list[_Bar], axes: "Axes") -> None:
+    scenario, prospect = plan.scenario, plan.prospect
+    question, centre = prospect.question, _centre(plan, prospect)
     shown = partial(_shown, scenario, question)
-    for row, (name, centre, width) in enumerate(bars):
+    for row, (name, width) in enumerate(bars):
         ends = shown(centre - width / 2), shown(centre + width / 2)
         axes.hlines(row, *ends, color=_colour(name), linewidth=7)
         words = f"{name}: {within(scenario, width, question, cell=True)}"
@@ -101,7 +98,7 @@ def _draw_one_question(
     if scenario.scale == "ratio":
         axes.set_xscale("log")
         unit = subject(scenario, question).removeprefix("the ")
-    estimate = level(scenario, bars[0].centre, question).split()[0]
+    estimate = level(scenario, centre, question).split()[0]
     axes.set_xlabel(f"{label(unit or 'effect')}, if the estimate is {estimate}")
 
 
@@ -111,8 +108,9 @@ def _draw_questions(plan: PlanData, bars: dict[str, list[_Bar]], axes: "Axes") -
     for question, own in bars.items():
         rows.append(row + (len(own) - 1) / 2)
         threshold = plan.prospects[question].threshold
-        reach = max((abs(bar.centre - threshold) + bar.width / 2 for bar in own), default=1.0)
-        for name, centre, width in own:
+        centre = _centre(plan, plan.prospects[question])
+        reach = max((abs(centre - threshold) + bar.width / 2 for bar in own), default=1.0)
+        for name, width in own:
             low, high = (centre - threshold + np.array([-0.5, 0.5]) * width) / reach
             axes.hlines(row, low, high, color=_colour(name), linewidth=5, label=name)
             words = within(plan.scenario, width, question, cell=True)

@@ -48,6 +48,7 @@ def later_blocks(plan: PlanData, *, details: bool) -> Iterator[Block]:
 
 
 def _details(plan: PlanData, checks: Checks, found: Reasons) -> Iterator[Block]:
+    yield from summary.detectable(plan)
     if len(plan.prospects) >= funding.FIRST_ROWS:
         yield funding.by_question(plan, checks, whole=True)
     yield from funding.contributions(plan, found.breakdown, events=False)
@@ -62,6 +63,7 @@ def _page(plan: PlanData, checks: Checks, found: Reasons) -> Iterator[Block]:
     yield from figures.intervals(plan, checks)
     yield from summary.cautions(plan, checks)
     yield summary.facts(plan, checks)
+    yield from summary.detectable(plan)
     yield from reasons.own_plan(plan)
     if len(plan.prospects) > 1:
         yield funding.by_question(plan, checks, whole=True)

@@ -181,12 +181,16 @@ def _of_one_question(plan: PlanData, prospect: Prospect) -> Iterator[tuple[str, 
         yield "Power", _power_at_margin(plan, prospect, effect or 0.0)
     elif effect is not None:
         yield "Power", f"{percent(plan.power(effect), 1)} at the target"
-    elif 0 < plan.detectable_effect < math.inf:
-        what = "a ratio" if scenario.scale == "ratio" else "an effect"
-        yield (
-            "Power",
-            f"80% to detect {what} of {level(scenario, plan.detectable_effect, question)}",
-        )
+
+
+def detectable(plan: PlanData) -> Iterator[Block]:
+    """Yield the effect that the plan can detect. It takes a simulation, so it is a detail."""
+    if len(plan.prospects) > 1 or plan.prospect.threshold or not plan.selected:
+        return
+    if 0 < plan.detectable_effect < math.inf:
+        what = "a ratio" if plan.scenario.scale == "ratio" else "an effect"
+        size = level(plan.scenario, plan.detectable_effect, plan.prospect.question)
+        yield Text(f"The plan has 80% power to detect {what} of {size}.")
 
 
 def _power_at_margin(plan: PlanData, prospect: Prospect, effect: float) -> str:
