@@ -1,6 +1,7 @@
 """How a plan stands beside others: experiments alone, a cheaper one, and other assumptions."""
 
 import math
+from dataclasses import replace
 from operator import attrgetter
 
 from estimators.crossing import bisect
@@ -44,15 +45,16 @@ def cheaper(variations: Variations, rival: Portfolio | None) -> Portfolio | None
     found = [rival] if rival and rival.typical_width <= widest else []
 
     def suffices(budget: float) -> bool:
-        if clock.expired:
-            return False
-        solution = optimise(problem.with_budget(budget), goal, clock, variations.optimum.solution)
-        if solution is None or solution.value < floor:
-            return False
-        other = score(problem, solution.counts)
-        if other.typical_width <= widest:
-            found.append(other)
-        return other.typical_width <= widest
+        lean, start = problem.with_budget(budget), variations.optimum.solution
+        # The first plan above the floor will do, unless its real interval is too wide.
+        for attempt in (replace(goal, to_beat=floor), goal):
+            start = None if clock.expired else optimise(lean, attempt, clock, start)
+            if start is None or start.value < floor:
+                return False
+            if (other := score(problem, start.counts)).typical_width <= widest:
+                found.append(other)
+                return True
+        return False
 
     most = MUCH_LESS * plan.cost
     if suffices(most):
