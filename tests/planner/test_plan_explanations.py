@@ -55,7 +55,7 @@ class TestSharedBias:
         assert fields["precision"] == pytest.approx(25 + 1 / shared)
         assert fields["if_independent"]["precision"] == pytest.approx(25 + 1 / independent)
         words = screen(plan, capsys)
-        assert "correlation 0.9, as in real data" in words and "If independent" in words
+        assert "correlation 0.9, as in real data" in words and "With independent biases" in words
 
     def test_a_stated_correlation_is_said_to_be_the_users(self, capsys):
         plan = planner.plan(cohorts(bias_correlation=0.5))

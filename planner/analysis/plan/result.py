@@ -141,8 +141,8 @@ class Checks:
         controls at which its RMSE reaches that of experiments only. Infinite if it never does.
     value_tipping_point
         For a plan by value, the missed bias at which its net value falls to theirs.
-    independent
-        The same studies, scored as if their biases were independent.
+    independent, best_if_independent
+        The same studies, and the best found for the same money, if biases were independent.
     cheaper
         A plan that costs much less and gives nearly the same interval, if one was found.
     more_budget
@@ -156,6 +156,7 @@ class Checks:
     tipping_points: dict[str, float]
     value_tipping_point: float
     independent: Portfolio | None
+    best_if_independent: Portfolio | None
     cheaper: Portfolio | None
     more_budget: MoreBudget | None
     unanswered: dict[str, str]
@@ -178,8 +179,6 @@ class Reasons:
         Why the plan does not spend it all; empty if it does.
     more_budget
         What a budget a tenth larger would buy.
-    if_independent
-        The best plan if biases were independent, scored as if they were.
     unused_families
         For each family that adds nothing to the plan, the best plan in which it does.
     unused_setups
@@ -193,7 +192,6 @@ class Reasons:
     by_experiments: MatchByExperiments | None
     money_left: str
     more_budget: MoreBudget | None
-    if_independent: Portfolio | None
     unused_families: list[Why]
     unused_setups: list[str]
     limits: list[LimitUse]

@@ -140,6 +140,8 @@ def held_to_intervals(
     assert optimum.solution is not None
     if isinstance(problem.objective, Precision):
         return _held_to_interval(problem, optimum, settings.gap, clock, like, rival)
+    if settings.objective == "interval" and not score(problem, optimum.counts).is_doubtful:
+        return optimum
     from planner.solvers.decisions import refine
 
     held = refine.held_to_intervals(problem, optimum.solution, clock, settings.gap)

@@ -169,6 +169,12 @@ class Portfolio:
         return any(prospect.is_wide for prospect in self.prospects.values())
 
     @property
+    def is_doubtful(self) -> bool:
+        """Whether any question's interval is wide, or has no limits although it has an SE."""
+        prospects = self.prospects.values()
+        return self.is_wide or any(p.precision > 0 and math.isinf(p.width) for p in prospects)
+
+    @property
     def typical_width(self) -> float:
         """The width for one question; for several, the weighted RMS of their `width_after`."""
         if len(self.prospects) == 1:

@@ -172,8 +172,7 @@ class _TargetSearch:
         if near and (solution.counts == near.solution.counts).all():
             return near._replace(floors=floors, solution=solution)
         portfolio = score(self.problem, solution.counts)
-        widths = [prospect.width for prospect in portfolio.prospects.values()]
-        if settings.objective == "interval" and (portfolio.is_wide or math.inf in widths):
+        if settings.objective == "interval" and portfolio.is_doubtful:
             portfolio = self.narrowed(problem, solution) or portfolio
         is_exact = self.target.power is not None and not any(
             prospect.power_curve.reps for prospect in portfolio.prospects.values()

@@ -7,7 +7,7 @@ import numpy as np
 from planner.analysis.plan.explain import limits, tipping, tradeoffs
 from planner.analysis.plan.explain.breakdown import breakdown, schedule
 from planner.analysis.plan.explain.unanswered import unanswered
-from planner.analysis.plan.explain.variations import Alternative, Variations
+from planner.analysis.plan.explain.variations import Variations
 from planner.analysis.plan.explain.why import unused_families
 from planner.analysis.plan.result import Checks, Reasons
 from planner.analysis.planning.budgets import optima_at
@@ -20,11 +20,11 @@ _FRONTIER_STEPS = 12
 
 
 def checks(variations: Variations) -> Checks:
-    """Compute what the first screen needs. Only a plan by value takes further exact solves."""
+    """Compute what the first screen needs. Its solves are few, and most are rough."""
     problem, plan = variations.problem, variations.plan
     rival = tradeoffs.experiments_only(variations)
     points = tipping.by_question(plan, rival.portfolio)
-    independent = tradeoffs.independent_problem(variations) if points else None
+    independent = tradeoffs.independent_problem(variations)
     for_precision = not (plan.by_value or plan.target or plan.claimed_se)
     return Checks(
         experiments_only=rival.portfolio,
@@ -34,6 +34,9 @@ def checks(variations: Variations) -> Checks:
         if points and plan.by_value
         else math.inf,
         independent=score(independent, plan.counts) if independent else None,
+        best_if_independent=tradeoffs.best_if_independent(variations, independent)
+        if independent
+        else None,
         cheaper=tradeoffs.cheaper(variations, rival.portfolio) if for_precision else None,
         more_budget=limits.next_purchase(variations) if plan.by_value else None,
         unanswered=unanswered(problem, plan),
@@ -49,9 +52,6 @@ def reasons(variations: Variations, checked: Checks) -> Reasons:
     uses = limits.limit_uses(variations) if optimised else []
     more = checked.more_budget or (limits.more_budget(variations) if optimised else None)
     families = unused_families(variations) if optimised else []
-    independent = Alternative(None, True)
-    if optimised and (variation := tradeoffs.independent_problem(variations)):
-        independent = variations.best(variation)
     match = tradeoffs.match_by_experiments(variations)
     published = None
     if optimised and not variations.clock.expired:
@@ -59,14 +59,13 @@ def reasons(variations: Variations, checked: Checks) -> Reasons:
     money_left = ""
     if optimised and plan.money_left > 0:
         money_left = why_money_is_left(problem, plan, by_value=plan.by_value)
-    searches = [more, *families, independent, match]
+    searches = [more, *families, match]
     required = {name for needs in problem.prerequisites.needs.values() for name in needs}
     return Reasons(
         breakdown=breakdown(problem, plan),
         limits=uses,
         more_budget=more,
         unused_families=families,
-        if_independent=independent.portfolio if independent.finished else None,
         by_experiments=match,
         published=published,
         money_left=money_left,

@@ -5,9 +5,10 @@ from dataclasses import replace
 from operator import attrgetter
 
 from estimators.crossing import bisect
+from estimators.errors import NoAnswerError
 from planner.analysis.plan.explain.variations import Alternative, Variations
 from planner.analysis.plan.result import MatchByExperiments
-from planner.analysis.planning.optimum import only_experiments, problem_for
+from planner.analysis.planning.optimum import find_optimum, only_experiments, problem_for
 from planner.analysis.planning.portfolio import Claim, Portfolio, fields_of, score, standard_error
 from planner.solvers.heuristics.interval import NOMINAL_SES
 from planner.solvers.model.problem import Problem
@@ -84,6 +85,19 @@ def independent_problem(variations: Variations) -> Problem | None:
     problem = problem_for(changed, plan.settings, plan.budget)
     # Results may refute independence, and then the scenario's value gives way to theirs.
     return None if problem.pool.design.correlation else problem
+
+
+def best_if_independent(variations: Variations, independent: Problem) -> Portfolio | None:
+    """Find, roughly, what the same money would buy if biases were independent."""
+    plan, clock = variations.plan, variations.turn()
+    if clock.expired or plan.claimed_se is not None:
+        return None
+    settings = replace(variations.settings(), gap=_ROUGH_GAP)
+    try:
+        found = find_optimum(independent, settings, clock, plan.counts, rival=False)
+    except NoAnswerError:
+        return None
+    return None if found.stopped else score(independent, found.counts, found.width)
 
 
 def published(variations: Variations) -> Claim | None:

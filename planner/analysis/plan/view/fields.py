@@ -85,6 +85,7 @@ def _checks(plan: PlanData, checks: Checks) -> Fields:
         | {"finished": checks.experiments_proven},
         "tipping_missed_bias": checks.tipping_missed_bias,
         "if_independent": _optional(checks.independent, without=("selected", "setups")),
+        "best_if_independent": _optional(checks.best_if_independent),
         "cheaper": _optional(checks.cheaper),
         "months": checks.schedule.months if checks.schedule else 0,
     }
@@ -109,7 +110,6 @@ def _reasons(reasons: Reasons) -> Fields:
         "contributions": [item._asdict() for item in reasons.breakdown.items],
         "money_left": reasons.money_left or None,
         "more_budget": _more_budget(reasons.more_budget),
-        "best_if_independent": _optional(reasons.if_independent),
         "published": published and figures(published) | {"claimed_se": published.claimed_se},
         "by_experiments": match
         and figures(match.portfolio) | {"reached": match.reached, "finished": match.finished},

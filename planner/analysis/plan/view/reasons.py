@@ -77,13 +77,9 @@ def _changes(plan: PlanData, checks: Checks, reasons: Reasons) -> Iterator[tuple
     if cheaper := checks.cheaper:
         gives = f"{amount(scenario, cheaper.cost)} buys {_outcome(plan, cheaper)}"
         yield "Less budget", f"{gives}. It {differences(plan, cheaper)}."
-    if other := reasons.if_independent:
-        gives = (
-            f"cost {amount(scenario, other.cost)}"
-            if plan.target
-            else f"have {_outcome(plan, other)}"
-        )
-        yield "Independent biases", f"The best plan would {gives}. It {differences(plan, other)}."
+    if (other := checks.best_if_independent) and other.selected != plan.selected:
+        gives = f"The same budget would buy {_outcome(plan, other)}"
+        yield "Independent biases", f"{gives}. That plan {differences(plan, other)}."
     for why in reasons.unused_families:
         yield f"Not '{why.name}'", _unused(plan, why)
 

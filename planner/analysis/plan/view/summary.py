@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from estimators.design import Kind
 from planner.analysis.plan.result import Checks, PlanData
-from planner.analysis.planning.portfolio import Prospect, standard_error
+from planner.analysis.planning.portfolio import Prospect
 from planner.analysis.planning.words import (
     amount,
     level,
@@ -18,10 +18,15 @@ from planner.analysis.planning.words import (
 )
 from planner.report.document import Block, Facts, Text
 from planner.report.numbers import count, money, number, percent
-from planner.solvers.heuristics.interval import nominal_width
+from planner.solvers.heuristics.interval import NOMINAL_SES, nominal_width
 from planner.solvers.model.scenario_rules import plain
 
 _MOST_NOTES = 3
+_SOURCES = {
+    "stated": "as you state",
+    "learnt": "as your results show",
+    "assumed": "as in real data",
+}
 
 
 def advice(plan: PlanData) -> Text:
@@ -161,7 +166,7 @@ def facts(plan: PlanData, checks: Checks) -> Facts:
         )
     if checks.schedule:
         items.append(("Takes", f"{plain(checks.schedule.months)} months"))
-    if checks.independent:
+    if checks.independent or checks.best_if_independent:
         items.append(("Assumes", _correlation(plan, checks)))
     return Facts("", [*items, ("Proof", proof(plan))])
 
@@ -229,23 +234,22 @@ def _of_value(plan: PlanData, checks: Checks) -> Iterator[tuple[str, str]]:
 
 def _correlation(plan: PlanData, checks: Checks) -> str:
     """Say which correlation of biases was used, why, and what independence would change."""
-    assert checks.independent is not None
-    source = {
-        "stated": "as you state",
-        "learnt": "as your results show",
-        "assumed": "as in real data",
-    }[plan.correlation_source]
-    other = checks.independent
-    shared = f"Studies of one question share their bias (correlation {plan.bias_correlation:.2g}"
-    if math.isclose(other.typical_width, plan.typical_width, rel_tol=1e-3):
-        return f"{shared}, {source}). Independence would not change what these give."
+    scenario, other = plan.scenario, checks.best_if_independent or checks.independent
+    assert other is not None
+    used = f"correlation {plan.bias_correlation:.2g}, {_SOURCES[plan.correlation_source]}"
     if plan.by_value:
-        gives = f"be worth {worth(other.value or 0.0)}"
+        gives = f"a net value of {worth(other.net_value or 0.0)}"
     elif len(plan.prospects) > 1 or math.isinf(other.width):
-        gives = f"give {outcome(plan, other, 'interval')}"
+        gives = outcome(plan, other, "interval")
     else:
-        gives = f"give {within(plan.scenario, other.width, plan.prospect.question, cell=True)}"
-    return f"{shared}, {source}). If independent, these would {gives}."
+        gives = within(scenario, other.width, plan.prospect.question, cell=True)
+    if other.selected != plan.selected:
+        changed = f"With independent biases, {mix(other) or 'no study'} would give {gives}."
+    elif math.isclose(other.typical_width, plan.typical_width, rel_tol=1e-3):
+        changed = "Independent biases would change nothing here."
+    else:
+        changed = f"With independent biases, these would give {gives}."
+    return f"Studies of one question share their bias ({used}). {changed}"
 
 
 def proof(plan: PlanData) -> str:
@@ -268,13 +272,15 @@ def proof(plan: PlanData) -> str:
         return f"No plan that fits the budget and the rules {better}{tolerance}."
     if plan.is_narrowest:
         return "No plan that fits the budget and the rules has a narrower interval."
-    if plan.most_precise and not plan.stopped:
-        return "No narrower interval was found. More precise plans fit, but on too little data."
     if len(plan.prospects) > 1:
-        return f"No plan that fits has a variance more than {percent(plan.gap)} lower (the gap)."
-    least = number(standard_error(plan.bound), 4)
-    own = f"this has {number(plan.se, 4)} (gap {percent(plan.gap)})"
-    return f"No plan that fits has an SE below {least}; {own}."
+        counted = [prospect for prospect in plan.prospects.values() if prospect.weight]
+        variance = sum(p.weight * (p.width_after / NOMINAL_SES) ** 2 for p in counted)
+        narrower = percent(1 - math.sqrt(min(plan.bound / variance, 1.0)))
+        return f"No plan that fits has intervals more than {narrower} narrower on average."
+    best = within(plan.scenario, nominal_width(plan.bound), plan.prospect.question)
+    if plan.stopped or not plan.most_precise:
+        return f"No plan that fits can do better than {best} (gap {percent(plan.gap)})."
+    return f"No narrower interval was found, and no plan that fits can do better than {best}."
 
 
 def _tolerance(cost: float, bound: float | None) -> str:
