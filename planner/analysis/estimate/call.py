@@ -20,7 +20,7 @@ from planner.analysis.estimate.assumptions import Assumptions
 from planner.analysis.estimate.diagnostics import Evidence, HeldOut, StudySet
 from planner.analysis.estimate.next_round import plan_next_round
 from planner.analysis.estimate.result import EstimatesData, Explanation, NextRound
-from planner.analysis.estimate.verdict import decide
+from planner.analysis.estimate.verdict import Verdict, decide
 from planner.analysis.groups.result import by_columns
 from planner.analysis.result import CommandResult, View
 from planner.report.document import Report
@@ -210,7 +210,8 @@ def estimate(
     if loaded and loaded.questions:
         names = [name for name in questions.names for _ in told.methods]
         results = [_decided(*named, told) for named in zip(results, names, strict=True)]
-    focus = _focus(questions, results[:: len(told.methods)], told)
+    leading = results[:: len(told.methods)]
+    focus = _focus(questions, leading, told)
     return Estimates(
         results=tuple(results),
         main=None if focus is None else results[focus * len(told.methods)],
@@ -219,6 +220,7 @@ def estimate(
         inputs=tuple(questions.account.files),
         assumptions=told,
         focus=focus,
+        on_belief=_on_belief(questions, leading, told),
         pool=questions.account.pooled_by if pool else None,
     )
 
@@ -277,11 +279,24 @@ def _decided(answer: Answer, name: str, told: Assumptions) -> Answer:
     return replace(answer, decision=decide(decision, finding, answer.p_above))
 
 
+def _on_belief(
+    questions: Questions, answers: Sequence[Answer], told: Assumptions
+) -> dict[str, Verdict]:
+    if told.scenario is None:
+        return {}
+    answered = {name for name, a in zip(questions.names, answers, strict=True) if not a.error}
+    return {
+        name: decide(told.scenario.decision(name))
+        for name, question in told.scenario.questions.items()
+        if question.belief and name not in answered
+    }
+
+
 def _focus(questions: Questions, answers: Sequence[Answer], told: Assumptions) -> int | None:
     """Return the only question, or else the effect at hand if the others are its benchmarks."""
+    own = list(told.scenario.questions) if told.scenario and told.scenario.questions else [""]
     if len(answers) == 1:
         return 0
-    own = list(told.scenario.questions) if told.scenario and told.scenario.questions else [""]
     if len(own) > 1 or questions.setting.any() or own[0] not in questions.names:
         return None
     index = questions.names.index(own[0])

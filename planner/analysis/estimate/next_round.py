@@ -1,16 +1,8 @@
 """Whether more evidence would pay: plan the next round from the results just analysed."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from estimators.errors import StudyfolioError
-from estimators.value import sample_value
 from planner.analysis.estimate.result import EstimatesData, NextRound
 from scenarios.evidence.progress import result_fields
-
-if TYPE_CHECKING:
-    from scenarios.model import Scenario
 
 # In seconds. `plan` itself searches for longer, and gives its reasons.
 TIME_LIMIT = 10.0
@@ -24,9 +16,8 @@ def plan_next_round(data: EstimatesData) -> NextRound | None:
     told, scenario = data.assumptions, data.assumptions.scenario
     if scenario is None or not scenario.has_stakes or data.questions.setting.any():
         return None
-    if not any(answer.decision for answer in data.leading):
-        return None
-    most = _expected_loss(data, scenario)
+    verdicts = [*(answer.decision for answer in data.leading), *data.on_belief.values()]
+    most = sum(verdict.expected_loss or 0.0 for verdict in verdicts if verdict)
     if not scenario.studies:
         return NextRound(None, most, note="List candidates in the scenario to see what would pay.")
     own_thresholds = all(
@@ -58,16 +49,3 @@ def plan_next_round(data: EstimatesData) -> NextRound | None:
         return NextRound(False, most)
     names = tuple(purchase.name for purchase in best.selected)
     return NextRound(True, most, cost=best.cost, value=best.value, selected=names)
-
-
-def _expected_loss(data: EstimatesData, scenario: Scenario) -> float:
-    """Sum the loss of deciding now. A question without an answer has only its belief."""
-    verdicts = dict(zip(data.questions.names, (a.decision for a in data.leading), strict=True))
-    total = 0.0
-    for name in scenario.questions:
-        asked, verdict = scenario.decision(name), verdicts.get(name)
-        if verdict:
-            total += verdict.expected_loss or 0.0
-        else:
-            total += float(sample_value(asked.stake or 0.0, asked.mean - asked.threshold, asked.sd))
-    return total

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from planner.analysis.estimate.answers import Answer
 from planner.analysis.estimate.assumptions import Assumptions
 from planner.analysis.estimate.diagnostics import Evidence, HeldOut, Pictures, StudySet
+from planner.analysis.estimate.verdict import Verdict
 from planner.analysis.groups.result import Grouped
 
 
@@ -18,18 +19,35 @@ class EstimatesData(Grouped[Answer]):
     ----------
     focus
         The index of the question at hand, if there is one and any others are its benchmarks.
+    on_belief
+        The decision on each of a scenario's questions that has a belief and no answer yet.
     pool
         The column whose values were pooled, if that was asked for.
     """
 
     assumptions: Assumptions
     focus: int | None
+    on_belief: dict[str, Verdict]
     pool: str | None
 
     @property
     def leading(self) -> Sequence[Answer]:
         """Each question's answer by the first method."""
         return self.results[:: len(self.assumptions.methods)]
+
+    @property
+    def of_interest(self) -> Sequence[int]:
+        """The indices of a scenario's own questions if any has an answer, and else of them all."""
+        own = [index for index, answer in enumerate(self.leading) if answer.decision]
+        if not own:
+            return range(len(self.leading))
+        # Only benchmarks are set aside: any other question may be a slip that should be seen.
+        others = (
+            index
+            for index, answer in enumerate(self.leading)
+            if not (answer.experiments and answer.families)
+        )
+        return sorted({*own, *others})
 
     def answers_to(self, question: int) -> Sequence[Answer]:
         """Return each method's answer to one question."""

@@ -18,8 +18,8 @@ class Verdict(NamedTuple):
 
     Attributes
     ----------
-    mean, sd
-        The updated belief, on the analysis scale.
+    threshold, mean, sd
+        The threshold and the updated belief, on the analysis scale.
     p_wrong
         The probability that the effect is on the other side.
     expected_loss
@@ -27,13 +27,16 @@ class Verdict(NamedTuple):
     """
 
     act: Literal["above", "below"]
+    threshold: float
     mean: float
     sd: float
     p_wrong: float
     expected_loss: float | None
 
 
-def decide(decision: Decision, finding: Finding, p_above: float) -> Verdict:
+def decide(
+    decision: Decision, finding: Finding | None = None, p_above: float = math.nan
+) -> Verdict:
     """Return the verdict. Without a belief, the estimate's own `p_above` gives the risk."""
     mean, sd = updated_belief(decision, finding)
     distance = abs(mean - decision.threshold)
@@ -43,5 +46,10 @@ def decide(decision: Decision, finding: Finding, p_above: float) -> Verdict:
         p_wrong = 1.0 - p_above if above else p_above
     loss = None if decision.stake is None else float(sample_value(decision.stake, distance, sd))
     return Verdict(
-        act="above" if above else "below", mean=mean, sd=sd, p_wrong=p_wrong, expected_loss=loss
+        act="above" if above else "below",
+        threshold=decision.threshold,
+        mean=mean,
+        sd=sd,
+        p_wrong=p_wrong,
+        expected_loss=loss,
     )

@@ -29,7 +29,7 @@ def blocks(data: EstimatesData, explanation: Explanation) -> Iterator[Block]:
     yield from _families(answer, display)
     yield from _studies(evidence, display)
     if len(data.leading) > 1:
-        yield many.answers_table(data, {}, "Every question")
+        yield many.answers_table(data, range(len(data.leading)), {}, "Every question")
     if pictures := explanation.pictures:
         yield from (controls_band(band, display) for band in pictures.bands)
         yield densities(pictures.effects, pictures.densities, display)

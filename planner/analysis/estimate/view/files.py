@@ -31,6 +31,7 @@ def payload(data: EstimatesData, explanation: Explanation | None = None) -> dict
         results[data.focus * methods]["diagnostics"] = _diagnostics(explanation.evidence)
     return {
         "results": results,
+        "on_belief": {name: verdict._asdict() for name, verdict in data.on_belief.items()},
         "held_out_coverage": _share(explanation.held_out),
         "next_round": explanation.next_round and explanation.next_round._asdict(),
     } | common_payload(data)

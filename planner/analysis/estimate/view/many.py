@@ -1,9 +1,9 @@
 """The report of several questions: a row for each, and what to do about each."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 
 from planner.analysis.estimate.answers import Answer
 from planner.analysis.estimate.result import EstimatesData, Explanation
@@ -28,34 +28,37 @@ LINES_DRAWN = 30
 
 def first_screen(data: EstimatesData, explanation: Explanation) -> Iterator[Block]:
     display, methods = Display.of(data), data.assumptions.methods
-    answered = [answer for answer in data.leading if not answer.error]
-    if conflicts := sorted((a for a in answered if a.in_conflict), key=lambda a: a.conflict_p):
+    leading, chosen = data.leading, data.of_interest
+    answered = [leading[index] for index in chosen if not leading[index].error]
+    if conflicts := sorted((a for a in leading if a.in_conflict), key=lambda a: a.conflict_p):
         yield Text(
             f"The studies conflict in {numbers.count(len(conflicts), 'question')}, where chance "
             f"alone would flag about 1 in 100: {some(list(map(group_label, conflicts[:6])), 5)}.",
             "warning",
         )
-    yield Text(_sentence(data, answered, display), "lead")
+    yield Text(_sentence(data, len(chosen), answered, display), "lead")
     yield from input_warnings(data)
     if len(methods) == 1:
         yield from words.overconfident_warning(methods[0])
-    yield from _decisions(data, explanation, display)
-    yield answers_table(data, explanation.missed_bias, "Answers")
+    yield from decisions(data, explanation)
+    yield answers_table(data, chosen, explanation.missed_bias, "Answers")
     yield from _forest(answered, display)
     if checks := list(words.controls_line(explanation.held_out, data.level)):
         yield Facts("Checks", checks)
     if partial := sum(any(f.caveat for f in a.families.values()) for a in answered):
         yield Text(
             f"In {numbers.count(partial, 'answer')}, a family could not be used in full. "
-            "With --json, its caveat says why.",
+            "Its caveat in the JSON says why.",
             "warning",
         )
     yield from failures(data.leading)
 
 
 def details(data: EstimatesData) -> Iterator[Block]:
-    """Table each family's own answer to each question."""
+    """Table any benchmarks that were set aside, and each family's own answer to each question."""
     display = Display.of(data)
+    if aside := sorted(set(range(len(data.leading))) - set(data.of_interest)):
+        yield answers_table(data, aside, {}, "The benchmarks")
     parts = [
         (answer, name, family)
         for answer in data.leading
@@ -80,22 +83,35 @@ def details(data: EstimatesData) -> Iterator[Block]:
         yield Table("Each family alone, once calibrated", columns, rows, note=note)
 
 
-def _sentence(data: EstimatesData, answered: Sequence[Answer], display: Display) -> str:
-    asked, method = len(data.leading), data.assumptions.methods[0]
-    count = f"{asked:,}" if len(answered) == asked else f"{len(answered):,} of the {asked:,}"
-    way = "" if method == "calibrated" else f" by method {method}"
+def _sentence(data: EstimatesData, asked: int, answered: Sequence[Answer], display: Display) -> str:
+    opening = numbers.count(asked, "question is", "questions are") + " answered"
+    if len(answered) < asked:
+        opening = f"Of {asked:,} questions, {len(answered):,} could be answered"
+    if (method := data.assumptions.methods[0]) != "calibrated":
+        opening += f" by method {method}"
+    if benchmarks := len(data.leading) - asked:
+        opening += f", beside {numbers.count(benchmarks, 'benchmark')}"
     marks = {answer.threshold for answer in answered}
     mark = "its threshold" if len(marks) > 1 else display.mark(next(iter(marks), 0.0))
-    above, below = (sum(answer.side == side for answer in answered) for side in (1, -1))
+    sides = Counter(answer.side for answer in answered)
+    found = [
+        f"wholly {word} {mark} for {sides[side]:,}"
+        for side, word in ((1, "above"), (-1, "below"))
+        if sides[side]
+    ]
+    if not found:
+        return f"{opening}. Every {display.interval_name} holds {mark}."
     return (
-        f"{count} questions are answered{way}. The {display.interval_name} is wholly above {mark} "
-        f"for {above:,} and wholly below for {below:,}, with no correction for asking many."
+        f"{opening}. The {display.interval_name} is {' and '.join(found)}, with no correction "
+        "for asking many."
     )
 
 
-def answers_table(data: EstimatesData, missed_bias: Mapping[int, float], title: str) -> Table:
+def answers_table(
+    data: EstimatesData, questions: Sequence[int], missed_bias: Mapping[int, float], title: str
+) -> Table:
     display, methods = Display.of(data), data.assumptions.methods
-    answered = [(index, answer) for index, answer in enumerate(data) if not answer.error]
+    answered = [(q, answer) for q in questions for answer in data.answers_to(q) if not answer.error]
     indices, shown = zip(*answered[:GROUPS_SHOWN], strict=True)
     columns = [group_column(shown), *words.answer_columns(display)]
     rows = [[group_label(answer), *words.answer_cells(answer, display)] for answer in shown]
@@ -138,20 +154,24 @@ def _experiments_alone(answer: Answer, display: Display) -> str:
     return display.interval(answer.experiments_lower, answer.experiments_upper)
 
 
-def _decisions(data: EstimatesData, explanation: Explanation, display: Display) -> Iterator[Block]:
-    decided = ((answer, answer.decision) for answer in data.leading if answer.decision)
+def decisions(data: EstimatesData, explanation: Explanation) -> Iterator[Block]:
+    """Table the decision on each of a scenario's questions."""
+    display = Display.of(data)
+    decided = [(group_label(a), a.decision) for a in data.leading if a.decision]
+    decided += [(f"{name} (no result yet)", verdict) for name, verdict in data.on_belief.items()]
     rows = []
-    for answer, verdict in islice(decided, GROUPS_SHOWN):
-        row = [group_label(answer), f"{verdict.act} {display.mark(answer.threshold)}"]
+    for name, verdict in decided[:GROUPS_SHOWN]:
+        row = [name, f"{verdict.act} {display.mark(verdict.threshold)}"]
         row.append(numbers.percent(verdict.p_wrong))
         if verdict.expected_loss is not None:
             row.append(words.money(data, verdict.expected_loss))
         rows.append(row)
     if not rows:
         return
-    columns = [group_column(data.leading), Column("Act as if it is", numeric=False)]
+    columns = [Column("Question", numeric=False), Column("Act as if it is", numeric=False)]
     columns += [Column("Chance of error"), Column("Expected loss")]
-    yield Table("Decisions, with any earlier beliefs", columns[: len(rows[0])], rows)
+    title, note = "Decisions, with any earlier beliefs", more_rows(len(decided) - len(rows))
+    yield Table(title, columns[: len(rows[0])], rows, note=note)
     if explanation.next_round:
         sentence = f"More evidence {words.more_evidence(data, explanation.next_round)}"
         yield Text(sentence.removesuffix(".") + ".")

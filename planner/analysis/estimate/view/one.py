@@ -10,7 +10,7 @@ from estimators.methods import METHODS
 from planner.analysis.estimate.answers import Answer
 from planner.analysis.estimate.diagnostics import StudySet
 from planner.analysis.estimate.result import EstimatesData, Explanation
-from planner.analysis.estimate.view import words
+from planner.analysis.estimate.view import many, words
 from planner.analysis.groups.figures import forest
 from planner.analysis.groups.view import Display, group_label, input_warnings, p_clause
 from planner.report import numbers
@@ -33,7 +33,10 @@ def first_screen(data: EstimatesData, explanation: Explanation) -> Iterator[Bloc
     yield Text(_sentence(answer, display), "lead")
     if answer.used_families:
         yield Text(_rests_on(answer, explanation.missed_bias.get(focus, math.nan), display))
-    yield from _decision(data, answer, explanation, display)
+    if data.on_belief:
+        yield from many.decisions(data, explanation)
+    else:
+        yield from _decision(data, answer, explanation, display)
     yield from _cautions(answer)
     yield from input_warnings(data)
     yield from _forest(answer, explanation.subject, display)
@@ -149,6 +152,8 @@ def _forest(answer: Answer, subject: StudySet | None, display: Display) -> Itera
         if subject:
             among = subject.of_effect(Kind.EXPERIMENT) | subject.of_effect(Kind.OBSERVATIONAL)
             spans, total = _study_spans(subject, among, display), int(among.sum())
+        if not answer.used_families and total < 2:
+            return
         if not answer.used_families and answer.method == "calibrated":
             name = "Pooled"
     note = f"These are the {len(spans)} most precise of {total:,} {what}."

@@ -22,9 +22,11 @@ FAMILIES_SHOWN = 20
 def display_of(data: EstimatesData) -> Display:
     """Return how to write the figures, in the scenario's unit if there is one question."""
     display, scenario = Display.of(data), data.assumptions.scenario
-    if scenario is None or data.focus is None or data.ratio:
+    if scenario is None or data.focus is None:
         return display
     factor, unit = scenario.unit_of(data.questions.names[data.focus] or None)
+    if data.ratio:
+        return replace(display, measure=unit or display.measure)
     return replace(display, factor=factor, unit=unit)
 
 
