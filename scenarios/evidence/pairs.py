@@ -117,5 +117,6 @@ def _unfit_candidate(declared: Declared, name: str) -> str:
 
 
 def _hint(studies: Studies, target: str, declared: Declared) -> str:
-    done = studies.name[studies.kind == Kind.OBSERVATIONAL][:MOST_NAMESAKES]
-    return suggestion(target, [*done, *list(declared.candidates)[:MOST_NAMESAKES]])
+    done = studies.name[(studies.kind == Kind.OBSERVATIONAL) & (studies.name != "")]
+    known = [*done[:MOST_NAMESAKES], *list(declared.candidates)[:MOST_NAMESAKES]]
+    return suggestion(target, known) if known else "Give that study a name."

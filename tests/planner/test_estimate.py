@@ -346,6 +346,7 @@ ROWS = st.fixed_dictionaries(
     {
         "kind": st.sampled_from(["trial", "obs", "control", "control"]),
         "family": st.sampled_from("aab"),
+        "question": st.sampled_from(["", "", "x", "y"]),
         "estimate": st.builds(lambda size, z: size * z, SIZES, st.integers(-3, 3)),
         "se": SIZES | st.none(),
     }

@@ -169,10 +169,12 @@ def undoing_bias(subject: StudySet, answer: Answer, told: Assumptions) -> float:
         nearer = fit.lower if answer.side > 0 else fit.upper
         return answer.side * (nearer - answer.threshold) <= 0
 
-    # Far past the experiments the families are refuted, and a larger bias changes no more.
+    # The guards act within `reach`, so the grid is fine there. Without them a small weight may
+    # need a far larger bias.
     gaps = [abs(f.estimate - answer.experiments_estimate) + 4 * f.se for f in used]
     reach = max(gaps) + 4 * answer.experiments_se + margin(answer)
-    return first_crossing(undone, reach * np.append(np.linspace(0.0, 1.0, 20), [2, 10]), rounds=3)
+    grid = np.append(np.linspace(0.0, 1.0, 20), 4.0 ** np.arange(1, 11))
+    return first_crossing(undone, reach * grid, rounds=3)
 
 
 def fit_pictures(subject: StudySet, answers: Sequence[Answer], told: Assumptions) -> Pictures:

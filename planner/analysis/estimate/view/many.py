@@ -125,8 +125,11 @@ def answers_table(
                 row.append(cell)
 
     if any(answer.threshold for answer in shown):
-        chances = [numbers.percent(answer.p_above) for answer in shown]
-        add("Above", chances, "Above: the chance that it exceeds the threshold.")
+        # The p-value is about no effect, which is then not what is asked.
+        columns[-1] = Column("Above")
+        notes.append("Above: the chance that it exceeds the threshold.")
+        for row, answer in zip(rows, shown, strict=True):
+            row[-1] = numbers.percent(answer.p_above)
     if len(methods) > 1:
         columns.insert(1, Column("Method", numeric=False))
         for row, answer in zip(rows, shown, strict=True):

@@ -42,7 +42,9 @@ def first_screen(data: EstimatesData, explanation: Explanation) -> Iterator[Bloc
     yield from _forest(answer, explanation.subject, display)
     if len(answers) > 1:
         yield _methods(answers, display)
-    if checks := [*words.controls_line(explanation.held_out, data.level), *_checks(answer)]:
+    checks = [*words.controls_line(explanation.held_out, data.level), *_checks(answer)]
+    checks += _shared_bias(answer, explanation.subject)
+    if checks:
         yield Facts("Checks", checks)
 
 
@@ -53,11 +55,10 @@ def _sentence(answer: Answer, display: Display) -> str:
         subject += f" for {group_label(answer)}"
     value = f"{display.value(answer.estimate)} {display.unit}".rstrip()
     limits = f"{display.interval_name} {display.interval(answer.lower, answer.upper)}"
-    sentence = f"{subject} is {value} ({limits}; {p_clause(answer.p_value)})."
-    if answer.threshold:
-        chance = numbers.percent(answer.p_above)
-        sentence += f" The chance that it is above {display.mark(answer.threshold)} is {chance}."
-    return sentence
+    if not answer.threshold:
+        return f"{subject} is {value} ({limits}; {p_clause(answer.p_value)})."
+    mark, chance = display.mark(answer.threshold), numbers.percent(answer.p_above)
+    return f"{subject} is {value} ({limits}). The chance that it is above {mark} is {chance}."
 
 
 def _rests_on(answer: Answer, missed: float, display: Display) -> str:
@@ -191,20 +192,20 @@ def _checks(answer: Answer) -> Iterator[tuple[str, str]]:
         if answer.taken_in > 0:
             line += ", but it is near, so the interval takes in part of the experiments'"
         yield "Conflict", line
-    if sum(family.studies for family in used) > 1 and answer.method in (
-        "calibrated",
-        "nonparametric",
-    ):
-        why = {
-            "given": "as given",
-            "assumed": "as is usual in networks: no control repeats to show otherwise",
-            "learnt": "learnt from these results",
-            "rejected": "learnt from the controls that repeat, which reject the scenario's value",
-        }[answer.correlation_source or "assumed"]
-        yield (
-            "Shared bias",
-            f"the studies' biases correlate at {answer.bias_correlation:.2f}, {why}",
-        )
+
+
+def _shared_bias(answer: Answer, subject: StudySet | None) -> Iterator[tuple[str, str]]:
+    studies = sum(family.studies for family in answer.used_families.values())
+    if studies < 2 or not METHODS[answer.method].guarded or subject is None:
+        return
+    why = "mostly assumed, since no control repeats"
+    if answer.correlation_source == "given":
+        why = "as given"
+    elif answer.correlation_source == "rejected":
+        why = "learnt from the controls that repeat, which reject the scenario's value"
+    elif answer.correlation_source == "learnt" and (subject.design.question > 0).any():
+        why = "learnt from these results"
+    yield "Shared bias", f"the studies' biases correlate at {answer.bias_correlation:.2f}, {why}"
 
 
 def _methods(answers: Sequence[Answer], display: Display) -> Table:
