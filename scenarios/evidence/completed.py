@@ -9,13 +9,13 @@ import numpy as np
 from estimators.errors import InputError
 from scenarios.evidence.copies import DEFAULT_FAMILY, respelt
 from scenarios.evidence.gathering import naming, sites
+from scenarios.evidence.gathering.reading import Reading, read_one
 from scenarios.evidence.gathering.settings import (
     grouping_columns,
     label_codes,
     refuse_hidden_columns,
 )
 from scenarios.evidence.progress import result_fields
-from scenarios.readers.results.sheet import read_sheet
 from scenarios.readers.results.studies import Dropped
 from scenarios.tables import InputTable, TableSource, unread_sentence
 
@@ -47,8 +47,11 @@ def completed_studies(
         The kind of each candidate, for rows that do not state their own.
     families, questions
         Those that the scenario declares, or that its candidates name.
+    measure
+        "ratio" if counts are to give ratios.
     """
-    sheet = read_sheet(source, kinds=kinds, columns=columns, measure=measure, shared=True)
+    reading, ratios = Reading(columns=columns), measure == "ratio"
+    sheet = read_one(source, "results", reading, kinds or {}, shared=True, ratios=ratios)
     if not families and set((kinds or {}).values()) - {"experiment"}:
         families = [DEFAULT_FAMILY]
     [studies], warnings = naming.common_questions([sheet], questions)

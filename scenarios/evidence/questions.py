@@ -16,7 +16,8 @@ from estimators.arrays import Bools, Ints
 from estimators.design import OWN_QUESTION, Kind
 from scenarios.evidence.alone import each_alone, named_apart
 from scenarios.evidence.entries import Entries, entries_of, serving, settled, shared_labels
-from scenarios.evidence.gathering.join import Account, Gathered, Reading, Sources, gather
+from scenarios.evidence.gathering.join import Account, Gathered, gather
+from scenarios.evidence.gathering.reading import Reading, Sources
 from scenarios.evidence.gathering.settings import assign, limit_groups, limit_members, rank_in_run
 from scenarios.readers.results.studies import Studies
 from scenarios.tables.labels import word_key

@@ -250,3 +250,31 @@ def test_more_evidence_pays_only_if_it_is_worth_its_cost(cost, pays):
     assert found.next_round.pays is pays
     assert found.to_dict()["next_round"]["selected"] == (["geo test"] if pays else [])
     assert ("would pay" if pays else "would not pay") in found._repr_html_()
+
+
+def test_a_scenario_s_questions_come_first_and_one_without_results_rests_on_its_belief():
+    asked = Question(threshold=0.5, belief=(0.0, 2.0))
+    scenario = Scenario(questions={"Display": asked, "Radio": asked})
+    found = planner.estimate(CASES / "benchmarks.csv", scenario=scenario)
+    assert [answer.decision and answer.decision.act for answer in found] == [None] * 3 + ["below"]
+    assert found.on_belief["Radio"].p_wrong == pytest.approx(NormalDist().cdf(-0.98), abs=1e-3)
+    assert "beside 3 benchmarks" in found._repr_html_()
+
+    misspelt = scenario.replace(questions={"Dislpay": asked})
+    notes = planner.estimate(CASES / "benchmarks.csv", scenario=misspelt).to_dict()["notes"]
+    assert "no question 'Display'" in notes[0]
+
+
+def test_a_folder_of_ohdsi_s_tables_gives_a_pooled_answer(run, tmp_path):
+    table = network(effects=[("bleeding", 0.9)], controls=8)
+    ids = {"analysis_id": 1, "target_id": 1, "comparator_id": 2}
+    table = table.assign(outcome_id=pd.factorize(table.outcomeName)[0], **ids)
+    estimates = table[[*ids, "outcome_id", "databaseId", "logRr", "seLogRr"]]
+    estimates.to_csv(tmp_path / "cm_result.csv", index=False)
+    truth = table.assign(true_effect_size=np.exp(table.trueLogRr)).drop_duplicates("outcome_id")
+    columns = ["target_id", "comparator_id", "outcome_id", "true_effect_size"]
+    truth[columns].to_csv(tmp_path / "cm_target_comparator_outcome.csv", index=False)
+    [found] = run("estimate", tmp_path, "--pool", "databaseId", "--json").json["results"]
+    assert found["lower"] == pytest.approx(planner.estimate(table, pool="databaseId").lower)
+    kept = tmp_path / "cm_result.csv"
+    assert run("estimate", tmp_path, "--pool", "databaseId", "--output", kept).exit_code == 2

@@ -207,3 +207,24 @@ def test_controls_that_repeat_set_the_correlation_unless_a_stated_one_stands(sta
     assert so_far.correlation_source == source
     assert so_far.design.correlation == pytest.approx(0.9, abs=0.07)
     assert any("reject" in change for change in so_far.changes) == (stated == 0)
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "expected"),
+    [
+        ("treated_events,treated_n,control_events,control_n", "30,100,20,100", 1.5),
+        ("or,lower,upper", "1.7,0.9,3.2", 1.7),
+        ("estimate,se", "0.5,0.1", np.exp(0.5)),
+    ],
+)
+def test_a_scenario_of_ratios_takes_counts_as_ratios(files, columns, cells, expected):
+    table, path = files(f"name,kind,{columns} / a,trial,{cells}", "scale = 'ratio'\n" + TRIAL)
+    found = planner.estimate(table, scenario=path)
+    assert (found.experiments, np.exp(found.estimate)) == pytest.approx((1, expected), 1e-4)
+
+
+def test_a_scenario_s_columns_and_dof_reach_its_results(files):
+    columns = "[columns]\nestimate = 'Lift'\nse = 'Noise'\n"
+    table, path = files("name,kind,Lift,Noise,dof / a,trial,4,1,5", columns + TRIAL)
+    assert planner.estimate(table, scenario=path).upper == pytest.approx(6.571, abs=0.01)
+    assert results_so_far(scenarios.load(path)).design.dof.tolist() == [5]

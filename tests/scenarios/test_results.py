@@ -6,7 +6,7 @@ import pytest
 from estimators import InputError, Kind
 from scenarios import Family, Result, Scenario, Study
 from scenarios.evidence.completed import completed_studies
-from scenarios.evidence.gathering.join import Reading
+from scenarios.evidence.gathering.reading import Reading
 from scenarios.evidence.questions import ask
 
 

@@ -19,7 +19,8 @@ from planner.analysis.groups.result import by_columns
 from planner.analysis.result import CommandResult, View
 from planner.report.document import Report
 from scenarios.evidence.batches import Batch, batches
-from scenarios.evidence.gathering.join import Reading, gather
+from scenarios.evidence.gathering.join import gather
+from scenarios.evidence.gathering.reading import Reading
 from scenarios.evidence.questions import Questions
 from scenarios.tables import TableSource
 

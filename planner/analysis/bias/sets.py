@@ -10,7 +10,8 @@ from estimators.calibrated import CorrelationSource, benchmark_differences, fit_
 from estimators.design import OWN_QUESTION, Kind
 from estimators.errors import NoAnswerError
 from scenarios.evidence.batches import MAX_FAMILIES, batches
-from scenarios.evidence.gathering.join import Gathered, Reading
+from scenarios.evidence.gathering.join import Gathered
+from scenarios.evidence.gathering.reading import Reading
 from scenarios.evidence.questions import Questions, calibration_sets
 from scenarios.readers.results.studies import Studies, combine, encode
 

@@ -13,7 +13,8 @@ import numpy as np
 
 import scenarios
 from estimators.arrays import LARGEST, Floats
-from estimators.errors import InputError, NoAnswerError, option
+from estimators.design import Kind
+from estimators.errors import InputError, NoAnswerError, option, suggestion
 from planner.analysis.estimate import diagnostics, view
 from planner.analysis.estimate.answers import Answer, answer_all
 from planner.analysis.estimate.assumptions import Assumptions
@@ -26,7 +27,7 @@ from planner.analysis.result import CommandResult, View
 from planner.report.document import Report
 from planner.report.plain import builtin
 from scenarios.evidence.beliefs import Finding
-from scenarios.evidence.gathering.join import Reading
+from scenarios.evidence.gathering.reading import Reading
 from scenarios.evidence.questions import Questions, ask
 from scenarios.readers.results.row_kinds import Role
 from scenarios.tables import TableSource
@@ -208,6 +209,7 @@ def estimate(
     questions = ask(sources, reading, each=each, scenario=loaded)
     results = answer_all(questions, told, _thresholds(questions, told, threshold))
     if loaded and loaded.questions:
+        questions.account.warnings += _undeclared(questions, list(loaded.questions))
         names = [name for name in questions.names for _ in told.methods]
         results = [_decided(*named, told) for named in zip(results, names, strict=True)]
     leading = results[:: len(told.methods)]
@@ -268,6 +270,18 @@ def _thresholds(questions: Questions, told: Assumptions, given: float | None) ->
             "as 1.3, not its log."
         )
     return np.full(len(questions.names), math.log(given) if ratio else float(given))
+
+
+def _undeclared(questions: Questions, declared: Sequence[str]) -> list[str]:
+    """Warn of the first question that is neither the scenario's nor a benchmark."""
+    own = questions.members(questions.asks == 0)
+    kind = questions.studies.kind[own.row]
+    tried, observed = (own.question[kind == k] for k in (Kind.EXPERIMENT, Kind.OBSERVATIONAL))
+    names = (questions.names[index] for index in np.setxor1d(tried, observed).tolist())
+    if not (name := next((name for name in names if name not in declared), "")):
+        return []
+    hint = suggestion(name, declared, "Its questions are")
+    return [f"The scenario has no question '{name}', so that answer decides nothing. {hint}"]
 
 
 def _decided(answer: Answer, name: str, told: Assumptions) -> Answer:

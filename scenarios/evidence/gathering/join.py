@@ -1,11 +1,11 @@
-"""Read every table that was given, and join the tables and a scenario's results."""
+"""Join the tables that were given and a scenario's results, and resolve their rows."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from estimators.errors import InputError, NoAnswerError, option
 from scenarios.evidence import repeats
 from scenarios.evidence.copies import Declared, Fault
 from scenarios.evidence.gathering import naming, sites
+from scenarios.evidence.gathering.reading import Reading, Sources, read_sheets
 from scenarios.evidence.gathering.settings import (
     Labels,
     grouping_columns,
@@ -23,27 +24,13 @@ from scenarios.evidence.gathering.settings import (
 )
 from scenarios.evidence.progress import as_studies
 from scenarios.evidence.resolver import resolve
-from scenarios.readers.results.row_kinds import Role
-from scenarios.readers.results.sheet import Sheet, read_sheet
+from scenarios.readers.results.sheet import Sheet
 from scenarios.readers.results.studies import Dropped, Studies, repeated
-from scenarios.tables import TableSource, check_choices, unread_sentence
+from scenarios.tables import unread_sentence
 from scenarios.tables.labels import word_key
 
 if TYPE_CHECKING:
     from scenarios.draft import Draft
-
-Sources = Sequence[tuple[TableSource, Role]]
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How the tables are to be read and grouped: the options of `estimate` and `bias`."""
-
-    by: Sequence[str] = ()
-    pool: str | None = None
-    columns: Mapping[str, Any] | None = None
-    measure: str | None = None
-    unblind: bool = False
 
 
 @dataclass
@@ -108,7 +95,7 @@ class Gathered:
 
 def gather(sources: Sources, reading: Reading, scenario: Draft | None = None) -> Gathered:
     """Read the tables, and resolve their rows together with the scenario's results."""
-    sheets = _read(sources, reading, scenario)
+    sheets = read_sheets(sources, reading, scenario)
     account = _account(sheets, scenario)
     declared = scenario.declared if scenario else Declared()
     parts: list[Studies] = []
@@ -169,36 +156,6 @@ def _by_sheet(sheets: Sequence[Sheet], flags: Sequence[bool], size: int) -> Bool
 def _refuse(studies: Studies, faults: Sequence[Fault]) -> None:
     if faults:
         raise InputError(*(f"{studies.where(fault.row)}: {fault.text}" for fault in faults))
-
-
-def _read(sources: Sources, reading: Reading, scenario: Draft | None) -> list[Sheet]:
-    faults = [
-        f"{option(name)} needs a table. Give one, or leave it out."
-        for name, value in vars(reading).items()
-        if value and not sources
-    ]
-    kinds = {study.name: study.kind for study in scenario.studies} if scenario else None
-    sheets = []
-    for source, role in sources:
-        try:
-            sheet = read_sheet(
-                source,
-                role,
-                by=[*reading.by, *filter(None, [reading.pool])],
-                kinds=kinds,
-                columns=reading.columns,
-                shared=len(sources) > 1,
-                measure=reading.measure,
-                unblind=reading.unblind,
-            )
-            sheets.append(sheet)
-        except InputError as error:
-            faults += error.faults
-    if faults:
-        raise InputError(*faults)
-    if len(sheets) > 1:
-        check_choices([sheet.table for sheet in sheets])
-    return sheets
 
 
 def _account(sheets: Sequence[Sheet], scenario: Draft | None) -> Account:
