@@ -54,10 +54,6 @@ class Questions:
     asks: Ints
     account: Account
 
-    @property
-    def notes(self) -> list[str]:
-        return self.account.notes
-
     def members(self, chosen: Bools | Ints | slice) -> Questions:
         """Return the same questions, with only these members."""
         return replace(

@@ -59,7 +59,7 @@ def test_only_controls_count_and_families_stay_apart():
         ({"family": "a"}, 5),
         ({"family": "b"}, 7),
     ]
-    assert not found.questions.notes
+    assert not found.to_dict()["notes"]
 
 
 def test_all_rows_are_controls_only_with_no_kind_and_it_says_so(run, tmp_path):

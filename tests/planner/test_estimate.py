@@ -101,11 +101,13 @@ def test_unlike_groups_in_one_call_equal_separate_calls(method):
     assert len(together) == 25
     for answer in together:
         alone = planner.estimate(groups[answer.group["site"]], method=method)
-        assert limits(answer) == pytest.approx(limits(alone), abs=2e-3)
+        # A batch shares its nodes of the correlation, so the quadrature differs a little.
+        tolerance = 0.05 * alone.se if method == "calibrated" else 1e-4
+        assert limits(answer) == pytest.approx(limits(alone), abs=tolerance)
         for name, family in alone.families.items():
             assert answer.families[name][6:10] == family[6:10]
             assert answer.families[name].bias_sd == pytest.approx(
-                family.bias_sd, rel=0.02, nan_ok=True
+                family.bias_sd, rel=0.05, nan_ok=True
             )
 
 

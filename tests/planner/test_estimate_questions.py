@@ -253,11 +253,11 @@ def test_more_evidence_pays_only_if_it_is_worth_its_cost(cost, pays):
 
 
 def test_a_scenario_s_questions_come_first_and_one_without_results_rests_on_its_belief():
-    asked = Question(threshold=0.5, belief=(0.0, 2.0))
+    asked = Question(threshold=0.8, belief=(0.0, 2.0))
     scenario = Scenario(questions={"Display": asked, "Radio": asked})
     found = planner.estimate(CASES / "benchmarks.csv", scenario=scenario)
     assert [answer.decision and answer.decision.act for answer in found] == [None] * 3 + ["below"]
-    assert found.on_belief["Radio"].p_wrong == pytest.approx(NormalDist().cdf(-0.98), abs=1e-3)
+    assert found.on_belief["Radio"].p_wrong == pytest.approx(NormalDist().cdf(-0.392), abs=1e-3)
     assert "beside 3 benchmarks" in found._repr_html_()
 
     misspelt = scenario.replace(questions={"Dislpay": asked})

@@ -42,10 +42,11 @@ def plan_next_round(data: EstimatesData) -> NextRound | None:
         )
     except StudyfolioError as error:
         return NextRound(None, most, note=f"No plan could be made: {error.faults[0]}")
-    pays = best.net_value > 0
+    value = best.value or 0.0
+    pays = value > best.cost
     if not pays and best.stopped:
         return NextRound(None, most, note="The search for a plan that pays was cut short.")
     if not pays:
         return NextRound(False, most)
     names = tuple(purchase.name for purchase in best.selected)
-    return NextRound(True, most, cost=best.cost, value=best.value, selected=names)
+    return NextRound(True, most, cost=best.cost, value=value, selected=names)
