@@ -8,7 +8,6 @@ It is importance sampling: pilot draws find where the verdict is in doubt, and m
 import numpy as np
 
 from estimators.arrays import Bools, Floats
-from estimators.distributions import normal_quantile
 from estimators.forecast.curve import Steps
 from estimators.forecast.probe import Probe
 
@@ -26,12 +25,8 @@ REPS_PER_DOUBT = 120
 
 
 def conditional_width(probe: Probe, reps: int) -> float:
-    """Return the median width over the posterior of the effect, by stratified sampling."""
-    estimates = np.zeros(reps)
-    if probe.noise < np.inf:
-        scores = np.array([normal_quantile((i + 0.5) / reps) for i in range(reps)])
-        estimates = probe.centre + np.hypot(probe.noise, probe.doubt) * scores
-    lower, upper = probe.limits(probe.draw(reps), estimates)
+    """Return the median width over the posterior of the effect."""
+    lower, upper = probe.limits(probe.draw(reps), probe.likely_estimates(reps))
     return float(np.median(np.nan_to_num(upper - lower, nan=np.inf, posinf=np.inf)))
 
 

@@ -15,14 +15,13 @@ from estimators.design import Design, Kind
 from estimators.distributions import normal_below, normal_quantile
 from estimators.forecast.conditional import conditional_steps, conditional_width
 from estimators.forecast.curve import MAX_STEPS, PowerCurve, Steps
-from estimators.forecast.probe import Probe, compacted
+from estimators.forecast.probe import FEWEST_REPS, Probe, affordable, compacted
 from estimators.forecast.programme import Programme
 from estimators.forecast.width import expected_widths
 
-# The Monte Carlo error aimed at, in power, and the most work spent on it, in simulated results.
+# The Monte Carlo error aimed at, in power.
 TARGET_ERROR = 0.005
-MAX_WORK = 1_000_000
-FEWEST_REPS, FIRST_REPS, CONDITIONAL_REPS = 16, 384, 5000
+FIRST_REPS, CONDITIONAL_REPS = 384, 5000
 
 
 def power_curve(
@@ -39,10 +38,10 @@ def power_curve(
         return _curve(exact, 0, threshold, kernel.precision(programme.design) ** -0.5)
 
     probe = Probe(programme, np.random.default_rng(rng))
-    reps = _affordable(programme, FIRST_REPS)
+    reps = affordable(programme, FIRST_REPS)
     if probe.doubt < math.inf:
         width = conditional_width(probe, reps)
-        most = _affordable(programme, CONDITIONAL_REPS if probe.noise < math.inf else FIRST_REPS)
+        most = affordable(programme, CONDITIONAL_REPS if probe.noise < math.inf else FIRST_REPS)
         reps, above, below = conditional_steps(probe, threshold, most)
         noise = probe.noise if probe.noise < math.inf else probe.doubt
         return PowerCurve(width, reps, threshold, noise, above, below)
@@ -51,9 +50,9 @@ def power_curve(
     if probe.noise == math.inf or not np.isfinite(reaches).all():
         return _curve(np.full((2, 1), np.inf), 0, threshold, 1.0)
     symmetric = not programme.completed.any()
-    needed = min(_needed_reps(reaches, probe.noise, symmetric), MAX_WORK // work(programme.design))
+    needed = affordable(programme, _needed_reps(reaches, probe.noise, symmetric))
     if needed >= reps + FEWEST_REPS:
-        reaches = np.hstack([reaches, _reaches(probe, int(needed) - reps)])
+        reaches = np.hstack([reaches, _reaches(probe, needed - reps)])
     return _curve(reaches, reaches.shape[1], threshold, probe.noise, symmetric=symmetric)
 
 
@@ -71,20 +70,7 @@ def stated_width(studies: Design | Programme) -> float:
     if not len(programme.design.se):
         return math.inf
     probe = Probe(programme, np.random.default_rng(0))
-    return conditional_width(probe, _affordable(programme, FIRST_REPS))
-
-
-def work(design: Design) -> float:
-    """Return the cost of analysing one replication, in simulated results."""
-    sizes = np.bincount(design.family + 1, design.count)[1:]
-    # Heavy tails take more quadrature.
-    return len(design.se) + 40.0 + float(np.sum(120.0 + 600.0 / np.maximum(sizes - 2.0, 1.0)))
-
-
-def _affordable(programme: Programme, reps: int) -> int:
-    if programme.completed.all():
-        return 1
-    return int(np.clip(MAX_WORK / work(programme.design), FEWEST_REPS, reps))
+    return conditional_width(probe, affordable(programme, FIRST_REPS))
 
 
 def _reaches(probe: Probe, reps: int) -> Floats:

@@ -8,8 +8,9 @@ only the residuals need simulating, and a forecast integrates over that estimate
 import numpy as np
 
 from estimators.arrays import Floats
-from estimators.calibrated import calibrated_interval
+from estimators.calibrated import Interval, calibrated_interval
 from estimators.design import Design, Kind
+from estimators.distributions import normal_quantile
 from estimators.forecast.factors import LeastSquares
 from estimators.forecast.programme import Programme, Results
 from estimators.forecast.sampling import STEADY_DOF, Sampler
@@ -20,6 +21,8 @@ MAX_DISTINCT, BIN = 300, 0.1
 MAX_DRAWN_COPIES = 50
 # New studies that add less than this share to the precision add nothing.
 LEAST_GAIN = 1e-9
+# The most work on one simulation, in simulated results, and the fewest replications whatever it is.
+MAX_WORK, FEWEST_REPS = 1_000_000, 16
 
 
 class Probe:
@@ -78,13 +81,43 @@ class Probe:
         return results
 
     def limits(self, results: Results, estimate: Floats | float = 0.0) -> Floats:
-        """Return the lower and upper limits, with the new studies' estimate moved to this value.
+        """Return the limits, of shape (2, reps), with the new studies' estimate at these values."""
+        return np.array(self._answers(results, estimate)[2:])
 
-        `estimate` has the shape (..., replications or 1), and the result (2, ..., replications).
+    def likely_estimates(self, reps: int) -> Floats:
+        """Return a stratified sample of the new studies' estimate, given the completed results."""
+        if np.inf in (self.noise, self.doubt):
+            return np.zeros(reps)
+        scores = np.array([normal_quantile((i + 0.5) / reps) for i in range(reps)])
+        return self.centre + np.hypot(self.noise, self.doubt) * scores
+
+    def squared_error(self, reps: int, missed_bias: float) -> float:
+        """Return the mean squared error if this is added to the effect's observational studies.
+
+        It is that of least squares, plus the mean square of the estimator's distance from it.
         """
+        design, estimates = self._analysis, self.likely_estimates(reps)
+        y, se = self.draw(reps)
+        y += missed_bias * ((design.kind == Kind.OBSERVATIONAL) & (design.question == 0))
+        precision = self.noise**-2 + self.doubt**-2
+        best = (estimates * self.noise**-2 + self.centre * self.doubt**-2) / precision
+        distance = self._answers(Results(y, se), estimates).estimate - best
+        return float(1.0 / precision + np.mean(distance**2))
+
+    def _answers(self, results: Results, estimate: Floats | float) -> Interval:
         y = results.y + np.multiply.outer(estimate, self._direction[self._rows])
-        interval = calibrated_interval(self._analysis, y, se=results.se)
-        return np.array([interval.lower, interval.upper])
+        return calibrated_interval(self._analysis, y, se=results.se)
+
+
+def affordable(programme: Programme, reps: float) -> int:
+    """Return this many replications, or as many as `MAX_WORK` allows."""
+    if programme.completed.all():
+        return 1
+    design = programme.design
+    sizes = np.bincount(design.family + 1, design.count)[1:]
+    # Each family takes a quadrature, and one of few studies a long one.
+    work = len(design.se) + 40.0 + np.sum(120.0 + 600.0 / np.maximum(sizes - 2.0, 1.0))
+    return int(max(min(reps, MAX_WORK / work), FEWEST_REPS))
 
 
 def compacted(programme: Programme) -> Programme:

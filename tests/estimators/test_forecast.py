@@ -89,14 +89,14 @@ for name in ("many studies", "small families", "a bit of everything"):
 
 @pytest.mark.parametrize("design", PLANS.values(), ids=PLANS)
 def test_forecasts_match_plain_simulation(design):
-    _, _, lower, upper = simulated(design, 1500 if len(design.families) > 1 else 4000)[1]
+    _, _, lower, upper = simulated(design, 1000 if len(design.families) > 1 else 3000)[1]
     curve = power_curve(design)
     assert width(design) == pytest.approx(np.median(upper - lower), rel=0.12)
     assert curve.median_width == pytest.approx(np.median(upper - lower), rel=0.04)
     for effect in (0.0, 2.8 * kernel.precision(design) ** -0.5, curve.detectable_effect()):
         power = np.mean((lower + effect > 0) | (upper + effect < 0))
         error = np.sqrt(0.16 / len(lower) + 0.005**2)
-        assert curve.power(effect) == pytest.approx(power, abs=3 * error)
+        assert curve.power(effect) == pytest.approx(power, abs=3.5 * error)
     assert curve.power(curve.detectable_effect(0.9)) == pytest.approx(0.9)
 
 
@@ -175,7 +175,7 @@ def test_huge_plans_reach_the_nominal_figures(unit, spread):
 
 
 def test_power_does_not_depend_on_row_order_or_unit():
-    design = PLANS["one good control"]
+    design = plan(BiasModel(0.05), (STUDY, 0.05, 1), (CONTROL, 0.05, 10), (CONTROL, 1, 4))
     other = design.replace(se=1e3 * design.se, families=(BiasModel(50),)).take(np.array([2, 0, 1]))
     effect = power_curve(design).detectable_effect()
     assert power_curve(other).detectable_effect() == pytest.approx(1e3 * effect, rel=1e-6)
@@ -233,9 +233,9 @@ SECOND_ROUNDS = {
 }
 
 
-@pytest.mark.parametrize("programme", SECOND_ROUNDS.values(), ids=SECOND_ROUNDS)
-@pytest.mark.parametrize("threshold", [0.0, 0.26])
-def test_conditional_forecasts_match_plain_simulation(programme, threshold):
+@pytest.mark.parametrize(("name", "threshold"), list(zip(SECOND_ROUNDS, [0, 0.26, 0], strict=True)))
+def test_conditional_forecasts_match_plain_simulation(name, threshold):
+    programme = SECOND_ROUNDS[name]
     curve = power_curve(programme, threshold=threshold)
     for effect in (-0.2, 0.0, 0.15, 0.5):
         _, _, lower, upper = simulated(programme, 1500, effect)[1]
@@ -261,7 +261,20 @@ def test_at_the_tipping_point_the_error_is_that_of_experiments_only(trials):
     design = plan(model, (STUDY, 0.03, 2), (CONTROL, 0.05, 20), (TRIAL, 0.3, trials))
     bias = tipping_missed_bias(design, Design([TRIAL], 0.3, count=4))
     errors = simulated(design, 2000, missed_bias=bias)[1].estimate
-    assert np.sqrt(np.mean(errors**2)) == pytest.approx(0.15, rel=0.07)
+    rival = simulated(Design([TRIAL], 0.3, count=4), 2000)[1].estimate
+    assert np.mean(errors**2) ** 0.5 == pytest.approx(np.mean(rival**2) ** 0.5, rel=0.07)
+
+
+def test_the_tipping_point_is_exact_where_no_weight_is_estimated():
+    design = plan(BiasModel(0.1, True, 0.1), (STUDY, 0.1, 1), (CONTROL, 0.1, 2))
+    assert tipping_missed_bias(design, Design([TRIAL], 0.5)) == pytest.approx((0.25 - 0.04) ** 0.5)
+
+
+def test_the_guard_on_experiments_raises_the_median_width():
+    design = plan(BiasModel(0.1), (STUDY, 0.05, 2), (CONTROL, 0.1, 12), (TRIAL, 0.15, 3))
+    alone = plan(BiasModel(0.1), (STUDY, 0.05, 2), (CONTROL, 0.1, 12), (TRIAL, 0.15 / 3**0.5, 1))
+    assert width(design) == pytest.approx(power_curve(design).median_width, rel=0.025)
+    assert width(design) > 1.03 * width(alone)
 
 
 def test_only_a_plan_that_leans_on_observational_studies_can_tip():

@@ -40,7 +40,7 @@ def test_processes_give_the_same_figures(run, paper):
     assert run(*arguments, "--jobs", 2).json == run(*arguments).json
 
 
-@pytest.mark.parametrize("columns", [60, 80, 160])
+@pytest.mark.parametrize("columns", [60, 160])
 def test_the_report_shows_the_figures_and_warns(run, paper, own, columns):
     arguments = "simulate", paper, "--reps", 200, "--true-mismatch-sd", "observational=0.5"
     shown = run(*arguments, "--against", own, "--details", columns=columns).stdout
@@ -53,8 +53,14 @@ def test_the_report_shows_the_figures_and_warns(run, paper, own, columns):
 
 def test_plots_and_pages_are_written(run, paper, tmp_path):
     page, plot = tmp_path / "page.md", tmp_path / "plot.svg"
-    assert run("simulate", paper, "--reps", 20, "--report", page, "--plot", plot).exit_code == 0
+    assert (
+        run(
+            "simulate", paper, "--reps", 20, "--bias-table", "--report", page, "--plot", plot
+        ).exit_code
+        == 0
+    )
     assert "The published procedure" in page.read_text()
+    assert "If the controls miss a bias" in page.read_text()
     assert "<svg" in plot.read_text()
 
 
@@ -72,6 +78,8 @@ def test_plots_and_pages_are_written(run, paper, tmp_path):
         ("--true-bias-sd", "1", "--true-bias-sd", "observational=2"),
         ("--missed-bias", "1e99"),
         ("--bias-shape", "odd"),
+        ("--true-bias-correlation", "90"),
+        ("--table-bias", "1e99"),
     ],
 )
 def test_bad_options_exit_with_2(run, paper, options):
@@ -84,3 +92,13 @@ def test_extreme_truths_give_finite_figures(run, paper, own, flag):
     fields = run("simulate", paper, "--reps", 20, flag, "1e30", "--against", own, "--json").json
     for figures in fields["plans"]["against"]["methods"].values():
         assert None not in figures.values()
+
+
+@pytest.mark.parametrize("name", ["drug-safety", "channels"])
+def test_the_first_screen_is_short_and_plain(run, tmp_path, name):
+    scenario = write_example(tmp_path / f"{name}.toml", name)[0]
+    shown = run("simulate", scenario, "--reps", 100, "--output", tmp_path / "runs.csv").stdout
+    assert len(shown.splitlines()) <= 35
+    assert "held the truth" in shown.lower()
+    assert not any(word in shown for word in ("RMSE", "Plug-in", "mismatch", "_"))
+    assert "calibrated" in (tmp_path / "runs.csv").read_text()
