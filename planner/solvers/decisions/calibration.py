@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from estimators.arrays import Bools, Floats, Ints
-from estimators.kernel import pool_families, pool_linked
+from estimators.kernel import Pooled, pool_families, pool_linked
 from estimators.value import Payoff
 from planner.solvers.decisions.options import Options
 from planner.solvers.decisions.score import Score
@@ -59,12 +59,19 @@ class Multipliers(NamedTuple):
         )
 
 
-def multipliers_at(score: Score, options: Options, means: Floats) -> Multipliers:
-    """Return for each option the γ whose cut touches its payoff at M = `means` of its question."""
+def pooled_at(score: Score, options: Options, means: Floats) -> Pooled:
+    """Return each option's precision, given each question's M: shape (questions, L, L)."""
     kernel = score.kernel.of(options.question)
-    outside = means[options.question]
     inside = options.controls[:, :, None] * np.eye(score.kernel.linked)
-    pooled = pool_linked(options.terms, kernel.bias, kernel.mismatch, outside + inside)
+    return pool_linked(
+        options.terms, kernel.bias, kernel.mismatch, means[options.question] + inside
+    )
+
+
+def multipliers_at(score: Score, options: Options, means: Floats) -> Multipliers:
+    """Return for each option the γ whose cut touches its payoff at its question's M."""
+    kernel = score.kernel.of(options.question)
+    pooled, outside = pooled_at(score, options, means), means[options.question]
     y = (pooled.shift - kernel.bias * pooled.s[:, None])[:, : score.kernel.linked]
     low = pooled.precision - np.einsum("ki,kij,kj->k", y, outside, y)
     slope, _ = _line(score.payoff.at(options.question), low, pooled.precision, options.most)

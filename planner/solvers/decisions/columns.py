@@ -41,8 +41,8 @@ class PricedMenu:
         The relaxation's solution: counts of the whole problem, and each option's weight.
     means
         What each question gets there from the others and from controls: (questions, L, L).
-    price
-        Of money, in score for each of the search's units.
+    pricing
+        The duals, for options that are not on the menu.
     """
 
     menu: Menu
@@ -51,7 +51,7 @@ class PricedMenu:
     counts: Floats
     shares: Floats
     means: Floats
-    price: float
+    pricing: Pricing
 
 
 def relax(
@@ -101,7 +101,7 @@ def relax(
                 counts=subproblem.expand(np.maximum(outcome.values[: len(subproblem)], 0.0)),
                 shares=shares,
                 means=master.means_outside(outcome.values),
-                price=pricing.money,
+                pricing=pricing,
             )
         if refine:
             refinements += 1
@@ -127,8 +127,9 @@ def _refined(
         halves = menu.own.halves(options.take(halved))
         profits = np.append(profits[~halved], pricing.profits(halves, depth))
         included = np.append(included[~halved], np.zeros(len(halves), dtype=bool))
-        options, order = options.take(~halved).joined(halves)
-        profits, included = profits[order], included[order]
+        options = Options.stacked([options.take(~halved), halves])
+        order = np.argsort(options.question, kind="stable")
+        options, profits, included = options.take(order), profits[order], included[order]
     return replace(menu, options=options), profits, included
 
 

@@ -4,17 +4,62 @@ Boxes are arrays of shape (2, boxes, columns), which hold their low and their hi
 column with few counts takes each in turn. One with many, such as a size, takes a few ranges.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from estimators.arrays import Bools, Floats, Ints
+from planner.solvers.model.subproblem import Subproblem
 
 # A column with more counts than this is cut into ranges, each of which spans `_RATIO`.
-_FEW_COUNTS = 12
+FEW_COUNTS = 12
 _RATIO = 3.0
 # Choices are compared in pairs, up to this many.
 _MOST_COMPARED = 400
+
+
+class OwnRules:
+    """The rules of a whole problem, by the questions whose own columns they name.
+
+    Attributes
+    ----------
+    setups, gates
+        The set-ups that own columns require, and which do: a mask (set-ups, questions, width).
+    owner
+        For each rule that says only that, or names one question's columns alone, that question.
+        It is -1 for the others.
+    """
+
+    def __init__(self, whole: Subproblem, own: Ints) -> None:
+        """`own` holds each question's columns, padded with -1."""
+        self._rows = rows = whole.rows
+        size = np.bincount(rows.row, minlength=len(rows))
+        is_own = np.isin(rows.column, own)
+        needy = is_own & (rows.value == 1)
+        most = rows.total(needy * whole.upper[rows.column])
+        needed = ~is_own & (-rows.value >= np.maximum(most, 1.0)[rows.row])
+        self._is_gate = (size == 2) & (rows.limit == 0)
+        self._is_gate &= (rows.total(needy) == 1) & (rows.total(needed) == 1)
+        in_gate = self._is_gate[rows.row]
+        self.setups, setup = np.unique(rows.column[needed & in_gate], return_inverse=True)
+        requires = np.zeros((len(self.setups), len(whole) + 1), dtype=bool)
+        requires[setup, rows.column[needy & in_gate]] = True
+        self.gates = requires[:, own]
+
+        self.owner = np.full(len(rows), -1)
+        self._entries = [np.flatnonzero(np.isin(rows.column, columns)) for columns in own]
+        for question, entries in enumerate(self._entries):
+            named, times = np.unique(rows.row[entries], return_counts=True)
+            self.owner[named[(times == size[named]) | self._is_gate[named]]] = question
+
+    def naming(self, question: int, columns: Ints) -> tuple[Ints, Floats]:
+        """Return the rules, but for gates, that name a question's columns, and their matrix."""
+        rows, entries = self._rows, self._entries[question]
+        entries = entries[~self._is_gate[rows.row[entries]]]
+        named, row = np.unique(rows.row[entries], return_inverse=True)
+        matrix = np.zeros((len(named), len(columns)))
+        matrix[row, np.searchsorted(columns, rows.column[entries])] = rows.value[entries]
+        return named, matrix
 
 
 @dataclass(frozen=True)
@@ -35,6 +80,10 @@ class Lister:
         What each column adds to the question's sums: shape (columns, 4, groups).
     is_plain
         The columns that add a fixed amount to one family of this question, and to nothing else.
+    is_shared
+        The columns that other questions have too.
+    tried
+        For some columns, the only counts to list.
     """
 
     matrix: Floats
@@ -43,11 +92,13 @@ class Lister:
     bounds: Floats
     gains: Floats
     is_plain: Bools
+    is_shared: Bools
+    tried: dict[int, Floats] = field(default_factory=dict)
 
     def boxes(self, most: int) -> Floats | None:
         """Return boxes that hold a best choice under any prices; None if they exceed `most`."""
         lower, upper = self.bounds
-        comparable = self.is_plain & (upper - lower < _FEW_COUNTS)
+        comparable = self.is_plain & (upper - lower < FEW_COUNTS)
         first_sum = (self.gains != 0).reshape(len(lower), 4 * self.gains.shape[2]).argmax(axis=1)
         sums = np.unique(first_sum[comparable])
         parts = [np.flatnonzero(comparable & (first_sum == each)) for each in sums]
@@ -61,12 +112,12 @@ class Lister:
             boxes = self._product(boxes, choices, columns)
         return boxes if boxes.shape[1] <= most else None
 
-    def efficient(self, boxes: Floats, precision: Floats, shared: Bools) -> Bools:
+    def efficient(self, boxes: Floats, precision: Floats) -> Bools:
         """Mark the boxes that no single choice beats in both cost and precision.
 
-        Only boxes that stand alike in every other rule, and in the `shared` columns, are compared.
+        Only boxes that stand alike in every other rule, and in the shared columns, are compared.
         """
-        low, high = boxes
+        (low, high), shared = boxes, self.is_shared
         rules, cost = self.matrix[:-1], low @ self.matrix[-1]
         used = low @ np.maximum(rules, 0.0).T + high @ np.minimum(rules, 0.0).T
         standing = np.hstack([used, low @ self.gates.T > 0, low[:, shared], high[:, shared]])
@@ -85,8 +136,9 @@ class Lister:
         choices = self.bounds[:, None]
         for done, column in enumerate(columns.tolist(), start=1):
             edges = _edges(*self.bounds[:, column])
-            pieces = np.zeros((2, len(edges) - 1, self.bounds.shape[1]))
-            pieces[:, :, column] = edges[:-1], edges[1:] - 1
+            ends = [self.tried[column]] * 2 if column in self.tried else [edges[:-1], edges[1:] - 1]
+            pieces = np.zeros((2, len(ends[0]), self.bounds.shape[1]))
+            pieces[:, :, column] = ends
             choices = self._product(choices, pieces, np.array([column]))
             if choices.shape[1] > _MOST_COMPARED:
                 return None
@@ -114,7 +166,7 @@ class Lister:
 
 def _edges(lower: float, upper: float) -> Floats:
     """Return the first count of each range, and one past the last. A count of 0 stands alone."""
-    if upper - lower < _FEW_COUNTS:
+    if upper - lower < FEW_COUNTS:
         return np.arange(lower, upper + 2)
     first = max(lower, 1.0)
     ranges = np.ceil(np.log((upper + 1) / first) / np.log(_RATIO))

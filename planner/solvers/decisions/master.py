@@ -63,6 +63,9 @@ class Master:
         self.own, self._options = menu.own, menu.options
         self.outer = ScoreCuts(model, subproblem, score)
         self.total, self.unit, self.most = self.outer.total, self.outer.unit, self.outer.most
+        most_lost = menu.options.penalty.max(initial=0.0) / self.unit
+        model.lower[self.outer.payoffs] -= most_lost
+        model.lower[self.total] -= most_lost * score.kernel.questions
         self.chosen = model.add_columns(np.ones(len(menu.options)), whole=True)
         model.whole[self.chosen[menu.options.is_wide]] = False
         self.multipliers = Multipliers.none(score.kernel.linked)
@@ -102,7 +105,9 @@ class Master:
             gamma, question, share[:, None] * multipliers_at(self.score, options, means).gamma
         )
         bound = totals(
-            question, share * intercepts(self.score, options, gamma[question]), questions
+            question,
+            share * (intercepts(self.score, options, gamma[question]) - options.penalty),
+            questions,
         )
         bound += np.einsum("qi,qij,qj->q", gamma, means, gamma)
         excess = values[self.outer.payoffs] - bound / self.unit
@@ -208,7 +213,7 @@ class Master:
         cuts, outer = cuts.take(gentle), outer[gentle]
         cut, option = matching_pairs(cuts.question, self._options.question)
         options = self._options.take(option)
-        on_options = intercepts(score, options, cuts.gamma[cut])
+        on_options = intercepts(score, options, cuts.gamma[cut]) - options.penalty
         on_options -= np.einsum("kij,kij->k", outer[cut], options.benchmark)
         each = np.arange(len(outer))
         columns = [self.outer.payoffs[cuts.question], self.chosen[option]]

@@ -6,6 +6,7 @@ that lottery's mean is at most κ·n, with κ = (low + high)²/(4·low·high). C
 size/κ therefore gives a true bound, whose error falls with the square of the range.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 
@@ -14,7 +15,7 @@ import numpy as np
 from estimators.arrays import Bools, Floats, Ints
 from estimators.kernel import CONTROL, FamilyTerms, pool_families
 from estimators.kernel.benchmarks import MeanInformation
-from planner.solvers.decisions.listing import Lister
+from planner.solvers.decisions.listing import Lister, OwnRules
 from planner.solvers.decisions.score import Score
 from planner.solvers.model.subproblem import Subproblem
 
@@ -47,6 +48,8 @@ class Options:
         What it tells other questions about the linked means: shape (options, L, L).
     most
         Its precision if the linked means were known.
+    penalty
+        What its payoff loses to a real interval that is wider than nominal; 0 until that is known.
     """
 
     question: Ints
@@ -61,6 +64,7 @@ class Options:
     controls: Floats
     benchmark: Floats
     most: Floats
+    penalty: Floats
 
     def __len__(self) -> int:
         return len(self.question)
@@ -81,12 +85,11 @@ class Options:
         """Mark every corner of the boxes of which a corner is marked."""
         return np.isin(self.box, self.box[marked], kind="table") if marked.any() else marked
 
-    def joined(self, other: "Options") -> tuple["Options", Ints]:
-        """Return both sets as one, and where each of its options stood in (self, other)."""
-        names = [field.name for field in fields(self)]
-        both = Options(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
-        order = np.argsort(both.question, kind="stable")
-        return both.take(order), order
+    @classmethod
+    def stacked(cls, parts: Sequence["Options"]) -> "Options":
+        """Return these sets one after another, which may leave their questions out of order."""
+        names = [field.name for field in fields(cls)]
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
 
 
 class OwnColumns:
@@ -99,10 +102,6 @@ class OwnColumns:
     unlisted
         The questions that have too many choices. Each has one option: all that it could buy, for
         the price of the least.
-    gates
-        For each set-up, the own columns that require it: a mask shaped like `columns`.
-    is_private_rule
-        The rules that say only that, or that name one listed question's columns and no other.
     """
 
     def __init__(self, score: Score, whole: Subproblem) -> None:
@@ -120,9 +119,11 @@ class OwnColumns:
         self.columns = np.where(np.take_along_axis(member, order, axis=1), order, -1)
         self.unlisted = np.zeros(kernel.questions, dtype=bool)
         self._entries = question, np.cumsum(member, axis=1)[question, column] - 1, group, own
-        self.gates: dict[int, Bools] = {}
-        self.is_private_rule = np.zeros(len(whole.rows), dtype=bool)
         self._boxes_made = 0
+
+    @cached_property
+    def rules(self) -> OwnRules:
+        return OwnRules(self.whole, self.columns)
 
     @property
     def is_listable(self) -> bool:
@@ -144,41 +145,40 @@ class OwnColumns:
 
     def listed(self, lower: Floats, upper: Floats) -> Options:
         """Return options that hold a best plan, among the counts from `lower` to `upper`."""
-        score, whole = self.score, self.whole
-        matrix = np.vstack([whole.rows.dense(len(whole)), whole.cost])
-        slack = np.append(whole.rows.limit, whole.budget)
-        slack -= np.maximum(matrix, 0.0) @ lower + np.minimum(matrix, 0.0) @ upper
-        gate = self._gates(matrix, upper)
-        entries = np.bincount(score.column, minlength=len(whole))
-        widths = np.count_nonzero(matrix[:-1], axis=1)
         boxes = []
-        for question, padded in enumerate(self.columns):
-            columns = padded[padded >= 0]
-            named = matrix[:, columns]
-            rows = np.flatnonzero(named[:-1].any(axis=1))
-            gated = rows[gate[rows] >= 0]
-            private = rows[np.count_nonzero(named[rows], axis=1) == widths[rows]]
-            rows = np.append(rows[gate[rows] < 0], -1)
-            lister = Lister(
-                matrix=named[rows],
-                slack=slack[rows],
-                gates=(np.unique(gate[gated])[:, None] == gate[gated]) @ named[gated],
-                bounds=np.array([lower[columns], upper[columns]]),
-                gains=self._gains[question, : len(columns)],
-                is_plain=(entries[columns] == 1) & (score.saturation[columns] == 0),
-            )
-            found = self._boxes_of(question, lister, entries[columns] > 1)
-            if not self.unlisted[question]:
-                self.is_private_rule[private] = self.is_private_rule[gated] = True
-                for row in gated.tolist():
-                    needs = self.gates.setdefault(
-                        int(gate[row]), np.zeros(self.columns.shape, bool)
-                    )
-                    needs[question, : len(columns)] |= named[row] > 0
+        for question, lister in enumerate(self.listers(lower, upper)):
+            found = self._boxes_of(question, lister)
             boxes.append(np.zeros((*found.shape[:2], self.width)))
-            boxes[-1][..., : len(columns)] = found
+            boxes[-1][..., : found.shape[2]] = found
         questions = np.repeat(np.arange(len(boxes)), [each.shape[1] for each in boxes])
         return self._corners(questions, *np.concatenate(boxes, axis=1))
+
+    def listers(self, lower: Floats, upper: Floats) -> Iterator[Lister]:
+        """Yield each question's columns and rules, for counts from `lower` to `upper`."""
+        rules, whole = self.rules, self.whole
+        slack = whole.rows.limit - whole.rows.total(
+            whole.rows.value
+            * np.where(whole.rows.value > 0, *np.array([lower, upper])[:, whole.rows.column])
+        )
+        money = whole.budget - whole.cost @ lower
+        entries = np.bincount(self.score.column, minlength=len(whole))
+        for question, padded in enumerate(self.columns):
+            columns = padded[padded >= 0]
+            rows, matrix = rules.naming(question, columns)
+            yield Lister(
+                matrix=np.vstack([matrix, whole.cost[columns]]),
+                slack=np.append(slack[rows], money),
+                gates=rules.gates[:, question, : len(columns)] * 1.0,
+                bounds=np.array([lower[columns], upper[columns]]),
+                gains=self._gains[question, : len(columns)],
+                is_plain=(entries[columns] == 1) & (self.score.saturation[columns] == 0),
+                is_shared=entries[columns] > 1,
+            )
+
+    def points(self, question: int, counts: Floats) -> Options:
+        """Return the options of one question that buy exactly these rows of its own columns."""
+        padded = np.pad(counts, [(0, 0), (0, self.width - counts.shape[1])])
+        return self._corners(np.full(len(counts), question), padded, padded)
 
     def halves(self, options: Options) -> Options:
         """Return the halves of these options' boxes, cut across the range that errs the most."""
@@ -193,7 +193,7 @@ class OwnColumns:
         low[first + 1, side] = high[first, side] + 1
         return self._corners(boxes.question.repeat(2), low, high)
 
-    def _boxes_of(self, question: int, lister: Lister, shared: Bools) -> Floats:
+    def _boxes_of(self, question: int, lister: Lister) -> Floats:
         score = self.score
         is_alone = not score.kernel.component[question]
         most = _MOST_BOXES if is_alone else min(_MOST_BOXES, _MOST_IN_ALL // len(self.columns))
@@ -203,22 +203,11 @@ class OwnColumns:
             return lister.bounds[:, None]
         if not is_alone or boxes.shape[1] <= _FEW:
             return boxes
-        saturation = score.saturation[self.columns[question, : len(shared)]]
+        saturation = score.saturation[self.columns[question, : boxes.shape[2]]]
         sums = (boxes[1] / (1.0 + saturation * boxes[1])) @ lister.gains.swapaxes(0, 1)
         sums += score.kernel.blocks(score.base)[:, question, None]
         precision = score.kernel.of(np.array(question)).precision(sums)
-        return boxes[:, lister.efficient(boxes, precision, shared)]
-
-    def _gates(self, matrix: Floats, upper: Floats) -> Ints:
-        """Return for each row that only says "this needs that set-up" the set-up, or else -1."""
-        rules = matrix[:-1]
-        gate = np.full(len(rules), -1)
-        rows = np.flatnonzero((np.count_nonzero(rules, axis=1) == 2) & (self.whole.rows.limit == 0))
-        needy, needed = rules[rows].argmax(axis=1), rules[rows].argmin(axis=1)
-        suits = (rules[rows, needy] == 1) & (-rules[rows, needed] >= np.maximum(upper[needy], 1))
-        suits &= ~np.isin(needed, self.columns)
-        gate[rows[suits]] = needed[suits]
-        return gate
+        return boxes[:, lister.efficient(boxes, precision)]
 
     def _corners(self, question: Ints, low: Floats, high: Floats) -> Options:
         """Return the options of these boxes. `question` must be sorted."""
@@ -247,9 +236,9 @@ class OwnColumns:
         amounts = counts / (1.0 + self.own(score.saturation)[question] * counts)
         ends = np.searchsorted(question, np.arange(kernel.questions + 1)).tolist()
         sums = kernel.blocks(score.base)[:, question]
-        for each, gains in enumerate(self._gains.swapaxes(1, 2)):
+        for each in np.flatnonzero(np.diff(ends)).tolist():
             rows = slice(ends[each], ends[each + 1])
-            sums[:, rows] += amounts[rows] @ gains
+            sums[:, rows] += amounts[rows] @ self._gains[each].swapaxes(0, 1)
         spreads, linked = kernel.of(question), kernel.linked
         if linked:
             information = MeanInformation(spreads, sums, linked)
@@ -257,7 +246,13 @@ class OwnColumns:
         else:
             terms, benchmark = spreads.terms(sums), np.zeros((len(question), 0, 0))
         most = pool_families(terms, spreads.bias, spreads.mismatch).precision
-        return *terms, np.maximum(sums[CONTROL, :, :linked], 0.0), benchmark, most
+        return (
+            *terms,
+            np.maximum(sums[CONTROL, :, :linked], 0.0),
+            benchmark,
+            most,
+            np.zeros(len(most)),
+        )
 
     @cached_property
     def _gains(self) -> Floats:
@@ -266,3 +261,8 @@ class OwnColumns:
         gains = np.zeros((*self.columns.shape, 4, self.score.kernel.groups))
         np.add.at(gains, (question, place, slice(None), group), self.score.gains[:, own].T)
         return gains
+
+
+def count_range(subproblem: Subproblem) -> tuple[Floats, Floats]:
+    """Return the least and the greatest count of each column of the whole problem."""
+    return subproblem.fixed, subproblem.expand(subproblem.upper)

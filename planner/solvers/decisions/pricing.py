@@ -36,7 +36,9 @@ class Pricing:
 
         rules = subproblem.rows
         dropped = duals[int(subproblem.budget < np.inf) :][: len(rules)] * row_scales(rules)
-        dropped *= master.own.is_private_rule[subproblem.row_ids]
+        dropped *= np.append(~master.own.unlisted, False)[
+            master.own.rules.owner[subproblem.row_ids]
+        ]
         reduced += totals(rules.column, rules.value * dropped[rules.row], len(reduced))
 
         self._price = np.zeros(master.open.shape)
@@ -74,7 +76,7 @@ class Pricing:
         profit -= (self._price * fixed).sum(axis=1)[question]
         profit += np.einsum("kij,kij->k", self._reward[question], options.benchmark)
         ceiling = master.score.payoff.at(question).value(options.most)
-        profit += self._weight[question] * ceiling
+        profit += self._weight[question] * (ceiling - options.penalty)
 
         close = np.flatnonzero(profit >= self._best[question] - depth)
         cut, option = matching_pairs(self.cuts.question, question[close])
@@ -85,12 +87,12 @@ class Pricing:
     def bound(self, options: Options, profits: Floats) -> tuple[float, Floats]:
         """Return a bound on every plan, and by how much each option would lower it."""
         own, subproblem, question = self._master.own, self._master.subproblem, options.question
-        for setup, needs in own.gates.items():
+        for setup, needs in zip(own.rules.setups, own.rules.gates, strict=True):
             column = np.searchsorted(subproblem.columns, setup)
             if setup not in subproblem.columns[column : column + 1] or subproblem.upper[column] > 1:
                 continue
             cost = max(-self._reduced[column], 0.0)
-            uses = (needs[question] & (options.low > 0)).any(axis=1)
+            uses = (needs[question] & (options.low > 0)).any(axis=1) & ~own.unlisted[question]
             without = best_by_question(question, np.where(uses, -np.inf, profits))
             margin = np.minimum(best_by_question(question, profits) - without, cost)
             # Questions are charged for the set-up up to their margins, until it is paid for.

@@ -12,13 +12,13 @@ from itertools import count
 
 import numpy as np
 
-from estimators.arrays import Bools, Floats
+from estimators.arrays import Bools
 from planner.solvers import steps
 from planner.solvers.clock import Clock
 from planner.solvers.decisions.calibration import Multipliers, multipliers_at
 from planner.solvers.decisions.columns import PricedMenu, relax
 from planner.solvers.decisions.master import Master, Menu
-from planner.solvers.decisions.options import OwnColumns
+from planner.solvers.decisions.options import OwnColumns, count_range
 from planner.solvers.decisions.score import Score
 from planner.solvers.heuristics.rounding import filled
 from planner.solvers.incumbent import Incumbent
@@ -51,7 +51,7 @@ def search_by_question(search: Incumbent, subproblem: Subproblem) -> bool:
     own = OwnColumns(score, search.problem.whole_subproblem())
     if not own.is_listable:
         return False
-    options = own.listed(*_range(subproblem))
+    options = own.listed(*count_range(subproblem))
     if own.unlisted.all():
         return False
     no_cuts = Multipliers.none(score.kernel.linked)
@@ -65,7 +65,7 @@ def search_by_question(search: Incumbent, subproblem: Subproblem) -> bool:
         for branch in branches if priced else ():
             assert priced is not None
             kept = priced.menu.options.whole_boxes(priced.losses <= priced.bound - search.floor)
-            kept &= own.within(priced.menu.options, *_range(branch))
+            kept &= own.within(priced.menu.options, *count_range(branch))
             smaller = replace(priced.menu, options=priced.menu.options.take(kept))
             heapq.heappush(waiting, (-bound, next(order), branch, smaller, priced.shares[kept] > 0))
         # The options that a branch leaves out reach no more than the floor.
@@ -113,11 +113,6 @@ def _explored(
     return bound, priced, []
 
 
-def _range(subproblem: Subproblem) -> tuple[Floats, Floats]:
-    """Return the least and the greatest count of each column of the whole problem."""
-    return subproblem.fixed, subproblem.expand(subproblem.upper)
-
-
 def _round(search: Incumbent, node: Subproblem, priced: PricedMenu) -> None:
     """Offer the relaxation with one option for each question: its heaviest, or its cheapest."""
     own, options = priced.menu.own, priced.menu.options
@@ -143,7 +138,7 @@ def _improve(search: Incumbent, node: Subproblem, priced: PricedMenu) -> None:
     before = None
     while search.goal.solver == "local" and search.best is not before and not search.finished:
         before = search.best
-        steps.swap(search, node, priced.price)
+        steps.swap(search, node, priced.pricing.money)
 
 
 def _branches(node: Subproblem, priced: PricedMenu) -> list[Subproblem]:
@@ -168,13 +163,13 @@ def _solve_core(
     own, options = priced.menu.own, priced.menu.options
     options = options.take(options.whole_boxes(kept))
     starts = np.searchsorted(options.question, np.arange(len(own.columns)))
-    lower, upper = (np.append(end, 0.0) for end in _range(node))
+    lower, upper = (np.append(end, 0.0) for end in count_range(node))
     np.maximum.at(lower, own.columns, np.minimum.reduceat(options.low, starts))
     np.minimum.at(upper, own.columns, np.maximum.reduceat(options.high, starts))
     core = node.narrowed(*((end[:-1] - node.fixed)[node.columns] for end in (lower, upper)))
     if core is None:
         return -math.inf
-    options = options.take(own.within(options, *_range(core)))
+    options = options.take(own.within(options, *count_range(core)))
     if len(np.unique(options.question)) < len(own.columns):
         return -math.inf
     multipliers = priced.menu.multipliers
