@@ -1,6 +1,7 @@
 """The cheapest plan that reaches a standard error, or a power."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import NamedTuple, Self
@@ -16,6 +17,7 @@ from planner.analysis.planning.optimum import (
     check_size,
     find_optimum,
     held_to_intervals,
+    only_experiments,
 )
 from planner.analysis.planning.portfolio import Portfolio, score
 from planner.analysis.planning.prospect import Prospect
@@ -35,6 +37,8 @@ _CLOSE_ENOUGH = 1.004
 _TRIAL_GAP = 0.002
 # Where a formula gives the power, the search goes on to the last unit.
 _EXACT = 1 + 1e-7
+# Experiments alone are tried if the real estimator raises the nominal cost by more than this.
+_MUCH_DEARER = 1.02
 # The shares of the time left that one trial and one proof may take.
 _TRIAL_SHARE, _PROOF_SHARE = 0.25, 0.7
 # Once the time is up, a few quick trials are still made, so that there is a plan.
@@ -201,7 +205,7 @@ class _TargetSearch:
             late += self.clock.expired
             if not trial.solution.reached or late > _LATE_TRIALS:
                 break
-            least = 1.05 if late else trial.resolution
+            least = 1.03**late if late else trial.resolution
             factors = np.where(trial.excess > 1, np.clip(trial.excess**2, least, 2.0), 1.0)
             failed, trial = trial, self.attempt(trial.precisions * factors, trial)
             if trial.passes:
@@ -229,6 +233,31 @@ class _TargetSearch:
             if trial.portfolio.cost < best.portfolio.cost:
                 best = trial
         return best
+
+    def cheapest_from(self, first: _Trial) -> _Trial:
+        """Return the cheapest trial that passes, starting from that of the nominal precision."""
+        return first if first.passes else self.loosened(*self.tightened(first))
+
+    def or_experiments(self, first: _Trial) -> _Trial:
+        """Search from the first trial, and then among experiments alone if they could cost less.
+
+        Experiments lose almost nothing between their precision and their power, and others do.
+        """
+        trials, refusals_met = [], []
+        try:
+            trials.append(self.cheapest_from(first))
+        except NoAnswerError as refusal:
+            refusals_met.append(refusal)
+        most = trials[0].portfolio.cost if trials else math.inf
+        if first.portfolio.buys_observational and most > _MUCH_DEARER * first.portfolio.cost:
+            rival = replace(self, problem=only_experiments(self.problem))
+            with suppress(NoAnswerError):
+                nominal = rival.attempt(first.floors, None)
+                if nominal.solution.reached and nominal.portfolio.cost < most:
+                    trials.append(rival.cheapest_from(nominal))
+        if not trials:
+            raise refusals_met[0]
+        return min(trials, key=lambda trial: trial.portfolio.cost)
 
     def best_at_its_cost(self, portfolio: Portfolio) -> Optimum:
         """Bound the precision at the plan's cost, and take a better plan that the money buys."""
@@ -288,7 +317,7 @@ def find_cheapest(
         raise search.out_of_reach(first)
     best = first
     if not first.passes:
-        best = search.loosened(*search.tightened(first))
+        best = search.or_experiments(first)
     elif target.power is not None:
         first = search.attempt(floors, first, prove=True)
         best = first if first.passes else search.loosened(first, best)

@@ -83,7 +83,7 @@ def within(scenario: Scenario, width: float, question: str = "", *, cell: bool =
         return "unknown" if cell else "no limits"
     words = shift(scenario, width / 2, question)
     if words.startswith("a factor"):
-        return words.replace("a factor of ", "×÷") if cell else words
+        return words.replace("a factor of ", "×/÷") if cell else words
     return "±" + (words.split()[0] if cell else words)
 
 
@@ -146,13 +146,14 @@ def outcome(plan: Portfolio, other: Portfolio, objective: str) -> str:
 def differences(before: Portfolio, after: Portfolio) -> str:
     """What a second portfolio buys more and less of, as one clause."""
     old, new = ({p.name: p for p in portfolio.selected} for portfolio in (before, after))
+    unit_names = {study.name: study.unit_name for study in (*before.studies, *after.studies)}
     added: list[str] = []
     dropped: list[str] = []
     for name in sorted(old.keys() | new.keys()):
         had, has = ((p[name].units or p[name].copies) if name in p else 0 for p in (old, new))
         step = abs(has - had)
         if (old.get(name) or new[name]).units:
-            phrase = f"{count(step, 'unit')} of '{name}'"
+            phrase = f"{_counted(step, unit_names[name], 'unit')} of '{name}'"
         else:
             phrase = f"'{name}'" if max(had, has) == 1 else f"{step:,} × '{name}'"
         if step:

@@ -14,7 +14,7 @@ from planner.solvers.model.problem import Problem
 _HEADINGS = {
     "experiment": "experiments",
     "observational": "observational",
-    "calibration": "calibration",
+    "calibration": "controls",
     "setup": "set-ups",
 }
 
@@ -26,7 +26,9 @@ def breakdown(problem: Problem, plan: PlanData) -> Breakdown:
     share = totals(layout.owner, _shares(problem, counts))
     loss = totals(layout.owner, _losses(problem, plan))
     funded = np.flatnonzero(counts[: len(layout.names)])
-    funded = funded[np.lexsort((-spend[funded], -share[funded].round(12)))]
+    funded = funded[
+        np.lexsort((-spend[funded], -share[funded].round(12), funded >= len(layout.studies)))
+    ]
     items = [
         Contribution(layout.names[i], float(spend[i]), float(share[i]), float(loss[i]))
         for i in funded.tolist()

@@ -42,7 +42,11 @@ def intervals(plan: PlanData, checks: Checks) -> Iterator[Figure]:
         yield Figure("What you will know: 95% intervals", draw, 1.3 + 0.55 * len(own))
     else:
         height = 1.4 + 0.19 * sum(len(own) + 1 for own in bars.values())
-        yield Figure("What you will know: 95% ranges", partial(_draw_questions, plan, bars), height)
+        yield Figure(
+            "What you will know: 95% ranges, each on its own scale",
+            partial(_draw_questions, plan, bars),
+            height,
+        )
 
 
 def _bars(plans: dict[str, Portfolio], prospect: Prospect) -> list[_Bar]:
@@ -96,10 +100,22 @@ def _draw_one_question(plan: PlanData, bars: list[_Bar], axes: "Axes") -> None:
     axes.set_yticks([])
     unit = scenario.unit_of(question or None)[1]
     if scenario.scale == "ratio":
-        axes.set_xscale("log")
+        _ratio_axis(axes)
         unit = subject(scenario, question).removeprefix("the ")
     estimate = level(scenario, centre, question).split()[0]
     axes.set_xlabel(f"{label(unit or 'effect')}, if the estimate is {estimate}")
+
+
+def _ratio_axis(axes: "Axes") -> None:
+    """Use a log scale, with as many round ticks as a linear one has unless the range is wide."""
+    from matplotlib.ticker import MaxNLocator, NullLocator
+
+    axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    if high < 6 * low:
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_minor_locator(NullLocator())
+        axes.xaxis.set_major_formatter(tick)
 
 
 def _draw_questions(plan: PlanData, bars: dict[str, list[_Bar]], axes: "Axes") -> None:
@@ -153,7 +169,7 @@ def _height(plan: PlanData, other: Portfolio) -> float:
 
 def _draw_frontier(plan: PlanData, points: list[tuple[float, float]], axes: "Axes") -> None:
     scenario = plan.scenario
-    own = plan.budget, _height(plan, plan)
+    own = plan.cost if plan.by_value else plan.budget, _height(plan, plan)
     budgets, heights = zip(*sorted((dict(points) | dict([own])).items()), strict=True)
     axes.plot(budgets, heights, marker="o", markersize=3, color=GREY)
     axes.plot(*own, "o", markersize=9, color=COLOURS[0])

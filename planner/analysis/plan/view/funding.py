@@ -130,19 +130,17 @@ def _legend(plan: PlanData, margins: bool, effect: float) -> str:
     return words
 
 
-def contributions(plan: PlanData, parts: Breakdown, *, events: bool) -> Iterator[Block]:
-    """Yield every funded study with its share, and the sums by kind and by family."""
-    if not plan.selected:
-        return
-    yield _studies(plan, parts, events)
-    if len(parts.kinds) > 1:
+def subtotals(plan: PlanData, parts: Breakdown) -> Iterator[Block]:
+    """Yield the sums by kind and by family, where they say more than the list of studies."""
+    if 1 < len(parts.kinds) < len(parts.items):
         yield _spending(plan, "Kind", parts.kinds)
-    if parts.families:
+    if len(parts.families) > 1:
         note = "A family's cost includes the set-ups that serve it alone." if plan.setups else ""
         yield _spending(plan, "Family", parts.families[:_MOST_GROUPS], note)
 
 
-def _studies(plan: PlanData, parts: Breakdown, events: bool) -> Table:
+def every_study(plan: PlanData, parts: Breakdown, *, events: bool) -> Table:
+    """Return every funded study and set-up, with what each gives."""
     items = parts.items
     lines = {
         line.name: (study, line) for study, line in zip(plan.studies, plan.funded, strict=True)
@@ -153,10 +151,10 @@ def _studies(plan: PlanData, parts: Breakdown, events: bool) -> Table:
             rows.append([item.name, "set-up", "", "", money(item.cost), "", ""])
             continue
         study, line = lines[item.name]
-        figures = (_se(line), money(item.cost), percent(item.share), percent(item.loss))
+        figures = (_se(line), money(item.cost), percent(item.share), f"-{percent(item.loss)}")
         rows.append([item.name, _KINDS[line.kind], size(study, line, events=events), *figures])
     gain = "value" if plan.by_value else "precision"
-    note = f"Loss: how much of the {gain} goes if the study is dropped."
+    note = f"If dropped: the {gain} lost without the study."
     if rest := items[MOST_ROWS:]:
         spend, share = sum(item.cost for item in rest), sum(item.share for item in rest)
         rows.append([f"{len(rest):,} more", "", "", "", money(spend), percent(share), ""])
@@ -165,7 +163,7 @@ def _studies(plan: PlanData, parts: Breakdown, events: bool) -> Table:
         source = "results so far" if plan.scenario.results else "the prior on the bias"
         rows.append([f"({source})", "", "", "", "", percent(earlier), ""])
     columns = [Column("Study", False), Column("Kind", False), Column("How many", False)]
-    columns += map(Column, ("SE", "Cost", "Share", "Loss"))
+    columns += map(Column, ("SE", "Cost", "Share", "If dropped"))
     total = ["Total", "", "", "", money(plan.cost), "100%", ""]
     if parts.has_shares:
         return Table("What to fund", columns, rows, total, f"Share: of the precision. {note}")

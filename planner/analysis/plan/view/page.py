@@ -51,7 +51,9 @@ def _details(plan: PlanData, checks: Checks, found: Reasons) -> Iterator[Block]:
     yield from summary.detectable(plan)
     if len(plan.prospects) >= funding.FIRST_ROWS:
         yield funding.by_question(plan, checks, whole=True)
-    yield from funding.contributions(plan, found.breakdown, events=False)
+    if plan.selected:
+        yield funding.every_study(plan, found.breakdown, events=False)
+    yield from funding.subtotals(plan, found.breakdown)
     yield from alternatives.beside(plan, checks, found)
     yield from reasons.what_would_change(plan, checks, found)
     yield from funding.schedule(plan, checks.schedule)
@@ -67,7 +69,10 @@ def _page(plan: PlanData, checks: Checks, found: Reasons) -> Iterator[Block]:
     yield from reasons.own_plan(plan)
     if len(plan.prospects) > 1:
         yield funding.by_question(plan, checks, whole=True)
-    yield from funding.contributions(plan, found.breakdown, events=True)
+    if plan.selected:
+        yield funding.every_study(plan, found.breakdown, events=True)
+    if len(found.breakdown.items) > funding.FIRST_ROWS:
+        yield from funding.subtotals(plan, found.breakdown)
     yield from figures.frontier(plan)
     yield from reasons.what_would_change(plan, checks, found)
     yield from reasons.answers(plan)
