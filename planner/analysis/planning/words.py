@@ -166,8 +166,12 @@ def differences(before: Portfolio, after: Portfolio) -> str:
 
 def selected(portfolio: Portfolio) -> list[dict[str, Any]]:
     """Return the funded studies as they stand in JSON."""
-    entries = []
-    for study in portfolio.funded:
+    return entries(portfolio.funded)
+
+
+def entries(funded: list[Funded]) -> list[dict[str, Any]]:
+    found = []
+    for study in funded:
         entry = {"name": study.name, "count": study.copies, "se": study.se}
         if study.units is not None:
             entry["units"] = study.units
@@ -175,8 +179,8 @@ def selected(portfolio: Portfolio) -> list[dict[str, Any]]:
             entry |= {"clusters": study.clusters, "cluster_size": study.cluster_size}
         if study.events is not None:
             entry["events"] = study.events
-        entries.append(entry)
-    return entries
+        found.append(entry)
+    return found
 
 
 def figures(portfolio: Portfolio) -> dict[str, Any]:

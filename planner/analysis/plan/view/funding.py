@@ -28,15 +28,19 @@ def shopping_list(plan: PlanData) -> Iterator[Block]:
         setups = {count(len(setups), "set-up"): sum(setups.values())}
     room = FIRST_ROWS - len(setups)
     shown = lines if len(lines) <= room else lines[: room - 1]
-    rows = [[line.name, size(study, line), _se(line), money(line.cost)] for study, line in shown]
+    factor = plan.scenario.unit_of()[0]
+    rows = [
+        [line.name, size(study, line), _se(line, factor), money(line.cost)] for study, line in shown
+    ]
     if rest := lines[len(shown) :]:
         cost = sum(line.cost for _, line in rest)
         rows.append([f"{len(rest):,} more studies", "", "", money(cost)])
     rows += [[name, "", "", money(cost)] for name, cost in setups.items()]
-    columns = [Column("Fund", False), Column("How many", False), Column("SE"), Column("Cost")]
+    se = "SE" if factor == 1 else "SE, points"
+    columns = [Column("Fund", False), Column("How many", False), Column(se), Column("Cost")]
     table = Table("", columns, rows)
     # An SE that the user typed is no news.
-    yield table if any(study.measure for study in plan.studies) else _without(table, "SE")
+    yield table if any(study.measure for study in plan.studies) else _without(table, se)
 
 
 def _without(table: Table, title: str) -> Table:
@@ -49,10 +53,9 @@ def _without(table: Table, title: str) -> Table:
     )
 
 
-def _se(line: Funded) -> str:
-    return (
-        ", ".join(map(number, line.se.values())) if isinstance(line.se, dict) else number(line.se)
-    )
+def _se(line: Funded, factor: float = 1.0) -> str:
+    ses = line.se.values() if isinstance(line.se, dict) else [line.se]
+    return ", ".join(number(factor * se) for se in ses)
 
 
 def by_question(plan: PlanData, checks: Checks, *, whole: bool) -> Table:
@@ -148,23 +151,36 @@ def every_study(plan: PlanData, parts: Breakdown, *, events: bool) -> Table:
     rows = []
     for item in items[:MOST_ROWS]:
         if item.name not in lines:
-            rows.append([item.name, "set-up", "", "", money(item.cost), "", ""])
+            rows.append([item.name, money(item.cost), "", "set-up", "", "", ""])
             continue
         study, line = lines[item.name]
-        figures = (_se(line), money(item.cost), percent(item.share), f"-{percent(item.loss)}")
-        rows.append([item.name, _KINDS[line.kind], size(study, line, events=events), *figures])
+        figures = (_se(line), percent(item.share), f"-{percent(item.loss)}")
+        rows.append(
+            [
+                item.name,
+                money(item.cost),
+                size(study, line, events=events),
+                _KINDS[line.kind],
+                *figures,
+            ]
+        )
     gain = "value" if plan.by_value else "precision"
     note = f"If dropped: the {gain} lost without the study."
     if rest := items[MOST_ROWS:]:
         spend, share = sum(item.cost for item in rest), sum(item.share for item in rest)
-        rows.append([f"{len(rest):,} more", "", "", "", money(spend), percent(share), ""])
+        rows.append([f"{len(rest):,} more", money(spend), "", "", "", percent(share), ""])
         note += " A saved table lists them all."
     if (earlier := 1 - sum(item.share for item in items)) > 5e-5 and parts.has_shares:
         source = "results so far" if plan.scenario.results else "the prior on the bias"
         rows.append([f"({source})", "", "", "", "", percent(earlier), ""])
-    columns = [Column("Study", False), Column("Kind", False), Column("How many", False)]
-    columns += map(Column, ("SE", "Cost", "Share", "If dropped"))
-    total = ["Total", "", "", "", money(plan.cost), "100%", ""]
+    columns = [
+        Column("Study", False),
+        Column("Cost"),
+        Column("How many", False),
+        Column("Kind", False),
+    ]
+    columns += map(Column, ("SE", "Share", "If dropped"))
+    total = ["Total", money(plan.cost), "", "", "", "100%", ""]
     if parts.has_shares:
         return Table("What to fund", columns, rows, total, f"Share: of the precision. {note}")
     return _without(Table("What to fund", columns, rows, total, note), "Share")

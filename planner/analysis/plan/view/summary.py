@@ -22,6 +22,8 @@ from planner.solvers.heuristics.interval import NOMINAL_SES, nominal_width
 from planner.solvers.model.scenario_rules import plain
 
 _MOST_NOTES = 3
+# Less than this share of the budget is not worth a line.
+_LITTLE = 0.01
 _SOURCES = {
     "stated": "as you state",
     "learnt": "as your results show",
@@ -160,7 +162,7 @@ def facts(plan: PlanData, checks: Checks) -> Facts:
         items += _of_one_question(plan, plan.prospect)
     if plan.by_value:
         items += _of_value(plan, checks)
-    elif not plan.target and plan.money_left > 0:
+    elif not plan.target and plan.money_left > _LITTLE * plan.budget:
         items.append(
             ("Unspent", f"{money(plan.money_left)} of {amount(plan.scenario, plan.budget)}")
         )

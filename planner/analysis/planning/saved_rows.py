@@ -1,12 +1,11 @@
-"""A plan as rows: a summary, and a table to fill in with results."""
+"""A portfolio as rows: a summary, and a table to fill in with results."""
 
 from collections.abc import Iterator, Mapping
 from itertools import count, islice
 from typing import Any
 
 from estimators.errors import InputError
-from planner.analysis.plan.result import PlanData
-from planner.analysis.planning.portfolio import Funded
+from planner.analysis.planning.portfolio import Funded, Portfolio
 
 # From this many degrees of freedom on, the t quantile is the normal one to four digits.
 _MANY_DOF = 10_000
@@ -18,7 +17,7 @@ _OPTIONAL = ("question", "clusters", "cluster_size", "dof")
 Row = dict[str, Any]
 
 
-def rows(plan: PlanData) -> list[Row]:
+def rows(plan: Portfolio) -> list[Row]:
     """Return a row for each funded candidate and each set-up."""
     studies = [
         {
@@ -39,7 +38,7 @@ def rows(plan: PlanData) -> list[Row]:
     return studies + [dict.fromkeys(keys) | row for row in _setups(plan)]
 
 
-def saved_rows(plan: PlanData) -> list[Row]:
+def saved_rows(plan: Portfolio) -> list[Row]:
     """Return a row for each copy to be run, each set-up, and each result that is in already."""
     if sum(purchase.copies for purchase in plan.selected) > MAX_SAVED_ROWS:
         raise InputError(
@@ -58,7 +57,7 @@ def saved_rows(plan: PlanData) -> list[Row]:
     return [{key: row.get(key) for key in header} for row in every_row or [{}]]
 
 
-def _copies(plan: PlanData) -> Iterator[Row]:
+def _copies(plan: Portfolio) -> Iterator[Row]:
     progress = plan.scenario.progress
     for study, funded in zip(plan.studies, plan.funded, strict=True):
         numbered = (f"{study.name}#{n}" for n in count(1 + progress.returned[study.name]))
@@ -82,7 +81,7 @@ def _copies(plan: PlanData) -> Iterator[Row]:
                 row |= {"count": 0, "cost": 0}
 
 
-def _planned_ses(plan: PlanData, funded: Funded) -> Mapping[str | None, float]:
+def _planned_ses(plan: Portfolio, funded: Funded) -> Mapping[str | None, float]:
     """Return a copy's SE by question. On a control, a question would declare it to repeat."""
     if isinstance(funded.se, dict):
         return dict(funded.se.items())
@@ -92,7 +91,7 @@ def _planned_ses(plan: PlanData, funded: Funded) -> Mapping[str | None, float]:
     return {None: funded.se}
 
 
-def _setups(plan: PlanData) -> list[Row]:
+def _setups(plan: Portfolio) -> list[Row]:
     return [
         {"name": name, "kind": "setup", "count": 1, "cost": _tidy(cost)}
         for name, cost in plan.setup_costs.items()
