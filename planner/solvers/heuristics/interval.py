@@ -5,6 +5,7 @@ studies its interval is far wider than 1.96 standard errors. An optimiser finds 
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from statistics import NormalDist
@@ -14,9 +15,10 @@ import numpy as np
 from estimators.arrays import Floats
 from estimators.design import Kind
 from estimators.forecast import expected_widths
+from estimators.kernel import CONTROL
 from planner.solvers.clock import Clock
 from planner.solvers.goal import Goal
-from planner.solvers.heuristics.real_search import Found, best_real
+from planner.solvers.heuristics.real_search import RESTART_GOAL, Found, best_real
 from planner.solvers.model.problem import Problem
 from planner.solvers.model.rules import Rule
 from planner.solvers.solve import optimise
@@ -26,6 +28,7 @@ TOLERATED = 1.10
 NOMINAL_SES = 2 * NormalDist().inv_cdf(0.975)
 # A family that gives an interval does so with at most this many studies of each sort.
 _ENOUGH = 3
+_WEAKER_CONTROLS = (3.4, 12.0)
 
 
 def nominal_width(precision: float) -> float:
@@ -69,7 +72,7 @@ def find_narrowest(
         best = 0 if values[0] >= values[-1] * (1 - 1e-9) else -1
         return Found(plans[best], float(values[best]))
     plans += [start for start in starts if problem.fits(start)]
-    found = best_real(problem, real, plans, clock)
+    found = best_real(problem, real, plans, clock, restarts=_with_more_controls(problem, clock))
     if found.value == 0:
         if found.exhaustive:
             return Found(counts, 0.0, exhaustive=True)
@@ -78,6 +81,21 @@ def find_narrowest(
             return Found(counts, 0.0, exhaustive=not clock.expired)
         found = best_real(problem, real, [witness], clock)
     return found._replace(counts=problem.tidied(found.counts))
+
+
+def _with_more_controls(problem: Problem, clock: Clock) -> Iterator[Floats]:
+    """Yield the most precise plans if each control counted for less, so that more are bought.
+
+    With k controls, an unknown spread adds about 2.4/k to the squared width (Student's t), and an
+    unknown mean 1/k. So weaker controls stand in for the real interval, in every family at once.
+    """
+    precision = problem.precision
+    for factor in _WEAKER_CONTROLS:
+        gains = precision.gains.copy()
+        gains[CONTROL] /= factor
+        surrogate = replace(problem, objective=replace(precision, gains=gains))
+        if not clock.expired and (solution := optimise(surrogate, RESTART_GOAL, clock)):
+            yield solution.counts
 
 
 def _fewest(problem: Problem, clock: Clock) -> Iterator[Floats]:

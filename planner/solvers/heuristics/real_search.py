@@ -6,7 +6,7 @@ much above the nominal one. So few plans are listed in order of nominal value, a
 searched by local descent from several starts.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,17 +25,19 @@ from planner.solvers.solve import optimise
 Real = Callable[[Floats], Floats]
 
 # A real value is taken to pass the nominal one by at most this share.
-OPTIMISM = 0.10
+OPTIMISM = 0.05
+RESTART_GOAL = Goal("exact", 0.03)
 MOST_LISTED = 20_000
 # The most listed plans whose real value is computed, and how many of them at first.
 _MOST_FORECAST, _FIRST_BATCH = 4_000, 64
 # Real values this close are equal, and the cheaper plan is taken.
 _TIE = 1e-6
-_FLOOR_FACTORS = (2.0, 5.0, 15.0)
+_FLOOR_FACTORS = (2.0, 6.0)
 _DESCENTS = 3
 _ROUNDS = 3
-_DRAWN = 1000
-_MAX_SCORED, _MAX_CELLS = 150, 2_000_000
+_DRAWN = 400
+_MOST_FAMILIES = 3
+_MAX_SCORED, _MAX_CELLS = 80, 2_000_000
 
 
 class Found(NamedTuple):
@@ -47,12 +49,18 @@ class Found(NamedTuple):
 
 
 def best_real(
-    problem: Problem, real: Real, starts: Sequence[Floats], clock: Clock, scale: float = 0.0
+    problem: Problem,
+    real: Real,
+    starts: Sequence[Floats],
+    clock: Clock,
+    scale: float = 0.0,
+    restarts: Iterable[Floats] = (),
 ) -> Found:
     """Return the plan of the greatest real value that is found, which is no worse than any start.
 
     The starts must fit the problem, and the first is the nominal optimum. `scale` is the size of
-    a value, where values may be near 0.
+    a value, where values may be near 0. `restarts` are further starts, which are read only if the
+    plans are too many to list.
     """
     search = _Search(problem, real, clock, scale)
     search.score(np.array(starts))
@@ -61,6 +69,8 @@ def best_real(
     listed = all_plans(subproblem, MOST_LISTED)
     if listed is not None and search.settle(subproblem, listed):
         return search.found._replace(exhaustive=True)
+    starts = [*starts, *restarts]
+    search.score(np.array(starts))
     for _ in range(_ROUNDS):
         before = search.found.counts
         if clock.expired:
@@ -145,7 +155,7 @@ class _Search:
         for variation in _variations(self.problem, counts):
             if self.clock.expired:
                 return
-            if solution := optimise(variation, Goal("greedy", 1e-3), self.clock):
+            if solution := optimise(variation, RESTART_GOAL, self.clock):
                 yield solution.counts
 
     def _scattered(self, counts: Floats) -> list[Floats]:
@@ -184,10 +194,12 @@ def _variations(problem: Problem, counts: Floats) -> Iterator[Problem]:
     """Yield the problem without each family that must learn its spread, and with more to learn."""
     design, candidates = problem.design(counts), len(problem.layout.studies)
     squared = _spread_information(problem)
-    for family, model in enumerate(design.families):
+    learning = [index for index, model in enumerate(design.families) if not model.bias_sd_known]
+    studies = np.bincount(design.family + 1, design.count, len(design.families) + 1)[1:]
+    # Those with the fewest studies know their spread the least.
+    funded = sorted((family for family in learning if studies[family]), key=studies.__getitem__)
+    for family in funded[:_MOST_FAMILIES]:
         members = design.family == family
-        if model.bias_sd_known or not design.count[members].any():
-            continue
         columns = np.flatnonzero(members[:candidates])
         yield problem.capped(columns, 0.0)
         if held := float(squared[members] @ design.count[members]):
