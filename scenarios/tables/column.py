@@ -18,6 +18,7 @@ END = "\0"
 
 # Past this a float no longer tells whole numbers apart, and long identifiers would merge.
 _EXACT = 2**53
+_SAMPLE_CHARACTERS = 5_000
 # No-break spaces become spaces; zero-width spaces, direction marks and byte-order marks vanish.
 _INVISIBLE = {"\xa0": " ", "\u202f": " ", "\u200b": "", "\u200e": "", "\u200f": "", "\ufeff": ""}
 # The apostrophe that keeps a spreadsheet from running text as a formula.
@@ -126,6 +127,14 @@ class PackedColumn:
             return len(np.unique(self.stored)) == len(self.stored)
         cells = self.written() if self.stored is None else self.text()
         return len(set(cells)) == len(cells)
+
+    def is_indicator(self) -> bool:
+        """Return whether the first cells are zeros and ones, with at least one zero."""
+        first = set(self.packed[:_SAMPLE_CHARACTERS].split(END)[:-1])
+        if self.stored is not None:
+            stored = self.stored[:_SAMPLE_CHARACTERS]
+            first.update(map(as_text, stored[~np.isnan(stored)].tolist()))
+        return "0" in first and first <= {"", "0", "1"} and len(self) > 2
 
     def last(self) -> str:
         """Return the text of the last cell, without unpacking the others."""

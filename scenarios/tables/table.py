@@ -113,6 +113,7 @@ class InputTable:
         free = [header for header in self.headers if header not in self._vocabulary]
         if not free:
             return "Add it."
+        free.sort(key=lambda header: name not in re.split(r"[\W_]", header.lower()))
         header = free[0] if len(free) == 1 else "HEADER"
         among = f" HEADER is one of: {listed(free)}." if len(free) > 1 else ""
         return f"Add it, or name it with {option('columns', {name: header})}.{among}"
@@ -176,6 +177,11 @@ class InputTable:
     def holds_numbers(self, name: str) -> bool:
         """Return whether the column is one of numbers, though a few cells may be faulty."""
         return holds_numbers(self.peek(name))
+
+    def is_indicator(self, name: str) -> bool:
+        """Return whether a field has columns, and all of them hold only zeros and ones."""
+        found = self._matches(name)
+        return bool(found) and all(self._columns[i].is_indicator() for i in found)
 
     def categories(self, name: str, *, free: bool = False) -> tuple[Ints, list[str]]:
         """Return each row's index into the column's distinct values, and those values.

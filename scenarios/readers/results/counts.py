@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from estimators.arrays import LARGEST, Bools, Floats
+from estimators.arrays import LARGEST, Bools, Floats, Ints
 from estimators.counts import (
     ArmContrast,
     EventCounts,
@@ -63,6 +63,7 @@ class Counts:
     def __init__(self, cells: RowNumbers) -> None:
         self._cells = cells
         self._events, self._means = [], []
+        self._contrasts: dict[EffectMeasure, ArmContrast] = {}
         for arm in ARMS:
             events, n = cells[f"{arm}_events"], cells[f"{arm}_n"]
             total = np.where(np.isnan(n), events + cells[f"{arm}_nonevents"], n)
@@ -81,9 +82,14 @@ class Counts:
         return [(rows, names[formula]) for rows, names in forms if formula in names]
 
     def contrast(self, measure: EffectMeasure) -> ArmContrast:
-        if measure in _OF_EVENTS.values():
-            return from_events(self._events[0], self._events[1], measure.formula)
-        return from_means(self._means[0], self._means[1], measure.formula)
+        """Return this measure for every row: NaN where a row lacks its counts."""
+        if measure not in self._contrasts:
+            if measure in _OF_EVENTS.values():
+                found = from_events(self._events[0], self._events[1], measure.formula)
+            else:
+                found = from_means(self._means[0], self._means[1], measure.formula)
+            self._contrasts[measure] = found
+        return self._contrasts[measure]
 
     def check(self, rows: Bools, measure: EffectMeasure) -> None:
         """Refuse those of these rows whose counts are impossible."""
@@ -107,18 +113,19 @@ class Counts:
             constant = (self._means[0].sd == 0) & (self._means[1].sd == 0)
             refuse(rows & constant, "{} and {} give no SE.", "treated_sd", "control_sd")
 
-    def measure_of(self, estimate: Floats) -> EffectMeasure | None:
-        """Return the measure that these estimates are of the counts, if they are any."""
+    def measure_of(self, estimate: Floats, rows: Ints) -> EffectMeasure | None:
+        """Return the measure of their counts that these rows' estimates are, if they are any."""
         misfits = {}
         for formula in (*_OF_EVENTS, "standardised"):
-            for rows, measure in self.forms(formula):
-                computed = self.contrast(measure)
-                readings = {measure._replace(logged=measure.is_ratio): estimate}
+            for form, measure in self.forms(formula):
+                if not len(judged := rows[form[rows] & ~np.isnan(estimate[rows])]):
+                    continue
+                computed, se, _ = (part[judged] for part in self.contrast(measure))
+                readings = {measure._replace(logged=measure.is_ratio): estimate[judged]}
                 if measure.is_ratio:
-                    readings[measure] = np.log(estimate)
+                    readings[measure] = np.log(estimate[judged])
                 for reading, values in readings.items():
-                    gaps = (np.abs(values - computed.estimate) / computed.se)[rows]
-                    if (judged := ~np.isnan((estimate + computed.se)[rows])).any():
-                        misfits[reading] = np.median(np.nan_to_num(gaps[judged], nan=np.inf))
+                    gaps = np.nan_to_num(np.abs(values - computed) / se, nan=np.inf)
+                    misfits[reading] = np.mean(np.minimum(gaps, 10 * _SAME_ESTIMATE))
         best = min(misfits, key=misfits.__getitem__, default=None)
         return best if best and misfits[best] < _SAME_ESTIMATE else None

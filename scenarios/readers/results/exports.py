@@ -40,6 +40,7 @@ _OUTCOME_NAMES = {
     "negative_control_outcome": ("outcomeid", "outcomename"),
     "outcome_of_interest": ("outcomeid", "outcomename"),
 }
+_OLDER_LISTS = ("negative_control_outcome", "positive_control_outcome", "outcome_of_interest")
 _REVMAN_ROWS, _REVMAN_SETTINGS = "data-rows", "overall-estimates-and-settings"
 _REVMAN_WANTED = re.compile("effectmeasure|studyci|overallestimates")
 _ANY = Vocabulary({})
@@ -50,6 +51,10 @@ def join_export(bundle: Bundle, part: str, vocabulary: Vocabulary) -> RawTable |
 
     Each database's own estimates are preferred to OHDSI's synthesis of them.
     """
+    if not part:
+        # For their viewer, the older packages save a table for each database.
+        for name in ("cohort_method_result", *_OLDER_LISTS):
+            bundle.gather(name)
     names = [part] if part else bundle.names
     found = [name for name in names if name in _BY_DATABASE or name.endswith(_REVMAN_ROWS)]
     found = found or [name for name in names if name in _SYNTHESES]
@@ -114,7 +119,7 @@ def _with_outcomes(table: RawTable, bundle: Bundle) -> RawTable:
     if "outcomeid" not in own:
         return table
     ids, added = own["outcomeid"], {}
-    lookups = {name: _read(bundle, name) for name in (*_OUTCOME_NAMES, "positive_control_outcome")}
+    lookups = {name: _read(bundle, name) for name in {*_OUTCOME_NAMES, *_OLDER_LISTS}}
     names = np.full(len(ids), "", object)
     for name, columns in _OUTCOME_NAMES.items():
         names = np.where(names == "", _look_up(ids, lookups[name], *columns), names)

@@ -9,8 +9,9 @@ import numpy as np
 
 from estimators.arrays import Bools, Floats, Ints
 from scenarios.readers.results.columns import LIMITS
-from scenarios.readers.results.counts import ARMS
+from scenarios.readers.results.counts import ARMS, Counts
 from scenarios.readers.results.measures import are_ratios, parse_measure
+from scenarios.readers.results.numbers import RowNumbers
 from scenarios.readers.results.studies import Texts, combine, encode, repeated, texts
 from scenarios.tables import InputTable
 from scenarios.tables.column import PackedColumn
@@ -115,25 +116,38 @@ def _finish(table: InputTable, analysis: Ints, left_out: dict[int, str]) -> None
     for part, others in (("events", ()), ("sd", ("mean",))):
         unused = np.all([~(_numbers(table, f"{arm}_{part}") > 0) for arm in ARMS], axis=0)
         _clear(table, unused, *(f"{arm}_{name}" for arm in ARMS for name in (part, *others)))
-    if "measure" not in table.chosen:
-        _put_measures(table, analysis)
     is_study = np.ones(len(table), bool)
     is_study[list(left_out)] = False
+    if "measure" not in table.chosen:
+        with np.errstate(all="ignore"):
+            _put_measures(table, analysis, is_study)
     # Where RevMan calculated an analysis, a study that it could not estimate stays out.
     calculated = np.bincount(analysis, is_study & ~lacking)[analysis] > 0
     not_estimable = np.flatnonzero(is_study & lacking & calculated).tolist()
     table.leave_out(left_out | dict.fromkeys(not_estimable, "not estimable"))
 
 
-def _put_measures(table: InputTable, analysis: Ints) -> None:
-    """Where the measure is absent or free text, such as "Slope", let the limits show its scale."""
+def _put_measures(table: InputTable, analysis: Ints, studies: Bools) -> None:
+    """Find the measure of each analysis for which it is absent, or free text such as "Slope".
+
+    The counts show it, or else the scale on which the data were entered, or else the limits.
+    """
     words = texts(table.text("measure")) if "measure" in table else repeated("", len(table))
-    values = [_numbers(table, field) for field in ("estimate", *LIMITS)]
-    order = np.argsort(analysis, kind="stable")
+    estimate, lower, upper, entered = (
+        _numbers(table, field) for field in ("estimate", *LIMITS, "GIV Mean")
+    )
+    counts = Counts(RowNumbers(table, studies, []))
+    order = np.flatnonzero(studies)[np.argsort(analysis[studies], kind="stable")]
     for rows in np.split(order, np.flatnonzero(np.diff(analysis[order])) + 1):
-        if len(rows) and not parse_measure(words[rows[0]]):
-            with np.errstate(all="ignore"):
-                words[rows] = "ratio" if are_ratios(*(v[rows] for v in values)) else "difference"
+        if not len(rows) or parse_measure(words[rows[0]]):
+            continue
+        if measure := counts.measure_of(estimate, rows):
+            words[rows] = measure.noun
+            continue
+        is_ratio = are_ratios(estimate[rows], lower[rows], upper[rows])
+        if is_ratio is None:
+            is_ratio = bool(np.isclose(np.exp(entered[rows]), estimate[rows], rtol=1e-4).any())
+        words[rows] = "ratio" if is_ratio else "difference"
     table.put("measure", PackedColumn.of_text(words))
 
 

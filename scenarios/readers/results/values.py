@@ -76,10 +76,14 @@ def read_values(
 
 
 def _choose_columns(table: InputTable) -> None:
-    """Set aside the columns that compete with one that the user chose."""
+    """Set aside the columns that mean something else, or compete with one that the user chose."""
     # "ci" holds the control arm's events in metafor's layout, and intervals in any other.
     if "ci" in table:
         table.ignore("interval" if "ai" in table else "control_events")
+    # Tables of meta-regressions have columns such as "ratio" and "VAR" that only flag a method.
+    for field in ("ratio", "variance", "dof"):
+        if table.is_indicator(field):
+            table.ignore(field)
     if table.chosen.intersection(count_fields(table)):
         table.ignore(*ESTIMATES, *_ERRORS)
     if table.chosen.intersection(ESTIMATES):
@@ -110,6 +114,11 @@ def _require_columns(table: InputTable) -> None:
         faults.append(
             f"{table.source} has no column of standard errors: 'se', 'variance', or the limits "
             f"'lower' and 'upper'. {table.remedy(lacking[0] if len(lacking) == 1 else 'se')}"
+        )
+    if not (has_estimates or has_errors):
+        faults.append(
+            "For counts, name treated_events, treated_n, control_events and control_n in that way; "
+            "or treated_mean, treated_sd, control_mean, control_sd and the two n."
         )
     raise InputError(*faults)
 
@@ -158,7 +167,8 @@ class _ValueReader:
         unstated = ~self.measures.where("noun")
         if "estimate" not in self.table or not unstated.all():
             return
-        inferred = self.counts.measure_of(self.cells["estimate"]) if self.counts else None
+        rows = np.flatnonzero(self.cells.sound)
+        inferred = self.counts.measure_of(self.cells["estimate"], rows) if self.counts else None
         if inferred:
             self.measures.assign(unstated, inferred)
         elif self.asked in ("ratio", "odds"):

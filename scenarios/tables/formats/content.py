@@ -11,7 +11,7 @@ from scenarios.tables.headers import RawTable, Vocabulary
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # Each format by how its files start.
 _DATA_FILES = {
-    "Stata": rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01\x00",
+    "Stata": rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01",
     "SPSS": rb"\$FL[23]",
     "SAS": rb"\x00{12}\xc2\xea\x81\x60",
     "Parquet": rb"PAR1[\x00-\x1f]",
