@@ -99,10 +99,14 @@ class PackedColumn:
 
     def written(self) -> list[str]:
         """Return the cells' text, unstripped and without the stored numbers."""
-        return self.packed.split(END)[1:-1]
+        cells = self.packed.split(END)
+        del cells[0], cells[-1]
+        return cells
 
     def text(self) -> list[str]:
-        cells = list(map(str.strip, self.written()))
+        cells = self.written()
+        if not self.packed.isascii() or any(space in self.packed for space in " \t\n\r\v\f"):
+            cells = list(map(str.strip, cells))
         if self.stored is not None:
             rows = np.flatnonzero(~np.isnan(self.stored))
             values, which = np.unique(self.stored[rows], return_inverse=True)
@@ -117,9 +121,10 @@ class PackedColumn:
             values = np.unique(self.stored)
             levels = ["" if math.isnan(value) else as_text(value) for value in values.tolist()]
             return np.searchsorted(values, self.stored), levels
-        cells = self.text()
-        index = {cell: i for i, cell in enumerate(dict.fromkeys(cells))}
-        return np.fromiter(map(index.__getitem__, cells), np.int64, len(cells)), list(index)
+        cells = self.written() if self.stored is None else self.text()
+        index: dict[str, int] = {}
+        code = {cell: index.setdefault(cell.strip(), len(index)) for cell in dict.fromkeys(cells)}
+        return np.fromiter(map(code.__getitem__, cells), np.int64, len(cells)), list(index)
 
     def all_differ(self) -> bool:
         """Return whether no two cells are alike. It is much quicker than `distinct`."""

@@ -136,6 +136,10 @@ class InputTable:
             return list(map(usual_spellings(cells).__getitem__, cells))
         return cells
 
+    def distinct(self, name: str) -> tuple[Ints, list[str]]:
+        """Return each row's index into the column's different cells, and those cells."""
+        return self._calculated(name).distinct()
+
     def labels(self, name: str, known: Container[str] = ()) -> list[str]:
         """Return `text`, with "" for NA, a dash and the like, unless the cell is in `known`."""
         cells = self.text(name)
@@ -189,7 +193,7 @@ class InputTable:
         The index is -1 where a cell is missing. In a `free` column, whose words the user chose,
         NA may be a label.
         """
-        codes, levels = self._calculated(name).distinct()
+        codes, levels = self.distinct(name)
         keeps_na = "NA" in levels and (self.keeps_na(name) if free else self.na_is_label)
         kept = [not is_missing_category(v) or bool(keeps_na and v == "NA") for v in levels]
         return np.where(kept, np.cumsum(kept) - 1, -1)[codes], list(compress(levels, kept))

@@ -19,8 +19,8 @@ from scenarios.readers.results.studies import Texts, combine, encode, repeated, 
 from scenarios.tables import InputTable
 from scenarios.tables.labels import usual_spellings, word_key
 
-# The label, in a column that a set of controls varies, of all the rows of that set.
-VARIOUS = "various"
+# In a table with both kinds of control, the label of what each set holds fixed.
+_SET = "set of controls"
 # An exposure with this many control outcomes has a set of its own.
 _OWN_SET = 5
 
@@ -90,16 +90,14 @@ def ohdsi_layout(table: InputTable, kind: Ints, by: Sequence[str]) -> Layout:
     by_exposure = _vary_exposure(table, kind, analysis, exposure, encode(outcome)[0], crossed)
     if not by_exposure.any():
         return layout
-    layout.question = np.where(by_exposure, _exposure_names(varying, exposure), outcome)
+    exposure_names = _exposure_names(varying, exposure)
+    layout.question = np.where(by_exposure, exposure_names, outcome)
     if by_exposure.all():
         layout.asked_by = next((h for h in varying if not _is_id(h)), next(iter(varying)))
-        layout.settings = fixed
+        layout.settings = [*fixed, outcome_header] if outcome_header else fixed
     else:
-        for header, labels in varying.items():
-            layout.labels[word_key(header)] = np.where(by_exposure, VARIOUS, labels)
-        layout.labels[word_key(outcome_header)] = np.where(by_exposure, outcome, VARIOUS)
-    if outcome_header:
-        layout.settings.append(outcome_header)
+        layout.settings = [*fixed, _SET]
+        layout.labels[word_key(_SET)] = np.where(by_exposure, outcome, exposure_names)
     return layout
 
 

@@ -10,13 +10,14 @@ from estimators.design import KIND_CODES, Kind
 from estimators.errors import option
 from scenarios.kinds import kind_hint, parse_kind
 from scenarios.readers.results.columns import TRUTHS
-from scenarios.readers.results.studies import Texts, candidate_name, encode
+from scenarios.readers.results.studies import Texts, candidate_name
 from scenarios.tables import InputTable
 from scenarios.tables.labels import word_key
+from scenarios.tables.missing import is_left_empty
 
 # Rows that are no study of any kind.
 SETUP, POSITIVE_CONTROL, UNKNOWN_TRUTH, POOLED, UNSTATED, MISSPELT = range(-1, -7, -1)
-_OTHER_WORDS = {"": UNSTATED, "setup": SETUP, "positivecontrol": POSITIVE_CONTROL}
+_OTHER_WORDS = {"setup": SETUP, "positivecontrol": POSITIVE_CONTROL}
 
 Role = Literal["results", "experiments", "controls"]
 
@@ -25,8 +26,8 @@ def stated_kinds(table: InputTable) -> Ints | None:
     """Return the kinds in the column `kind`, or None if there is none."""
     if "kind" not in table:
         return None
-    codes, words = encode(table.labels("kind"))
-    meanings = np.array([_meaning(word) for word in words], dtype=np.int64)
+    codes, words = table.distinct("kind")
+    meanings = np.array([UNSTATED if is_left_empty(w) else _meaning(w) for w in words], np.int64)
     # A column called "type" may be about something else.
     in_doubt = word_key(table.header("kind")) == "type" and "kind" not in table.chosen
     if in_doubt and (meanings < 0).all():
@@ -79,15 +80,14 @@ def fill_from_candidates(kind: Ints, names: Texts, candidates: Mapping[str, str]
 def kind_faults(
     table: InputTable, role: Role, kind: Ints, usable: Bools, pairs_with: Texts
 ) -> list[str]:
-    if (
-        len(table)
-        and (kind == UNSTATED).all()
-        and ("kind" not in table or any(table.labels("kind")))
-    ):
+    unstated = kind == UNSTATED
+    if "kind" not in table and unstated.any() and not (kind >= 0).any():
+        return [_no_kinds(table)]
+    if len(table) and unstated.all() and any(table.labels("kind")):
         return [_no_kinds(table)]
     faults = [
         f"{table.where(row)}: the kind is missing. Give one of: {', '.join(KIND_CODES)}."
-        for row in np.flatnonzero((kind == UNSTATED) & usable).tolist()
+        for row in np.flatnonzero(unstated & usable).tolist()
     ]
     if (misspelt := np.flatnonzero(kind == MISSPELT)).size:
         words = table.text("kind")

@@ -1,7 +1,8 @@
 """One table of results: what each of its rows says, and which are left out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -148,7 +149,7 @@ def read_sheet(
     warnings = _keep_measures_apart(table, layout, values, usable & (kind >= 0), kind)
     if not ohdsi:
         apart = [name for name in (*by, *layout.settings) if name in table]
-        groups = [family, layout.question, *(texts(table.text(name)) for name in apart)]
+        groups = chain([family, layout.question], map(table.text, apart))
         _mark_pooled(table, names if named_by else None, kind, groups, values, usable)
 
     everything = Studies(
@@ -253,7 +254,7 @@ def _mark_pooled(
     table: InputTable,
     names: Texts | None,
     kind: Ints,
-    groups: list[Texts],
+    groups: Iterable[Iterable[str]],
     values: RowValues,
     usable: Bools,
 ) -> None:

@@ -10,6 +10,7 @@ from itertools import compress, islice
 
 import numpy as np
 
+from estimators.arrays import Ints
 from estimators.errors import MAX_FAULTS_SHOWN, InputError
 from scenarios.tables import limits
 from scenarios.tables.column import END, PackedColumn
@@ -19,6 +20,7 @@ _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar", " ": "sp
 _HEAD_CHARACTERS = 200_000
 # Few enough rows to stay in the processor's cache and out of the garbage collector's way.
 _CHUNK = 500
+_BLOCK_CHARACTERS = 32_000
 _SPLIT_NUMBER = re.compile(r"(?:^|,)[^\w,]*\d+,\d[\d.]*(?:,|$)")
 
 
@@ -37,35 +39,76 @@ def read_delimited(text: str, source: str, vocabulary: Vocabulary) -> RawTable:
     if _has_row_names(text[:_HEAD_CHARACTERS], separator, header.row):
         headers.insert(0, "")
 
-    parts: list[list[str]] = [[] for _ in headers]
-    numbers = [np.zeros(0, np.int64)]
-    faults: list[str] = []
-    line = header.row + 2
-    for chunk in _chunks(_rows(lines, separator, strict=True), source, line):
-        kept = np.arange(line, line := line + len(chunk))
-        limits.check_size(source, line - header.row - 2, len(headers))
-        filled = list(map(bool, map(str.strip, map("".join, chunk))))
-        if not all(filled):
-            chunk, kept = list(compress(chunk, filled)), kept[filled]
-        if set(map(len, chunk)) - {len(headers)}:
-            faults += [
-                f"{source}, row {kept[i]} has {len(chunk[i])} cells, but the header has "
-                f"{len(headers)}. Put quotes around any value that holds a "
-                f"{_SEPARATORS[separator]}, or name the extra column."
-                for i in _overflowing(chunk, len(headers), separator)
-            ]
-            if len(faults) >= MAX_FAULTS_SHOWN:
-                break
-            chunk = [row + [""] * (len(headers) - len(row)) for row in chunk]
-        numbers.append(kept)
-        for part, cells in zip(parts, zip(*chunk, strict=False), strict=False):
-            part.append(END.join(cells))
-    if faults:
-        raise InputError(*faults[:MAX_FAULTS_SHOWN])
-    columns = [PackedColumn.of_text(parts.pop(0)) for _ in headers]
+    body = _Body(source, separator, len(headers), first_line=header.row + 2)
+    if '"' in text or separator == " ":
+        body.add_rows(lines)
+    else:
+        # Without quotes no cell spans lines, so blocks of lines can be taken apart separately.
+        while block := lines.read(_BLOCK_CHARACTERS) + lines.readline():
+            if not body.add_even_block(block):
+                body.add_rows(io.StringIO(block))
+    if body.faults:
+        raise InputError(*body.faults)
+    columns = [PackedColumn.of_text(body.parts.pop(0)) for _ in headers]
     # Where the comma is the decimal mark, spreadsheets separate cells by something else.
     decimal = "." if separator == "," else None
-    return RawTable(source, headers, columns, np.concatenate(numbers), decimal)
+    return RawTable(source, headers, columns, np.concatenate(body.lines), decimal)
+
+
+class _Body:
+    """The rows under a header. `parts` holds each column's cells in runs, joined by `END`."""
+
+    def __init__(self, source: str, separator: str, width: int, first_line: int) -> None:
+        self.source, self.separator, self.width = source, separator, width
+        self.first_line = self.next_line = first_line
+        self.parts: list[list[str]] = [[] for _ in range(width)]
+        self.lines = [np.zeros(0, np.int64)]
+        self.faults: list[str] = []
+
+    def add_even_block(self, block: str) -> bool:
+        """Add lines without quotes by one split, if each is a full row. Return whether they are."""
+        separator, step, rows = self.separator, self.width + 1, block.count("\n")
+        if len(block) > 2 * _BLOCK_CHARACTERS or f"{separator} " in block:
+            return False
+        cells = block.replace("\n", f"{separator}\n{separator}").split(separator)
+        if cells.pop() or len(cells) != rows * step or cells[self.width :: step] != ["\n"] * rows:
+            return False
+        if not all(map(str.strip, cells[::step])):
+            return False
+        self.lines.append(self._take_lines(rows))
+        for i, part in enumerate(self.parts):
+            part.append(END.join(cells[i::step]))
+        return True
+
+    def add_rows(self, lines: Iterable[str]) -> None:
+        """Parse lines as CSV. Empty rows are passed over, and short ones are filled."""
+        rows = _rows(lines, self.separator, strict=True)
+        for chunk in _chunks(rows, self.source, self.next_line):
+            kept = self._take_lines(len(chunk))
+            filled = list(map(bool, map(str.strip, map("".join, chunk))))
+            if not all(filled):
+                chunk, kept = list(compress(chunk, filled)), kept[filled]
+            if set(map(len, chunk)) - {self.width}:
+                self._refuse_long_rows(chunk, kept)
+                chunk = [row + [""] * (self.width - len(row)) for row in chunk]
+            self.lines.append(kept)
+            for part, cells in zip(self.parts, zip(*chunk, strict=False), strict=False):
+                part.append(END.join(cells))
+
+    def _take_lines(self, count: int) -> Ints:
+        self.next_line += count
+        limits.check_size(self.source, self.next_line - self.first_line, self.width)
+        return np.arange(self.next_line - count, self.next_line)
+
+    def _refuse_long_rows(self, chunk: list[list[str]], lines: Ints) -> None:
+        self.faults += [
+            f"{self.source}, row {lines[i]} has {len(chunk[i])} cells, but the header has "
+            f"{self.width}. Put quotes around any value that holds a "
+            f"{_SEPARATORS[self.separator]}, or name the extra column."
+            for i in _overflowing(chunk, self.width, self.separator)
+        ]
+        if len(self.faults) >= MAX_FAULTS_SHOWN:
+            raise InputError(*self.faults[:MAX_FAULTS_SHOWN])
 
 
 def _rows(lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[list[str]]:
