@@ -9,11 +9,6 @@ from scenarios.tables.numbers import CURRENCY
 
 # A percent sign counts, since "yes %" is not "yes", except in "95% CI".
 _IGNORED = re.compile(rf"[(\[]\s*(?:in )?(?:{CURRENCY})\s*[)\]]|(?<=\d) ?%|[^\w%]|_", re.IGNORECASE)
-# By `word_key`, the headers of a column that identifies one person or other unit.
-UNIT_ID = re.compile(
-    "(?:case|person|patient|subject|participant|respondent|individual|user|customer|unit|member)"
-    "(?:id|no|number)|id|pid|subjid|usubjid|respid"
-)
 
 
 def label_key(label: str) -> str:

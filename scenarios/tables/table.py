@@ -77,8 +77,7 @@ class InputTable:
     @property
     def unread(self) -> list[str]:
         """The headers of the columns that hold values, and have not been read so far."""
-        unread = (i for i in range(len(self.headers)) if i not in self._read)
-        return [self.headers[i] for i in unread if not self._columns[i].is_empty]
+        return [header for header, _ in self.unread_columns()]
 
     @property
     def other_headers(self) -> list[str]:
@@ -91,6 +90,11 @@ class InputTable:
         """Those of them that head numbers."""
         columns = dict(zip(self.headers, self._columns, strict=False))
         return [header for header in self.other_headers if holds_numbers(columns[header])]
+
+    def unread_columns(self) -> list[tuple[str, PackedColumn]]:
+        """Return those columns with their headers. Looking at them does not count as reading."""
+        columns = enumerate(zip(self.headers, self._columns, strict=False))
+        return [pair for i, pair in columns if i not in self._read and not pair[1].is_empty]
 
     def where(self, row: int) -> str:
         return f"{self.source}, row {self.lines[row]}"
@@ -124,7 +128,10 @@ class InputTable:
         self._read.add(index)
         return self._columns[index]
 
-    def unmark(self, name: str) -> None:
+    def mark_read(self, header: str) -> None:
+        self._read.update(self._headed(header))
+
+    def mark_unread(self, name: str) -> None:
         """Count a column as unread again: it was looked at, and is about something else."""
         self._read.discard(self._find(name))
 

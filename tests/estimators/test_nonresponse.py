@@ -112,3 +112,12 @@ def test_a_floor_far_too_high_fails_the_test_of_fit():
     rng = np.random.default_rng(0)
     sample = draw(rng, STRATA, 4, *skewed(rng, 2000))
     assert share_of(sample, floor=0.45).check.p_value < 0.001 < share_of(sample).check.p_value
+
+
+def test_a_forecast_that_stops_early_is_the_certified_one(monkeypatch):
+    from estimators.nonresponse import expected, grid, models
+
+    setting = models.Strata(), 11, 2000, grid.assumed(models.Strata(), 0.4, 0.3, 0), 0, 0.95
+    quick = expected.expected_width(*setting)
+    monkeypatch.setattr(expected, "MANY_OUTCOMES", np.inf)
+    assert quick == pytest.approx(expected.expected_width(*setting), rel=2e-3)

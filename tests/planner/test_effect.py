@@ -118,6 +118,35 @@ def test_few_clusters_keep_their_wide_interval_in_estimate(frame):
     assert (pooled["lower"], pooled["upper"]) == pytest.approx((result.lower, result.upper), 1e-3)
 
 
+def test_a_saved_study_keeps_its_degrees_of_freedom(frame, tmp_path):
+    result = effect(frame[:12], kind="experiment", name="pilot")
+    result.save(tmp_path / "out.csv")
+    saved = pd.read_csv(tmp_path / "out.csv").iloc[0]
+    assert (saved.se, saved.dof) == pytest.approx((result.se, result.only.df))
+    assert result.rows()[0]["upper"] == result.upper
+
+
+def test_several_rows_of_one_person_are_one_cluster(frame):
+    once = frame[:200].assign(patient_id=range(200))
+    twice = pd.concat([once, once])
+    assert effect(once).cluster is None and "patient_id" in effect(once).unread
+    assert effect(twice).se == pytest.approx(effect(once).se)
+    assert effect(twice.assign(wave=np.repeat([1, 2], 200)), by="wave").cluster is None
+
+
+def test_columns_name_the_roles_and_merge_arms(frame):
+    arms = frame.assign(arm=frame.arm.where(frame.arm == "Control", frame.region))
+    columns = {"outcome": "y", "treatment": "arm", "treatment.treated": "n;s;e"}
+    assert planner.effect(arms, columns=columns).estimate == pytest.approx(effect(frame).estimate)
+    with pytest.raises(InputError, match="`treatment`"):
+        planner.effect(arms, outcome="y")
+
+
+def test_a_generator_resamples_as_its_seed_does(frame):
+    found = [effect(frame[:60], bootstrap=50, rng=r).se for r in (3, np.random.default_rng(3), 4)]
+    assert found[0] == found[1] != found[2]
+
+
 def test_the_input_is_never_overwritten(run, path):
     before = path.read_bytes()
     assert run("effect", path, *ROLES, "--kind", "rct", "--output", path).exit_code == 2

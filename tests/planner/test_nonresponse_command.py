@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import planner
+from estimators import InputError
 
 STRATA = "sampled,responded,yes\n" + "4,0,0\n4,1,0\n4,2,1\n4,3,2\n4,4,3\n4,2,0\n" * 10
 CALLS = "attempts,answer,count\n1,yes,300\n1,no,200\n2,yes,100\n2,no,120\n2,,280\n"
@@ -173,3 +174,26 @@ def test_a_last_row_for_all_strata_is_no_stratum(table):
     rows = "clinic,sampled,responded,yes\na,40,30,20\nb,50,20,5\nAll clinics,90,50,{}\n"
     assert planner.nonresponse(table(rows.format(25))).to_dict()["units"] == 2
     assert planner.nonresponse(table(rows.format(24))).to_dict()["units"] == 3
+
+
+@pytest.mark.parametrize("header", ["Person ID", "Ref"])
+def test_a_row_for_each_call_gives_what_a_row_for_each_person_does(table, header):
+    people = [(1, "yes")] * 5 + [(1, "no")] * 3 + [(2, "no")] * 4 + [(2, "")] * 3
+    calls = [
+        {header: f"p{i}", "attempt": call, "answer": answer if call == last else "busy"}
+        for i, (last, answer) in enumerate(people)
+        for call in range(1, last + 1)
+    ]
+    logged = planner.nonresponse(calls[::-1], columns={"answer.NA": "busy"})
+    counted = planner.nonresponse([{"attempts": n, "answer": answer} for n, answer in people])
+    assert logged["yes"].lower == pytest.approx(counted["yes"].lower)
+    with pytest.raises(InputError, match="another answer"):
+        planner.nonresponse(calls, columns={"id": header})
+
+
+def test_the_first_screen_fits_no_other_floor_and_names_unread_columns(run, table, monkeypatch):
+    monkeypatch.setattr("planner.analysis.nonresponse.call.FLOORS", None)
+    path = table("size,sampled,responded,yes\n9,4,2,1\n7,4,3,1\n")
+    assert "survey.csv: size." in " ".join(run("nonresponse", path).stdout.split())
+    with pytest.raises(InputError, match="`truncated` needs `min_response`"):
+        planner.nonresponse(path, truncated=True)

@@ -4,11 +4,10 @@ import numpy as np
 
 from estimators.arrays import Bools, Floats, Ints
 from estimators.errors import InputError, option
+from scenarios.readers.ids import UNIT_ID, repeating_ids
 from scenarios.readers.responses.cells import ResponseCells
 from scenarios.tables import InputTable
-from scenarios.tables.column import PackedColumn
-from scenarios.tables.labels import UNIT_ID, word_key
-from scenarios.tables.missing import is_missing
+from scenarios.tables.labels import word_key
 
 
 def keep_last_calls(table: InputTable) -> str | None:
@@ -24,7 +23,7 @@ def keep_last_calls(table: InputTable) -> str | None:
     if found is None:
         return None
     header, person = found
-    table.column(header)
+    table.mark_read(header)
     if attempts is None:
         attempts = np.arange(len(table), dtype=float)
     # Within a person, the earliest answer comes first; without one, the latest call.
@@ -47,28 +46,17 @@ def keep_last_calls(table: InputTable) -> str | None:
 def _people(table: InputTable, attempts: Floats | None, answered: Bools) -> tuple[str, Ints] | None:
     """Find the column in which people repeat: by its header, or by how the calls run under it."""
     if "id" in table.chosen:
-        person = _repeating(table.column("id"))
-        return None if person is None else ("id", person)
+        person = repeating_ids(table.column("id"))
+        return None if person is None else (table.header("id"), person)
     unanswered_early = attempts is not None and (~answered & (attempts < attempts.max())).any()
-    for header in table.unread:
+    for header, column in table.unread_columns():
         is_id = UNIT_ID.fullmatch(word_key(header))
-        if not (is_id or unanswered_early) or table.headers.count(header) > 1:
+        if not (is_id or unanswered_early):
             continue
-        person = _repeating(table.peek(header))
+        person = repeating_ids(column)
         if person is not None and (is_id or _runs_as_calls(person, attempts, answered)):
             return header, person
     return None
-
-
-def _repeating(column: PackedColumn) -> Ints | None:
-    """Return a code for each row's id, if any repeats. A row without one is a person of its own."""
-    if column.all_differ():
-        return None
-    codes, levels = column.distinct()
-    lacking = np.array([is_missing(level) for level in levels])[codes]
-    if np.bincount(codes[~lacking]).max(initial=0) < 2:
-        return None
-    return np.where(lacking, len(levels) + np.arange(len(codes)), codes)
 
 
 def _runs_as_calls(person: Ints, attempts: Floats | None, answered: Bools) -> bool:

@@ -10,11 +10,11 @@ from estimators.arrays import Floats, Ints
 from estimators.errors import InputError, NoAnswerError, option, suggestion
 from estimators.nonresponse.models import Attempts, Poisson, Strata
 from estimators.nonresponse.sample import ResponseSample
+from scenarios.readers.ids import UNIT_ID
 from scenarios.readers.responses.call_logs import keep_last_calls
 from scenarios.readers.responses.cells import MAX_ANSWERS, MAX_COUNT, ResponseCells
 from scenarios.tables import ColumnChoices, InputTable, TableSource, read_table
 from scenarios.tables.headers import Fields
-from scenarios.tables.labels import UNIT_ID
 from scenarios.tables.totals import BARE_SUMS
 
 MODELS = ("strata", "poisson", "attempts", "bernoulli")

@@ -23,6 +23,7 @@ _ONLY_RANGE = rf"(?i)[(\[]? ?{_RANGE} ?[)\]]?"
 _WITH_RANGE = rf"(?i){_POINT}(?:[(\[]|[,;] (?=\d\d ?%)) ?{_RANGE} ?[)\]]?[ *†]*"
 _WITH_SE = rf"(?i){_POINT}\((?P<named>se ?[=:]? ?)?(?P<se>{_NUMBER})\)[ *†]*"
 _HOLDS_INTERVAL = re.compile(r"[\d*†] ?[(\[]|% ?CI", re.IGNORECASE)
+_ONE_NUMBER = re.compile(r"[-+±]? ?\d*[.,]?\d+ ?%?")
 _LONGEST_CELL = 120
 _USUAL_LEVELS = (80, 90, 95, 99)
 
@@ -32,8 +33,9 @@ def split_intervals(table: InputTable) -> None:
     for field in ESTIMATES:
         if field in table and _has_intervals(table.column(field).packed):
             _split_estimates(table, field)
-    has_ranges = "interval" in table and not table.holds_numbers("interval")
-    if has_ranges and not all(limit in table for limit in LIMITS):
+    if "interval" not in table or all(limit in table for limit in LIMITS):
+        return
+    if not all(is_missing(c) or _ONE_NUMBER.fullmatch(c) for c in table.peek("interval").text()):
         cells = table.text("interval")
         parts = [_parts(_ONLY_RANGE, cell) for cell in cells]
         for row, cell in enumerate(cells):
@@ -56,8 +58,8 @@ def _split_estimates(table: InputTable, field: str) -> None:
     for row, cell in enumerate(cells):
         found = _parts(_WITH_SE, cell)
         if found and not (says_se or "named" in found):
-            # "0.87 (0,9)" could also be an interval, and the number an SD or a t statistic.
-            found = _parts(_WITH_RANGE, cell)
+            # "0.87 (0,2)" is an interval. Any other lone number may be an SD or a t statistic.
+            found = _parts(_WITH_RANGE, cell) if "," not in found["point"] else {}
             if not found:
                 raise InputError(
                     f"{table.where(row)}: {header} is {cell!r}. If the number in brackets is the "
@@ -95,7 +97,7 @@ def confidence_levels(table: InputTable) -> Floats | float:
     levels = np.where(given > 1, given / 100, given)
     wrong = (levels < 0.5) | (levels >= 1)
     if wrong.any() and in_doubt:
-        table.unmark("level")
+        table.mark_unread("level")
         return default
     if wrong.any():
         row = int(wrong.argmax())

@@ -109,7 +109,7 @@ def stated_measures(table: InputTable) -> RowMeasures:
             kinds = [measure or other for measure, other in zip(known, others, strict=True)]
             codes = indices
         else:
-            table.unmark("measure")
+            table.mark_unread("measure")
     if "estimate" in table and word_key(table.header("estimate")) in _ALWAYS_LOGS:
         kinds = [kind._replace(logged=kind.is_ratio) for kind in kinds]
     return RowMeasures(codes, kinds)

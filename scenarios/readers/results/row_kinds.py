@@ -31,7 +31,7 @@ def stated_kinds(table: InputTable) -> Ints | None:
     # A column called "type" may be about something else.
     in_doubt = word_key(table.header("kind")) == "type" and "kind" not in table.chosen
     if in_doubt and (meanings < 0).all():
-        table.unmark("kind")
+        table.mark_unread("kind")
         return None
     return meanings[codes]
 

@@ -29,8 +29,9 @@ from scenarios.readers.results.studies import (
 )
 from scenarios.readers.results.values import RowValues, read_values
 from scenarios.tables import ColumnChoices, InputTable, TableSource, read_table
-from scenarios.tables.column import PackedColumn
+from scenarios.tables.column import END, PackedColumn
 from scenarios.tables.labels import word_key
+from scenarios.tables.numbers import holds_numbers
 from scenarios.tables.totals import summary_rows
 
 _REASONS = {
@@ -260,9 +261,8 @@ def _mark_pooled(
 ) -> None:
     """Mark the rows that pool others. Without names, the first column of words stands in."""
     if names is None:
-        words = (header for header in table.unread if not table.holds_numbers(header))
-        header = next((header for header in words if table.headers.count(header) == 1), None)
-        labels = table.peek(header) if header else PackedColumn.of_text([""] * len(table))
+        words = (column for _, column in table.unread_columns() if not holds_numbers(column))
+        labels = next(words, None) or PackedColumn(END * (len(table) + 1))
     else:
         labels = table.peek("name") if "name" in table else PackedColumn.of_text(names)
     pooled = pooled_by_label(labels, kind, values.estimate, usable)

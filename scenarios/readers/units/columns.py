@@ -9,9 +9,9 @@ import numpy as np
 
 from estimators.arrays import Floats, Ints
 from estimators.errors import InputError, option, suggestion
+from scenarios.readers.ids import UNIT_ID, repeating_ids
 from scenarios.tables import InputTable
-from scenarios.tables.labels import UNIT_ID, label_key, word_key
-from scenarios.tables.missing import is_missing
+from scenarios.tables.labels import label_key, word_key
 
 MAX_TERMS = 500
 MAX_TERM_CELLS = 30_000_000
@@ -116,17 +116,12 @@ def read_labels(table: InputTable, name: str) -> tuple[Ints, list[str]]:
 
 def repeated_id(table: InputTable, groups: Sequence[Ints]) -> tuple[str, Ints] | None:
     """Return an unread column that identifies units and repeats within a group, with its codes."""
-    for header in table.unread:
-        if not UNIT_ID.fullmatch(word_key(header)) or table.headers.count(header) > 1:
+    for header, column in table.unread_columns():
+        if not UNIT_ID.fullmatch(word_key(header)):
             continue
-        if table.peek(header).all_differ():
-            continue
-        codes, levels = table.peek(header).distinct()
-        # Each row without an id is a unit of its own.
-        lacking = np.array([is_missing(level) for level in levels])[codes]
-        codes = np.where(lacking, len(levels) + np.arange(len(codes)), codes)
-        if any(len(np.unique(codes[rows])) < len(rows) for rows in groups):
-            table.column(header)
+        codes = repeating_ids(column)
+        if codes is not None and any(len(np.unique(codes[rows])) < len(rows) for rows in groups):
+            table.mark_read(header)
             return header, codes
     return None
 

@@ -41,6 +41,12 @@ VARIANTS = {
     "markdown": "".join(f"| {line} |\n" for line in CLEAN.replace(",", " | ").splitlines()).replace(
         "|\n", "|\n|---|---|--:|--:|\n", 1
     ),
+    "write.table": '"name" "kind" "se" "cost"\n"1" "Trial é" "rct" 0.1 250000\n'
+    '"2" "Cohort" "obs" 0.05 1200.5\n"3" "Control" "nc" 0.125 900\n',
+    "write.table with tabs": CLEAN.replace("\nT", "\nx,T")
+    .replace("\nCoh", "\ny,Coh")
+    .replace("\nCon", "\nz,Con")
+    .replace(",", "\t"),
     "decimal commas": EUROPEAN,
     "thousands points": EUROPEAN.replace("250000", "250.000").replace("1200", "1.200"),
     "thousands spaces": EUROPEAN.replace("250000", "250\u202f000").replace("1200", "1\xa0200"),
@@ -147,6 +153,30 @@ def test_refusal_names_the_cause(read, content, cause):
     with pytest.raises(InputError) as error:
         contents(read(content))
     assert cause in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "author,se,a,b,c\nAlder,0.1,study,type,cost\nBirch,0.2,x,y,z\n",
+        "author,a,b\nAlder,0.87 (0.7 to 0.9),study\nBirch,1,y\n",
+        "author,a\nAlder,type\nBirch,type\n",
+    ],
+)
+def test_the_header_is_never_a_data_row(read, text):
+    assert read(text).text("author") == ["Alder", "Birch"]
+
+
+def test_a_header_of_years_under_the_details_of_an_export(read):
+    assert read("Exported,today\nBy,finance\nname,cost,2024\na,1,2\n").numbers("2024") == [2]
+
+
+def test_uneven_rows_among_many_even_ones(read):
+    rows = [f"s{i},{i},1" for i in range(9000)]
+    rows[5000:5003] = ["", " ,,", "s,5002"]
+    table = read("\n".join(["name,se,cost", *rows]))
+    np.testing.assert_array_equal(table.numbers("se") + 2, table.lines)
+    assert (len(table), table.blank("cost").sum()) == (8998, 1)
 
 
 def test_columns_under_several_names(read):

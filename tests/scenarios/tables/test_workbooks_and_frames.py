@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import zipfile
@@ -143,3 +144,34 @@ def test_no_frame_library_is_imported():
         "print({'pandas', 'polars', 'python_calamine', 'scipy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("cell", "recalculate", "value"),
+    [
+        ('<c r="C2"><f>B2*2</f><v>0</v></c>', True, None),  # XlsxWriter
+        ('<c r="C2" t="str"><f>B2*2</f></c>', False, None),  # openxlsx
+        ('<c t="str" r="C2"><f>B2*2</f><v></v></c>', False, None),
+        ('<c r="C2"><f>B2*2</f><v>0</v></c>', False, 0),
+        ('<c r="C2"><f>B2*2</f><v>8</v></c>', True, 8),
+        ('<c r="C2" t="str"><f>IF(B2,1,"")</f><v></v></c>', False, np.nan),
+    ],
+)
+def test_a_stand_in_for_a_formulas_value_is_no_value(save, cell, recalculate, value):
+    path = save(S=ROWS)
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name).decode() for name in archive.namelist()}
+    sheet, book = "xl/worksheets/sheet1.xml", "xl/workbook.xml"
+    parts[sheet] = re.sub(r'<c r="C2".*?</c>', cell, parts[sheet])
+    flag = f'<calcPr fullCalcOnLoad="{int(recalculate)}"/>'
+    parts[book] = re.sub("<calcPr[^>]*>", flag, parts[book])
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, text in parts.items():
+            archive.writestr(name, text)
+    table = read_table(path, COLUMNS)
+    if value is not None:
+        np.testing.assert_equal(table.numbers("cost")[0], value)
+        return
+    for read in (table.numbers, table.text):
+        with pytest.raises(InputError, match=r"row 2: cost is '=B2\*2', a formula with no value"):
+            read("cost")
