@@ -43,5 +43,5 @@ def kind_hint(word: str) -> str:
 
     It offers no kind by spelling: "attribution" is nearest to "calibration", and means otherwise.
     """
-    choice = option("columns", {"kind.KIND": word[:40]})
+    choice = option("columns", {"kind.KIND": " ".join(word[:100].split())})
     return f"Write experiment, observational or calibration, or give that KIND in {choice}."

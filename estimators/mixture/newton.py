@@ -70,7 +70,7 @@ def maximise(
         weights[columns] = moved
         before, fitted = fitted, part @ moved
         if loose_tolerance:
-            gain = frequency @ np.log(fitted / before)
+            gain = float(frequency @ np.log(fitted / before))
         steps += 1
 
 

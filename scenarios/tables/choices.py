@@ -67,8 +67,7 @@ def flattened(columns: ColumnChoices | None, prefix: str = "") -> Iterator[tuple
         if isinstance(value, Mapping) and not prefix:
             yield from flattened(value, f"{name}.")
             continue
-        is_list = isinstance(value, list | tuple) and "." in name
-        values = value if is_list else [value]
+        values = list(value) if isinstance(value, list | tuple) and "." in name else [value]
         if not values or not all(isinstance(each, str | int | float) for each in values):
             raise InputError(f"In {option('columns')}, '{name}' needs a header, as text.")
         yield name, [str(each).strip() for each in values]

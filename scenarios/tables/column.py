@@ -159,6 +159,12 @@ class PackedColumn:
         formulas = None if self.formulas is None else self.formulas[keep]
         return PackedColumn(packed, stored, self.value_labels, formulas)
 
+    def cleared(self, rows: Bools) -> "PackedColumn":
+        """Return the column with these rows empty."""
+        cells = ("" if clear else cell for cell, clear in zip(self.written(), rows, strict=True))
+        stored = None if self.stored is None else np.where(rows, np.nan, self.stored)
+        return PackedColumn(END.join(["", *cells, ""]), stored)
+
     def _shown(self, value: float) -> str:
         return (self.value_labels or {}).get(value) or as_text(value)
 

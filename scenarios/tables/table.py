@@ -202,7 +202,8 @@ class InputTable:
         """
         codes, levels = self.distinct(name)
         keeps_na = "NA" in levels and (self.keeps_na(name) if free else self.na_is_label)
-        kept = [not is_missing_category(v) or bool(keeps_na and v == "NA") for v in levels]
+        labels = ["NA"] if keeps_na else []
+        kept = np.array([v in labels or not is_missing_category(v) for v in levels], bool)
         return np.where(kept, np.cumsum(kept) - 1, -1)[codes], list(compress(levels, kept))
 
     def keeps_na(self, name: str) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import stdtr
@@ -21,7 +22,7 @@ from planner.analysis.effect.result import (
     FailedEstimate,
     SavedAs,
 )
-from planner.analysis.result import CommandResult, Row
+from planner.analysis.result import CommandResult, Row, View
 from scenarios.readers.units import Roles, UnitTable, read_units
 from scenarios.tables import ColumnChoices, TableSource
 from scenarios.tables.choices import flattened
@@ -40,7 +41,7 @@ Names = str | Sequence[str]
 class Effect(EffectData, CommandResult):
     """The result of `effect`. Saved as a table, it is `studies()`, which `estimate` reads."""
 
-    view = view
+    view: ClassVar[View] = view
 
     def _saved_rows(self) -> list[Row]:
         studies = self.studies()

@@ -1,6 +1,7 @@
 """What `effect` finds, as plain data."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
@@ -129,7 +130,7 @@ class EffectData:
     unit_id: str | None
     unread: tuple[str, ...]
     saved_as: SavedAs
-    inputs: tuple[str, ...]
+    inputs: Sequence[str]
 
     @property
     def grouped(self) -> bool:

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from estimators.errors import InputError, option, suggestion
 from estimators.nonresponse.shares import estimate_shares
 from planner.analysis.nonresponse import view
 from planner.analysis.nonresponse.result import NonresponseData
-from planner.analysis.result import CommandResult
+from planner.analysis.result import CommandResult, View
 from planner.report.document import Report
 from planner.report.plain import builtin
 from scenarios.readers.responses import Responses, read_responses
@@ -28,7 +28,7 @@ class Nonresponse(NonresponseData, CommandResult):
     `sensitivity` takes four more fits, so it waits for the whole report, the JSON or the user.
     """
 
-    view = view
+    view: ClassVar[View] = view
 
     @cached_property
     def sensitivity(self) -> tuple["Nonresponse", ...]:

@@ -1,5 +1,6 @@
 """What `nonresponse` finds, as plain data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from estimators.nonresponse.shares import Share
@@ -25,7 +26,7 @@ class NonresponseData:
     min_response: float
     level: float
     method: str
-    inputs: tuple[str, ...]
+    inputs: Sequence[str]
     floors: tuple["NonresponseData", ...] = ()
 
     def __getitem__(self, answer: str) -> Share:

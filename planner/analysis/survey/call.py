@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Sequence
 from itertools import pairwise
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from estimators.nonresponse.expected import ENDLESS, expected_width
 from estimators.nonresponse.grid import Population, assumed, of_groups
 from estimators.nonresponse.models import Attempts, Strata
 from planner.analysis.nonresponse.call import at_floor, option_faults
-from planner.analysis.result import CommandResult
+from planner.analysis.result import CommandResult, View
 from planner.analysis.survey import view
 from planner.analysis.survey.result import SurveyData, SurveyOption
 from scenarios.readers.responses import read_responses
@@ -31,7 +32,7 @@ PRECISION = 5e-4
 class Survey(SurveyData, CommandResult):
     """The result of `survey`."""
 
-    view = view
+    view: ClassVar[View] = view
 
 
 def survey(

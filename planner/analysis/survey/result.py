@@ -1,5 +1,6 @@
 """What `survey` finds, as plain data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from estimators.nonresponse.grid import Population
@@ -50,4 +51,4 @@ class SurveyData:
     populations: dict[str, Population]
     pilot: Responses | None
     pilot_fits: bool
-    inputs: tuple[str, ...]
+    inputs: Sequence[str]

@@ -55,7 +55,7 @@ def report(result: SurveyData) -> Report:
     blocks.append(Text(_basis(result)))
     if notes := " ".join(_notes(result)):
         blocks.append(Text(notes, "note"))
-    details = [_trade_off(result), Facts("Assumed", list(_facts(result)))]
+    details: list[Block] = [_trade_off(result), Facts("Assumed", list(_facts(result)))]
     blocks.append(Figure("Width of the interval", partial(_draw, result)))
     assumption = (
         "Each width is that of the interval of 'studyfolio nonresponse' on the data that the "

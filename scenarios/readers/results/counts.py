@@ -69,8 +69,8 @@ class Counts:
             total = np.where(np.isnan(n), events + cells[f"{arm}_nonevents"], n)
             self._events.append(EventCounts(events, total))
             self._means.append(MeanSummary(cells[f"{arm}_mean"], cells[f"{arm}_sd"], n))
-        self.has_means: Bools = ~np.isnan(self._means).any(axis=(0, 1))
-        self.has_events: Bools = ~np.isnan(self._events).any(axis=(0, 1)) & ~self.has_means
+        self.has_means: Bools = ~np.isnan(np.sum(self._means, axis=(0, 1)))
+        self.has_events: Bools = ~np.isnan(np.sum(self._events, axis=(0, 1))) & ~self.has_means
 
     @property
     def zero_cells(self) -> Bools:

@@ -14,7 +14,7 @@ from scenarios.readers.results.measures import are_ratios, parse_measure
 from scenarios.readers.results.numbers import RowNumbers
 from scenarios.readers.results.studies import Texts, combine, encode, repeated, texts
 from scenarios.tables import InputTable
-from scenarios.tables.column import PackedColumn
+from scenarios.tables.column import PackedColumn, as_text
 
 _REVMAN_5 = ("Comparison Number", "Outcome Number", "Subgroup Number")
 REVMAN_WEB = ("Analysis group", "Analysis number")
@@ -32,7 +32,7 @@ def flatten_revman(table: InputTable) -> None:
 
 def _flatten_revman_5(table: InputTable) -> None:
     """A row for each comparison, outcome and subgroup heads its studies, and holds their pool."""
-    numbers = [texts(table.text(header)) for header in _REVMAN_5]
+    numbers = [_whole(table, header) for header in _REVMAN_5]
     names, size = texts(table.text("Name")), len(table)
     analysis, first_of_analysis = _groups(numbers[:2])
     subgroup, first_of_subgroup = _groups(numbers)
@@ -60,7 +60,7 @@ def _flatten_revman_5(table: InputTable) -> None:
 
 def _flatten_revman_web(table: InputTable) -> None:
     """The file of data rows has the estimate under Mean. Its settings are in another file."""
-    numbers = [texts(table.text(header)) for header in REVMAN_WEB]
+    numbers = [_whole(table, header) for header in REVMAN_WEB]
     names, size = texts(table.text("Study")), len(table)
     analysis = _groups(numbers)[0]
     titles, subgroups, use, totals = (
@@ -71,7 +71,9 @@ def _flatten_revman_web(table: InputTable) -> None:
         table.bind("estimate", "Mean")
     # A study that is split between subgroups has one more row, which stands for it in the total.
     in_total = use != "SUBGROUP_ONLY"
-    has_total = (np.bincount(analysis, in_total)[analysis] > 0) & (totals != "false")
+    has_total = (np.bincount(analysis, in_total)[analysis] > 0) & ~np.isin(
+        totals, ("false", "FALSE", "False")
+    )
     spare = np.where(has_total, ~in_total, use == "OVERALL_ONLY")
     _put_questions(table, numbers, titles, subgroups, has_total, names, ~spare)
     reason = "another row stands for this study"
@@ -156,6 +158,11 @@ def _has_no_estimate(table: InputTable) -> Bools:
     return (se == 0) & (lower == upper)
 
 
+def _whole(table: InputTable, header: str) -> Texts:
+    """Return RevMan's numbering as text, whether it was saved as 1 or as 1.0."""
+    return texts(map(as_text, table.numbers(header).tolist()))
+
+
 def _numbers(table: InputTable, field: str) -> Floats:
     return table.numbers(field) if field in table else np.full(len(table), np.nan)
 
@@ -163,7 +170,7 @@ def _numbers(table: InputTable, field: str) -> Floats:
 def _clear(table: InputTable, rows: Bools, *fields: str) -> None:
     for field in fields:
         if field in table:
-            table.put(field, PackedColumn.of_text(np.where(rows, "", texts(table.text(field)))))
+            table.put(field, table.column(field).cleared(rows))
 
 
 def _groups(columns: list[Texts]) -> tuple[Ints, Ints]:

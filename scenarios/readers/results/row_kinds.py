@@ -93,7 +93,7 @@ def kind_faults(
         words = table.text("kind")
         first_rows = {words[row]: row for row in misspelt[::-1].tolist()}
         faults += [
-            f"{table.where(row)}: '{words[row][:40]}' is not a kind. {kind_hint(words[row])}"
+            f"{table.where(row)}: {words[row][:40]!r} is not a kind. {kind_hint(words[row])}"
             for row in sorted(first_rows.values())
         ]
     if role == "experiments":

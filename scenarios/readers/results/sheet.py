@@ -150,7 +150,7 @@ def read_sheet(
     warnings = _keep_measures_apart(table, layout, values, usable & (kind >= 0), kind)
     if not ohdsi:
         apart = [name for name in (*by, *layout.settings) if name in table]
-        groups = chain([family, layout.question], map(table.text, apart))
+        groups = chain[Iterable[str]]([family, layout.question], map(table.text, apart))
         _mark_pooled(table, names if named_by else None, kind, groups, values, usable)
 
     everything = Studies(
