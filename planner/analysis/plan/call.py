@@ -58,13 +58,16 @@ class Plan(PlanData, CommandResult):
             problem = problem.with_budget_of(optimum.counts)
         portfolio = score(problem, optimum.counts, optimum.width, optimum.detectable_effect)
         given_up, rival = optimum.most_precise, optimum.experiments_only
+        bound = optimum.bound
+        if len(portfolio.prospects) > 1 and settings.objective != "value":
+            # The solvers maximise minus the weighted variance.
+            bound = -bound if bound <= 0 else math.inf
+        time_left = settings.time_limit - optimum.seconds
         return cls(
             **fields_of(portfolio),
             settings=settings,
             target=target,
-            bound=abs(optimum.bound)
-            if len(portfolio.prospects) > 1 and settings.objective != "value"
-            else optimum.bound,
+            bound=bound,
             gap=gap_of(problem, optimum),
             cost_bound=optimum.cost_bound,
             seconds=optimum.seconds,
@@ -76,9 +79,7 @@ class Plan(PlanData, CommandResult):
             inputs=problem.scenario.files,
             problem=problem,
             optimum=optimum,
-            time_left=0.0
-            if optimum.stopped == "interrupted"
-            else settings.time_limit - optimum.seconds,
+            time_left=0.0 if optimum.stopped == "interrupted" else time_left,
         )
 
     def explain(self, *, details: bool = False, frontier: bool = False) -> Self:

@@ -70,6 +70,3 @@ def stated_effect(scenario: Scenario, effect: float | None, ratio: float | None)
     if not 0 < ratio <= LARGEST or ratio == 1:
         raise InputError(f"The ratio is {ratio:g}. Give one above 0 that is not 1, such as 1.3.")
     return math.log(ratio)
-
-
-Settings = PlanSettings

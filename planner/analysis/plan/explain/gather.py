@@ -17,6 +17,7 @@ from planner.solvers.clock import Clock
 
 # The page's frontier has this many budgets, up to twice the plan's own.
 _FRONTIER_STEPS = 12
+_FRONTIER_SECONDS = 20.0
 
 
 def checks(variations: Variations) -> Checks:
@@ -80,7 +81,9 @@ def frontier(variations: Variations) -> list[Portfolio]:
     if not plan.budget or variations.clock.expired:
         return []
     budgets = (2 * plan.budget * np.arange(1, _FRONTIER_STEPS + 1) / _FRONTIER_STEPS).tolist()
-    optima = optima_at(problem, variations.settings(), budgets, Clock(within=variations.clock))
+    # Drawing the page takes time too.
+    clock = Clock(min(0.7 * variations.clock.remaining, _FRONTIER_SECONDS), within=variations.clock)
+    optima = optima_at(problem, variations.settings(), budgets, clock)
     return [
         score(problem.with_budget(budget), optimum.counts, optimum.width)
         for budget, optimum in zip(budgets, optima, strict=True)

@@ -1,3 +1,0 @@
-from planner.analysis.plan.result import PlanData
-
-__all__ = ["PlanData"]
