@@ -45,5 +45,5 @@ against_option = click.option(
 
 
 def settings_options(command: Command) -> Command:
-    """--objective, --solver, --gap and --time-limit: the fields of `Settings`."""
+    """--objective, --solver, --gap and --time-limit: the fields of `PlanSettings`."""
     return objective_option(solver_option(gap_option(time_limit_option(command))))

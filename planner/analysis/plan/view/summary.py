@@ -247,10 +247,12 @@ def _correlation(plan: PlanData, checks: Checks) -> str:
         gives = within(scenario, other.width, plan.prospect.question, cell=True)
     if other.selected != plan.selected:
         changed = f"With independent biases, {mix(other) or 'no study'} would give {gives}."
-    elif math.isclose(other.typical_width, plan.typical_width, rel_tol=1e-3):
-        changed = "Independent biases would change nothing here."
-    else:
+    elif not math.isclose(other.typical_width, plan.typical_width, rel_tol=0.005):
         changed = f"With independent biases, these would give {gives}."
+    elif checks.best_if_independent:
+        changed = "Independent biases would change little here."
+    else:
+        changed = "Whether independent biases would change the plan was not checked."
     return f"Studies of one question share their bias ({used}). {changed}"
 
 
