@@ -1,6 +1,7 @@
 """A scenario's values, and what follows from them, before they are checked against each other."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from statistics import NormalDist
 from typing import Any, NamedTuple, Self
@@ -153,7 +154,7 @@ class Draft(Part):
         partners = {study.pairs_with for study in self.studies}
         return {s.name: s for s in self.studies if s.name in partners and not s.pairs_with}
 
-    def sizings(self, study: Study) -> tuple[Sizing, ...]:
+    def sizings(self, study: Study) -> Sequence[Sizing]:
         """Return a `Sizing` for each cluster size on offer; none for a study with a plain `se`."""
         return sizings(study, ratio=self.scale == "ratio", effect=self.planned_effect)
 

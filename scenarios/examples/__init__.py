@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 DEFAULT_EXAMPLE, SHEET_EXAMPLE = "starter", "sheet"
 EXAMPLES = (
     *(DEFAULT_EXAMPLE, "drug-safety", "safety-margin", "advertising", "channels"),
-    *("field-programme", SHEET_EXAMPLE, "paper"),
+    *("field-programme", "pilot-first", SHEET_EXAMPLE, "paper"),
 )
 
 
