@@ -16,6 +16,7 @@ from planner.solvers.heuristics.local_search import improved
 from planner.solvers.model.build import build_objective
 from planner.solvers.model.problem import Problem
 from planner.solvers.model.subproblem import Subproblem
+from planner.solvers.steps import likely
 from scenarios.evidence.pool import Pool
 
 LEAST_CONTROLS = 2
@@ -97,9 +98,9 @@ def _steps_one_to_four(
     for family in used:
         for column, copies in (controls[family] or {}).items():
             lower[column] = copies
-    rest = subproblem.narrowed(lower)
-    if rest is None:
+    if (rest := subproblem.narrowed(lower)) is None:
         return None
+    rest = likely(claims, rest)
     # A family without its controls claims nothing, and is funded only where a rule needs it.
     objective = rest.precision
     base, claiming = objective.base.copy(), ~np.isin(objective.group, closed)

@@ -78,9 +78,12 @@ def cheapest_of_equals(problem: Problem, counts: Floats, clock: Clock) -> Floats
 
 
 def _greedy(search: Incumbent, subproblem: Subproblem) -> Relaxed:
-    relaxed = steps.relax(search, subproblem)
+    relaxed = steps.relax(search, steps.likely(search.problem, subproblem))
     steps.round_down(search, relaxed, relaxed.root)
-    search.limit(relaxed.root.bound if relaxed.root else -math.inf)
+    if relaxed.subproblem is subproblem:
+        search.limit(relaxed.root.bound if relaxed.root else -math.inf)
+    else:
+        search.limit(steps.root_bound(search, subproblem))
     return relaxed
 
 

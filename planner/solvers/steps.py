@@ -14,12 +14,28 @@ from planner.solvers.enumeration.leaves import enumerate_leaf
 from planner.solvers.heuristics import local_search
 from planner.solvers.heuristics.rounding import filled, pruned
 from planner.solvers.incumbent import Incumbent
+from planner.solvers.model.any_size import AnySize
+from planner.solvers.model.problem import Problem
 from planner.solvers.model.subproblem import Subproblem
 
 
 def relax(search: Incumbent, subproblem: Subproblem) -> Relaxed:
     """Return a subproblem's relaxation, solved as closely as the search's gap needs."""
     return Relaxed(subproblem, search.clock, max(search.gap / 10, 1e-6))
+
+
+def likely(problem: Problem, subproblem: Subproblem) -> Subproblem:
+    """Return the subproblem with only the cluster sizes that a heuristic should look at."""
+    sizes = AnySize.of(subproblem, problem.layout)
+    part = sizes.likely() if sizes else None
+    return subproblem if part is None else part
+
+
+def root_bound(search: Incumbent, subproblem: Subproblem) -> float:
+    """Return the bound of a subproblem's relaxation, with every cluster size allowed for."""
+    sizes = AnySize.of(subproblem, search.problem.layout)
+    root = relax(search, sizes.relaxed if sizes and sizes.is_relaxable else subproblem).root
+    return root.bound if root else -math.inf
 
 
 def round_down(
@@ -76,6 +92,11 @@ def prove(
             return
         rest = root.proof.within(search.floor if target is None else target)
         outside, near = search.below_floor, [subproblem.expand(root.counts)]
+    elif (sizes := AnySize.of(subproblem, search.problem.layout)) and sizes.is_relaxable:
+        from planner.solvers.enumeration.cluster_sizes import branch_on_any_size
+
+        branch_on_any_size(search, sizes, outside, near)
+        return
     if _is_open(search, rest, outside):
         from planner.solvers.enumeration.branch_and_bound import branch_and_cut
 

@@ -8,6 +8,7 @@ from planner.solvers.bounds.relaxation import Relaxed
 from planner.solvers.clock import GRACE_SECONDS, Clock
 from planner.solvers.goal import RESOLUTION, Goal
 from planner.solvers.incumbent import Incumbent
+from planner.solvers.model.any_size import AnySize
 from planner.solvers.model.problem import Problem
 
 _NEWTON_STEPS = 12
@@ -24,6 +25,8 @@ def round_up_from_relaxation(search: Incumbent, target: float) -> None:
         return
     fixed_cost = float(search.problem.prices.scaled @ subproblem.fixed)
     grace = Clock(GRACE_SECONDS)
+    if (sizes := AnySize.of(subproblem, search.problem.layout)) and sizes.is_relaxable:
+        subproblem = sizes.relaxed
     low, high = 0.0, subproblem.budget
     budget, grain, relaxed = high, 0.0, Relaxed(subproblem, clock)
     for _ in range(_NEWTON_STEPS):
@@ -47,7 +50,7 @@ def round_up_from_relaxation(search: Incumbent, target: float) -> None:
     while least + margin < cost_in_hand and not (clock.expired and grace.expired):
         trial = Incumbent(_with_money(search, least + margin), Goal(), clock)
         if (open_part := trial.problem.subproblem) is not None:
-            near = steps.relax(trial, open_part)
+            near = steps.relax(trial, steps.likely(trial.problem, open_part))
             steps.round_down(trial, near, near.root, swaps=True)
         if trial.best is not None and trial.value >= target:
             search.offer(trial.best)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from planner.solvers.bounds.lagrangian import DualBound, ReducedCosts, Relaxation
+from planner.solvers.bounds.lagrangian import DualBound, Multipliers, ReducedCosts, Relaxation
 from planner.solvers.clock import GRACE_SECONDS, Clock
 from planner.solvers.milp.cuts import rounds_of_cuts
 from planner.solvers.milp.highs import HighsModel, Outcome
@@ -39,7 +39,7 @@ class LinearRelaxation:
                 return False
             lead = (solved.bound - floor) / max(abs(values[program.cuts.total]), 1.0)
             enough = max(tolerance, min(share * lead, ROUGH)) if share else tolerance
-            return program.cuts.separate(values, enough)
+            return program.separate(values, enough)
 
         for outcome in rounds_of_cuts(
             lambda: self.highs.relax(GRACE_SECONDS), separate, _CUT_ROUNDS
@@ -67,23 +67,39 @@ class LinearRelaxation:
     def relaxation(self, part: Subproblem, outcome: Outcome) -> Relaxation:
         """Return what a solve within a part's bounds says about the value of that part's plans."""
         assert outcome.values is not None
-        program, cuts = self.program, self.program.cuts
-        subproblem = program.subproblem
+        subproblem, cuts = self.program.subproblem, self.program.cuts
         counts = part.restrict(subproblem.expand(outcome.values[: len(subproblem)]))
-        duals, price = outcome.duals, outcome.duals[0] * program.money
+        if (multipliers := self.multipliers(outcome)) is not None:
+            return Relaxation(counts, DualBound(part, multipliers))
+        bound, reduced = cuts.most, np.zeros(len(part))
+        if self.program.target is None:
+            bound = outcome.bound * cuts.unit
+            reduced = outcome.reduced[np.searchsorted(subproblem.columns, part.columns)] * cuts.unit
+        return Relaxation(counts, ReducedCosts(part, bound, self.price(outcome), reduced))
+
+    def price(self, outcome: Outcome) -> float:
+        """Return the value that a unit of money buys at a solution."""
+        program = self.program
+        price = outcome.duals[0] * program.money
         if program.target is not None:
-            # Dividing by what value is worth turns the duals of the least cost into those of value.
-            worth = max(-outcome.reduced[cuts.total], 1e-30)
-            duals, price = duals / worth, (price + 1.0 / program.unit) / worth
-        price = float(price * cuts.unit)
-        if isinstance(cuts, OuterApproximation) and part.precision.kernel.coupling is None:
-            rules = np.zeros(subproblem.row_ids.max(initial=-1) + 1)
-            scales = row_scales(subproblem.rows) * cuts.unit
-            rules[subproblem.row_ids] = duals[1 : 1 + len(subproblem.rows)] * scales
-            return Relaxation(
-                counts, DualBound(part, cuts.multipliers(self.highs.rows, duals, price, rules))
-            )
-        if program.target is not None:
-            return Relaxation(counts, ReducedCosts(part, cuts.most, price, np.zeros(len(part))))
-        reduced = outcome.reduced[np.searchsorted(subproblem.columns, part.columns)] * cuts.unit
-        return Relaxation(counts, ReducedCosts(part, outcome.bound * cuts.unit, price, reduced))
+            price += 1.0 / program.unit
+        return float(price * program.cuts.unit / self._worth(outcome))
+
+    def multipliers(self, outcome: Outcome) -> Multipliers | None:
+        """Return the multipliers of a Lagrangian bound, if the objective is a sum over families."""
+        subproblem, cuts = self.program.subproblem, self.program.cuts
+        if not isinstance(cuts, OuterApproximation):
+            return None
+        if subproblem.precision.kernel.coupling is not None:
+            return None
+        duals = outcome.duals / self._worth(outcome)
+        rules = np.zeros(subproblem.row_ids.max(initial=-1) + 1)
+        scales = row_scales(subproblem.rows) * cuts.unit
+        rules[subproblem.row_ids] = duals[1 : 1 + len(subproblem.rows)] * scales
+        return cuts.multipliers(self.highs.rows, duals, self.price(outcome), rules)
+
+    def _worth(self, outcome: Outcome) -> float:
+        """Return what the goal gains for a unit of value: 1, unless the goal is the least cost."""
+        if self.program.target is None:
+            return 1.0
+        return max(-float(outcome.reduced[self.program.cuts.total]), 1e-30)

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from estimators.arrays import Floats, Ints
-from planner.solvers.bounds.lagrangian import DualBound, Relaxation
+from planner.solvers.bounds.lagrangian import DualBound
 from planner.solvers.bounds.linear_program import LinearRelaxation
 from planner.solvers.clock import GRACE_SECONDS
 from planner.solvers.enumeration.leaves import enumerate_leaf
@@ -82,7 +82,9 @@ class _Node:
 class Tree:
     """Searches a program for plans above a search's floor. Bounds here are on the model's goal."""
 
-    def __init__(self, search: Incumbent, program: Program, outside: float) -> None:
+    def __init__(
+        self, search: Incumbent, program: Program, outside: float, *, enumerates: bool = True
+    ) -> None:
         self.search, self.program, self.model = search, program, program.model
         self.linear = LinearRelaxation(program, search.clock)
         self.nodes = 0
@@ -97,11 +99,13 @@ class Tree:
         self._stalls = 0
         self._next_rounding = 0
         longest_rule = np.bincount(subproblem.rows.row).max(initial=0)
-        self._enumerates = longest_rule <= LONGEST_RULE and not subproblem.is_knapsack
+        self._enumerates = (
+            enumerates and longest_rule <= LONGEST_RULE and not subproblem.is_knapsack
+        )
         if not self._enumerates:
             search.gap = search.goal.gap
 
-    def run(self, most_nodes: int) -> None:
+    def run(self, most_nodes: float) -> None:
         """Search until the plan is proven, time is up, or so many nodes are solved.
 
         The model is left with the bounds that hold for all plans above the floor.
@@ -125,12 +129,17 @@ class Tree:
 
     def salvage(self, counts: Floats) -> None:
         """Offer a plan near the last relaxation, in case no dive has ended yet."""
-        subproblem = self.program.subproblem
+        self.offer_repaired(self.program.subproblem, counts)
+
+    def offer_repaired(self, subproblem: Subproblem, counts: Floats) -> None:
         if self.program.target is None and (plan := repaired(subproblem, counts)) is not None:
             self.search.offer(subproblem.expand(filled(subproblem, plan, self.search.clock)))
 
     def at_whole(self, outcome: Outcome, counts: Floats) -> float:
-        """Offer a solution in which only sizes are fractions. Return a bound on its node."""
+        """Offer a solution in which only sizes are fractions.
+
+        Return a bound on its node if that settles it, and else infinity.
+        """
         if self.program.target is None:
             self.search.offer(self.program.subproblem.expand(np.floor(counts + _WHOLE)))
         else:
@@ -140,14 +149,13 @@ class Tree:
     def at_leaf(self, outcome: Outcome) -> float:
         """Round and enumerate a node whose prerequisites are whole. Return a bound on it."""
         search, subproblem, model = self.search, self.program.subproblem, self.model
-        if not self._enumerates and self.nodes < self._next_rounding:
+        if not (self._enumerates or self.is_time_to_round()):
             return math.inf
-        self._next_rounding = 2 * self.nodes + 10
         part = subproblem.narrowed(model.lower[: len(subproblem)], model.upper[: len(subproblem)])
         if part is None:
             return -math.inf
         leaf = self.linear.relaxation(part, outcome)
-        self._round(leaf)
+        self.offer_rounded(part, leaf.counts, leaf.price)
         if not (self._enumerates and isinstance(leaf.proof, DualBound)):
             search.gap = search.goal.gap
             self._enumerates = False
@@ -158,19 +166,27 @@ class Tree:
             self._enumerates = False
         return self.program.goal(bound)
 
-    def _round(self, leaf: Relaxation) -> None:
-        part, search = leaf.proof.subproblem, self.search
-        counts = floored(part, leaf.counts)
+    def is_time_to_round(self) -> bool:
+        """Return True ever more rarely as the tree grows, since rounding is dearer than a node."""
+        if is_due := self.nodes >= self._next_rounding:
+            self._next_rounding = 2 * self.nodes + 10
+        return is_due
+
+    def offer_rounded(self, part: Subproblem, relaxed: Floats, price: float) -> None:
+        """Round down a solution whose prerequisites are whole, improve it, and offer it."""
+        search, counts = self.search, floored(part, relaxed)
         if (part.rows.slack(counts) < 0).any():
             return
         if self.program.target is None:
-            search.offer(improved(part, counts, leaf.price, search.clock))
+            search.offer(improved(part, counts, price, search.clock))
             return
-        cost = float(part.cost @ leaf.counts)
+        cost = float(part.cost @ relaxed)
         for margin in _MARGINS:
-            if (budget := cost + margin * (cost - self.program.offset)) > part.budget:
+            if (
+                budget := cost + margin * (cost + search.problem.prices.scaled @ part.fixed)
+            ) > part.budget:
                 return
-            plan = improved(replace(part, budget=budget), counts, leaf.price, search.clock)
+            plan = improved(replace(part, budget=budget), counts, price, search.clock)
             if search.problem.objective.value(plan) >= self.program.target:
                 search.offer(plan)
                 return
@@ -211,8 +227,9 @@ class Tree:
                 outcome, is_tight = self._solve(0.0), True
                 bound = min(bound, outcome.bound)
                 continue
-            if is_whole:
-                bound = min(bound, self.at_whole(outcome, self._latest))
+            if is_whole and (rest := self.at_whole(outcome, self._latest)) < math.inf:
+                self._closed = max(self._closed, min(rest, bound))
+                return None
             if is_leaf and not self._is_closed(bound):
                 node.is_settled = True
                 bound = min(bound, self.at_leaf(outcome))

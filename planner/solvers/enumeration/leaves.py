@@ -8,6 +8,7 @@ from planner.solvers.bounds.lagrangian import DualBound
 from planner.solvers.enumeration.dynamic_program import TooManyStatesError, listings
 from planner.solvers.goal import TIE
 from planner.solvers.incumbent import Incumbent
+from planner.solvers.model.subproblem import Subproblem
 
 
 def enumerate_leaf(search: Incumbent, proof: DualBound) -> float:
@@ -35,16 +36,29 @@ def _most_precise(search: Incumbent, proof: DualBound) -> float:
     return bound
 
 
-def _cheapest(search: Incumbent, proof: DualBound, target: float) -> float:
-    prices, subproblem = search.problem.prices.scaled, proof.subproblem
-    most = -search.floor
-    left = most - float(prices @ subproblem.fixed)
-    if left < 0:
+def could_win(search: Incumbent, proof: DualBound) -> Subproblem | None:
+    """Return the part of a proof's subproblem that may hold a plan above the search's floor."""
+    if search.goal.target is None:
+        return proof.within(search.floor)
+    cheaper = _cheaper(search, proof)
+    return None if cheaper is None else cheaper.within(search.goal.target)
+
+
+def _cheaper(search: Incumbent, proof: DualBound) -> DualBound | None:
+    """Return the proof for the money that a plan must save on, under a target."""
+    subproblem = proof.subproblem
+    left = -search.floor - float(search.problem.prices.scaled @ subproblem.fixed)
+    if left >= subproblem.budget:
+        return proof
+    return DualBound(replace(subproblem, budget=left), proof.multipliers) if left >= 0 else None
+
+
+def _cheapest(search: Incumbent, whole: DualBound, target: float) -> float:
+    prices, most = search.problem.prices.scaled, -search.floor
+    if (proof := _cheaper(search, whole)) is None:
         return -math.inf
     if not math.isfinite(target):
         return math.inf
-    if left < subproblem.budget:
-        proof = DualBound(replace(subproblem, budget=left), proof.multipliers)
 
     def floor() -> float:
         # Money left unspent is a loss too, so a cheaper plan in hand leaves less to list.

@@ -1,7 +1,7 @@
 """A subproblem and a goal as one linear model, which relaxations and integer programs share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -42,6 +42,7 @@ class Program:
         if target is not None and target > 0:
             scale = target
         self.cuts = cuts = cuts_for(model, subproblem, scale)
+        self.separators: list[Callable[[Floats, float], bool]] = [cuts.separate]
         if target is None:
             self.offset, self.unit, self.most = 0.0, cuts.unit, cuts.most
             model.goal[cuts.total] = 1.0
@@ -64,6 +65,11 @@ class Program:
         for counts in near:
             program.cuts.touch(subproblem.restrict(counts), NARROW_FAN)
         return program
+
+    def separate(self, values: Floats, tolerance: float) -> bool:
+        """Add cuts where a solution overstates by this share. Return whether there were any."""
+        added = [separate(values, tolerance) for separate in self.separators]
+        return any(added)
 
     def score(self, goal: float) -> float:
         return self.offset + self.unit * goal

@@ -50,7 +50,7 @@ def _costs(scenario: Scenario, layout: Layout) -> Floats:
     for column, study in layout.ruled.items():
         if study.se is None and not study.is_sized:
             cost[column] = scenario.copy_of(study).cost
-    cost[layout.sized.steps] = [sizing.step_cost for sizing in layout.sized.sizings]
+    cost[layout.sized.steps] = layout.sized.sizings.step_cost
     return cost
 
 
@@ -60,7 +60,7 @@ def _caps(scenario: Scenario, layout: Layout) -> Floats:
     upper[list(layout.ruled)] = [s.max_count or s.min_count or 1 for s in layout.ruled.values()]
     for name, copies in scenario.progress.returned.items():
         upper[layout.column[name]] = max(0.0, upper[layout.column[name]] - copies)
-    upper[layout.sized.steps] = [sizing.max_steps for sizing in layout.sized.sizings]
+    upper[layout.sized.steps] = layout.sized.sizings.max_steps
     return upper
 
 
@@ -79,7 +79,7 @@ def column_sums(pool: Pool, layout: Layout) -> tuple[Ints, Floats, Floats]:
         gains[:, study] += added[:, paired] - added[:, alone]
     saturation = np.zeros(len(layout))
     if (sized := layout.sized).sizings:
-        first_step = kernel.weight(sized.step_sd**2, 0.0)
+        first_step = kernel.weight(sized.sizings.step_sd**2, 0.0)
         gains[:, sized.steps] = np.sign(gains[:, sized.study]) * first_step
         saturation[sized.steps] = kernel.own_variances(design)[sized.study] * first_step
         row[sized.steps] = sized.study

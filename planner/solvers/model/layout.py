@@ -1,18 +1,18 @@
 """What each column of a problem counts."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from estimators.arrays import Floats, Ints
+from estimators.arrays import Ints
 from estimators.errors import InputError
 from scenarios.model import Scenario, Setup, Study
 from scenarios.prerequisites import Prerequisites
-from scenarios.sizing import Sizing, cluster_sizes
+from scenarios.sizing import Sizings, cluster_sizes
 from scenarios.validation.faults import Origin
 
 # Each cluster size on offer takes two columns.
@@ -32,12 +32,15 @@ class Sized(NamedTuple):
     study: Ints
     switch: Ints
     steps: Ints
-    step_sd: Floats
-    sizings: tuple[Sizing, ...]
+    sizings: Sizings
 
     def of(self, study: int) -> range:
         """Return the entries of the study in this column."""
         return range(*np.searchsorted(self.study, [study, study + 1]).tolist())
+
+
+_NONE = np.zeros(0, dtype=np.int64)
+_NONE_SIZED = Sized(_NONE, _NONE, _NONE, Sizings(_NONE, *np.zeros((len(fields(Sizings)) - 1, 0))))
 
 
 @dataclass(frozen=True)
@@ -114,10 +117,8 @@ class Layout:
     def meanings(self) -> list[tuple[str, str, Hashable]]:
         """What each column stands for, in any scenario: its sort, name and cluster size."""
         names, sized = self.names, self.sized
-        sizes = [
-            (names[study], sizing.cluster_size)
-            for study, sizing in zip(sized.study.tolist(), sized.sizings, strict=True)
-        ]
+        owners = map(names.__getitem__, sized.study.tolist())
+        sizes = list(zip(owners, sized.sizings.cluster_size.tolist(), strict=True))
         return [
             *(("study", study.name, None) for study in self.studies),
             *(("setup", setup.name, None) for setup in self.setups),
@@ -133,20 +134,24 @@ def _choices(sized: Sized) -> Ints:
 
 def _sized(scenario: Scenario, ruled: Mapping[int, Study], first: int) -> Sized:
     studies = {column: study for column, study in ruled.items() if study.is_sized}
+    if not studies:
+        return _NONE_SIZED
     if sum(len(cluster_sizes(study)) for study in studies.values()) > MAX_SIZES:
         fault = f"the studies offer over {MAX_SIZES:,} cluster sizes in all, which is the limit."
         raise InputError(Origin(scenario.source).fault(f"{fault} Narrow their cluster_size."))
-    sizings: list[Sizing] = []
-    numbers = []
-    for study in studies.values():
-        offered = scenario.sizings(study)
-        # A study that no size suits keeps one, so that a rule can say why it is not funded.
-        usable = [size for size in offered if size.min_steps <= size.max_steps] or offered[:1]
-        sizings += usable
-        numbers.append(len(usable))
-    repeats = np.array(numbers, dtype=np.int64)
-    study = np.array(list(studies), dtype=np.int64).repeat(repeats)
-    is_choice = (repeats > 1).repeat(repeats)
+    offered = [scenario.sizings(study) for study in studies.values()]
+    numbers = np.array([len(sizes) for sizes in offered], dtype=np.int64)
+    study = np.array(list(studies), dtype=np.int64).repeat(numbers)
+    table = {
+        field.name: np.concatenate([getattr(sizes, field.name) for sizes in offered])
+        for field in fields(Sizings)
+    }
+    usable = table["min_steps"] <= table["max_steps"]
+    # A study that no size suits keeps one, so that a rule can say why it is not funded.
+    firsts = np.cumsum(numbers) - numbers
+    usable[firsts] |= np.bincount(study, usable)[study[firsts]] == 0
+    study = study[usable]
+    is_choice = np.bincount(study)[study] > 1
     switch = np.where(is_choice, first + len(study) + np.cumsum(is_choice) - 1, study)
-    step_sd = np.array([sizing.step_sd for sizing in sizings])
-    return Sized(study, switch, first + np.arange(len(study)), step_sd, tuple(sizings))
+    sizings = Sizings(**{name: values[usable] for name, values in table.items()})
+    return Sized(study, switch, first + np.arange(len(study)), sizings)

@@ -177,12 +177,11 @@ class Problem:
         if not wanted and purchase.units and purchase.clusters:
             wanted = round(purchase.units / purchase.clusters)
 
-        def misfit(entry: int) -> tuple[float, float]:
-            sizing = sized.sizings[entry]
-            distance = abs((sizing.cluster_size or 0) - wanted) if wanted else 0
-            return distance, sizing.step_cost * sizing.step_sd**2
-
-        entry = min(entries, key=misfit)
+        own = slice(entries.start, entries.stop)
+        misfit = sized.sizings.step_cost[own] * sized.sizings.step_sd[own] ** 2
+        if wanted:
+            misfit = np.abs(sized.sizings.cluster_size[own] - wanted)
+        entry = entries[int(misfit.argmin())]
         sizing = sized.sizings[entry]
         if sizing.cluster_size and purchase.clusters:
             return entry, purchase.clusters

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Literal
 
 import numpy as np
@@ -135,10 +135,10 @@ class Rules:
 
 
 class RuleBook:
-    """Collects rules, one call each."""
+    """Collects rules, one call each or many at once."""
 
     def __init__(self, rules: Rules | None = None) -> None:
-        self._earlier = rules
+        self._done = [rules] if rules else []
         self._labels: list[Rule] = []
         self._limits: list[float] = []
         self._entries: list[tuple[int, int, float, int]] = []
@@ -152,16 +152,29 @@ class RuleBook:
     def needs(self, rule: Rule, column: int, needed: int) -> None:
         self._add(rule, ((column, 1.0, -1), (needed, -1.0, column)), 0.0)
 
-    def each_needs(self, rule: Rule, columns: Ints, needed: Ints) -> None:
-        for column, other in zip(columns.tolist(), needed.tolist(), strict=True):
-            self.needs(rule, column, other)
+    def exactly_one(self, rule: Rule, columns: Ints, when: int) -> None:
+        """Add that one of these columns is 1 if the column `when` is, and else none."""
+        value = np.append(np.ones(len(columns)), -1.0)
+        self._add_many([rule, rule], np.append(columns, when), np.array([value, -value]), -1)
 
-    def each_at_least(self, rule: Rule, columns: Ints, switches: Ints, least: Floats) -> None:
+    def each_needs(self, rules: Sequence[Rule], columns: Ints, needed: Ints) -> None:
+        scaled_by = np.column_stack([np.full(len(columns), -1), columns])
+        self._add_many(rules, np.column_stack([columns, needed]), np.array([1.0, -1.0]), scaled_by)
+
+    def each_at_least(
+        self, rules: Sequence[Rule], columns: Ints, switches: Ints, least: Floats
+    ) -> None:
         """Add column ≥ least·switch for each of these columns."""
-        for column, switch, value in zip(
-            columns.tolist(), switches.tolist(), least.tolist(), strict=True
-        ):
-            self._add(rule, ((switch, value, -1), (column, -1.0, -1)), 0.0)
+        value = np.column_stack([least, -np.ones(len(least))])
+        self._add_many(rules, np.column_stack([switches, columns]), value, -1)
+
+    def rules(self) -> Rules:
+        self._flush()
+        return Rules(
+            labels=tuple(chain.from_iterable(part.labels for part in self._done)),
+            stated=Rows.stacked([part.stated for part in self._done]),
+            scaled_by=np.concatenate([np.zeros(0, np.int64), *(p.scaled_by for p in self._done)]),
+        )
 
     def _add(self, rule: Rule, entries: Iterable[tuple[int, float, int]], limit: float) -> None:
         row = len(self._labels)
@@ -169,15 +182,21 @@ class RuleBook:
         self._labels.append(rule)
         self._limits.append(limit)
 
-    def rules(self) -> Rules:
+    def _add_many(
+        self, rules: Sequence[Rule], column: Ints, value: Floats, scaled_by: Ints | int
+    ) -> None:
+        """Add rows of equal length with a limit of 0. The arrays broadcast to (rows, entries)."""
+        self._flush()
+        zeros = np.zeros((len(rules), column.shape[-1]), dtype=np.int64)
+        row = np.arange(len(rules)).repeat(column.shape[-1])
+        rows = Rows(row, (column + zeros).ravel(), (value + zeros).ravel(), np.zeros(len(rules)))
+        self._done.append(Rules(tuple(rules), rows, (scaled_by + zeros).ravel()))
+
+    def _flush(self) -> None:
+        if not self._labels:
+            return
         entries = np.array(self._entries, dtype=float).reshape(-1, 4).T
         row, column, scaled_by = entries[[0, 1, 3]].astype(np.int64)
-        labels, value, limit = tuple(self._labels), entries[2], np.array(self._limits, dtype=float)
-        if earlier := self._earlier:
-            row = np.append(earlier.stated.row, row + len(earlier.labels))
-            column = np.append(earlier.stated.column, column)
-            value = np.append(earlier.stated.value, value)
-            limit = np.append(earlier.stated.limit, limit)
-            scaled_by = np.append(earlier.scaled_by, scaled_by)
-            labels = earlier.labels + labels
-        return Rules(labels, Rows(row, column, value, limit), scaled_by)
+        rows = Rows(row, column, entries[2], np.array(self._limits, dtype=float))
+        self._done.append(Rules(tuple(self._labels), rows, scaled_by))
+        self._labels, self._limits, self._entries = [], [], []

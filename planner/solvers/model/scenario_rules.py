@@ -52,21 +52,26 @@ def _counts(book: RuleBook, scenario: Scenario, layout: Layout) -> None:
 
 
 def _sizes(book: RuleBook, layout: Layout) -> None:
-    sized = layout.sized
-    for column in dict.fromkeys(sized.study.tolist()):
-        study, entries = layout.studies[column], sized.of(column)
-        switches = sized.switch[entries.start : entries.stop]
-        steps = sized.steps[entries.start : entries.stop]
-        sizings = sized.sizings[entries.start : entries.stop]
-        definition = Rule(f"'{study.name}' has units only if funded", "definition")
-        book.each_needs(definition, steps, switches)
-        least = np.array([sizing.min_steps for sizing in sizings], dtype=float)
-        book.each_at_least(Rule(_least_size(study, sizings[0])), steps, switches, least)
-        if len(entries) > 1:
+    sized, labels = layout.sized, []
+    if not sized.sizings:
+        return
+    columns, firsts, numbers = np.unique(sized.study, return_index=True, return_counts=True)
+    for column, first, number in zip(
+        columns.tolist(), firsts.tolist(), numbers.tolist(), strict=True
+    ):
+        study = layout.studies[column]
+        labels.append(
+            [
+                Rule(f"'{study.name}' has units only if funded", "definition"),
+                Rule(_least_size(study, sized.sizings[first])),
+            ]
+        )
+        if number > 1:
             one_size = Rule(f"'{study.name}' has one cluster size", "definition")
-            terms = dict.fromkeys(switches.tolist(), 1.0) | {column: -1.0}
-            book.at_most(one_size, terms, 0.0)
-            book.at_least(one_size, terms, 0.0)
+            book.exactly_one(one_size, sized.switch[first : first + number], column)
+    funded, least = np.array(labels, dtype=object).repeat(numbers, axis=0).T.tolist()
+    book.each_needs(funded, sized.steps, sized.switch)
+    book.each_at_least(least, sized.steps, sized.switch, sized.sizings.min_steps)
 
 
 def _least_size(study: Study, sizing: Sizing) -> str:

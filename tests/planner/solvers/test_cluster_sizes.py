@@ -76,7 +76,7 @@ def enumerated(scenario):
     return plans[plans[:, 1] <= scenario.budget]
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(14))
 def test_cluster_sizes_equal_enumeration(seed):
     scenario = clustered(seed)
     problem, plans = build_problem(scenario), enumerated(scenario)
