@@ -1,9 +1,12 @@
 """What each size of a study costs and gives, from its `unit_sd` or its design."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 
+import numpy as np
+
+from estimators.arrays import Floats, Ints
 from estimators.study_designs import FITTED_MEANS, StudyDesign
 from scenarios.parts import Study
 
@@ -61,26 +64,60 @@ class Sizing:
         return None if self.step_events is None else steps * self.step_events
 
 
-def sizings(study: Study, *, ratio: bool, effect: float = 0.0) -> tuple[Sizing, ...]:
-    """Return one sizing for each cluster size on offer, in rising order.
+@dataclass(frozen=True, eq=False)
+class Sizings(Sequence[Sizing]):
+    """A study's `Sizing` at each cluster size on offer, with its fields as arrays over the sizes.
+
+    The cluster size of a study without clusters is 0 here, and the events of a mean are NaN.
+    """
+
+    cluster_size: Ints
+    fixed_cost: Floats
+    step_cost: Floats
+    step_sd: Floats
+    min_steps: Floats
+    max_steps: Floats
+    step_units: Floats
+    step_events: Floats
+    step_dof: Floats
+
+    def __len__(self) -> int:
+        return len(self.cluster_size)
+
+    def __getitem__(self, index: int) -> Sizing:  # type: ignore[override]
+        events = float(self.step_events[index])
+        return Sizing(
+            cluster_size=int(self.cluster_size[index]) or None,
+            fixed_cost=float(self.fixed_cost[index]),
+            step_cost=float(self.step_cost[index]),
+            step_sd=float(self.step_sd[index]),
+            min_steps=int(self.min_steps[index]),
+            max_steps=float(self.max_steps[index]),
+            step_units=float(self.step_units[index]),
+            step_events=None if math.isnan(events) else events,
+            step_dof=float(self.step_dof[index]),
+        )
+
+
+def sizings(study: Study, *, ratio: bool, effect: float = 0.0) -> Sizings:
+    """Return one sizing for each cluster size on offer, in rising order; none for a plain `se`.
 
     A design takes the larger of its variances at no effect and at `effect`. Too few units,
     clusters or events to estimate an SE from are never on offer.
     """
     if study.se is not None:
-        return ()
+        return _sizings(study, np.zeros(0, dtype=np.int64), 1.0, None)
     if study.unit_sd is not None:
-        return (_sizing(study, None, study.unit_sd**2, None),)
+        return _sizings(study, np.zeros(1, dtype=np.int64), study.unit_sd**2, None)
     given = {key: getattr(study, key) for key in FORMULA_KEYS if getattr(study, key) is not None}
     design = StudyDesign(ratio=ratio, **given)
     worst = max(0.0, effect, key=design.variance)
     variance, events = design.variance(worst), design.events_per_unit(worst)
     if study.cluster_size is None:
-        return (_sizing(study, None, variance, events),)
-    return tuple(
-        _sizing(study, size, variance * design.design_effect(size), events)
-        for size in cluster_sizes(study)
-    )
+        return _sizings(study, np.zeros(1, dtype=np.int64), variance, events)
+    offered = cluster_sizes(study)
+    sizes = np.arange(offered.start, offered.stop)
+    return _sizings(study, sizes, variance * design.design_effect(sizes), events)
 
 
 def cluster_sizes(study: Study) -> range:
@@ -91,29 +128,31 @@ def cluster_sizes(study: Study) -> range:
     return range(size, size + 1)
 
 
-def _sizing(
-    study: Study, cluster_size: int | None, variance: float, unit_events: float | None
-) -> Sizing:
-    size = cluster_size or 1
-    step_units: float = size
+def _sizings(
+    study: Study, cluster_size: Ints, variance: Floats | float, unit_events: float | None
+) -> Sizings:
+    step_units = size = np.maximum(cluster_size, 1.0)
     if study.units is None:
         least, most = study.unit_range
-        min_steps = math.ceil(least / size)
-        max_steps = most // size if most < math.inf else most
+        min_steps, max_steps = np.ceil(least / size), np.floor(most / size)
     else:
-        min_steps = max_steps = math.ceil(study.units / size)
+        min_steps = max_steps = np.ceil(study.units / size)
         if not study.is_sized:
             # The last cluster may be short, so that the units are those given.
             step_units = study.units / min_steps
-    step_events = None if unit_events is None else unit_events * step_units
-    step_dof = min(1.0, step_units * (1.0 - (study.attrition or 0.0)), step_events or math.inf)
-    unit_costs = Decimal(repr(study.unit_cost or 0.0)) * Decimal(repr(step_units))
-    return Sizing(
+    step_events = step_units * (math.nan if unit_events is None else unit_events)
+    analysed = step_units * (1.0 - (study.attrition or 0.0))
+    step_dof = np.fmin(np.minimum(analysed, 1.0), step_events)
+    step_cost = (study.unit_cost or 0.0) * step_units + (study.cluster_cost or 0.0)
+    if (step_cost % 1.0).any():
+        # Rounded, so that 3 units at 0.1 cost 0.3.
+        step_cost = np.array([float(f"{cost:.15g}") for cost in step_cost.tolist()])
+    return Sizings(
         cluster_size=cluster_size,
-        fixed_cost=study.cost,
-        step_cost=float(unit_costs + Decimal(repr(study.cluster_cost or 0.0))),
-        step_sd=math.sqrt(variance / step_units),
-        min_steps=max(min_steps, math.ceil((FITTED_MEANS + 1) / step_dof - 1e-9)),
+        fixed_cost=np.full(len(size), study.cost),
+        step_cost=step_cost,
+        step_sd=np.sqrt(variance / step_units),
+        min_steps=np.maximum(min_steps, np.ceil((FITTED_MEANS + 1) / step_dof - 1e-9)),
         max_steps=max_steps,
         step_units=step_units,
         step_events=step_events,
