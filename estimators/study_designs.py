@@ -7,6 +7,11 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from estimators.arrays import Floats
+
 Measure = Literal["mean", "risk", "rate", "hazard"]
 
 # A study estimates one mean for each arm, and its SE from the units or clusters that are left.
@@ -53,9 +58,9 @@ class StudyDesign:
             arms += self._unit_variance(self.baseline) / untreated
         return arms * (1.0 - self.r2) / ((1.0 - self.attrition) * self.take_up**2)
 
-    def design_effect(self, cluster_size: float) -> float:
-        """Return the factor by which clusters of this size raise the variance."""
-        return 1.0 + (cluster_size - 1.0) * self.icc
+    def design_effect(self, cluster_size: ArrayLike) -> Floats:
+        """Return the factor by which clusters of each size raise the variance."""
+        return 1.0 + np.subtract(cluster_size, 1.0) * self.icc
 
     def events_per_unit(self, effect: float = 0.0) -> float | None:
         """Return the expected number of observed events for each unit; None for a mean."""

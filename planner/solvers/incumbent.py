@@ -69,6 +69,12 @@ class Incumbent:
         return math.floor(ceiling) + 0.99 if self._has_whole_scores else ceiling
 
     @property
+    def gap_so_far(self) -> float:
+        return (
+            math.inf if self.best is None else relative_gap(self.best_score, self.bound, self._size)
+        )
+
+    @property
     def proven(self) -> bool:
         return self.bound <= self.ceiling
 
@@ -109,7 +115,7 @@ class Incumbent:
         if self.goal.target is None:
             self.best, self.value = self._lean(self.best, self.value)
             self.best_score = self.value
-        gap = relative_gap(self.best_score, self.bound, self._size)
+        gap = self.gap_so_far
         bound = self.bound if gap else self.best_score
         return Solution(
             counts=self.best,
@@ -169,4 +175,4 @@ class Incumbent:
 
     def _report(self) -> None:
         if self.clock.progress is not None:
-            self.clock.progress(relative_gap(self.best_score, self.bound, self._size))
+            self.clock.progress(self.gap_so_far)

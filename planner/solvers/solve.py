@@ -23,6 +23,8 @@ _SMALL = 40
 _LOOSE_GAP = 1e-3
 # Unlimited copies are bought until four times the money adds less than this share of value.
 _LEVELLED = 1e-5
+# A search for a target that was cut short with a wider gap than this still rounds a relaxation.
+_FAR = 0.05
 
 
 @runtime_checkable
@@ -44,15 +46,12 @@ def optimise(
     `start` is a plan to beat, or the solution of a like problem with the same columns.
     """
     clock = clock or Clock()
-    counts = start.counts if isinstance(start, Solution) else start
     if goal.target is not None:
-        return _cheapest(problem, goal, goal.target, clock, counts)
+        return _cheapest(problem, goal, goal.target, clock, start)
     search = Incumbent(problem, goal, clock)
     if (subproblem := problem.subproblem) is None:
         return None
-    if counts is not None:
-        search.offer(counts)
-        search.hints = [counts, *start.hints] if isinstance(start, Solution) else [counts]
+    _begin(search, start)
     objective = subproblem.objective
     if not (isinstance(objective, SearchesItself) and objective.search(search, subproblem)):
         SOLVERS[goal.solver](search, subproblem)
@@ -71,7 +70,7 @@ def cheapest_of_equals(problem: Problem, counts: Floats, clock: Clock) -> Floats
     """Return the cheapest of the plans whose value is as great as this one's."""
     least = _less_a_tie(problem.objective.value(counts))
     search = Incumbent(problem, Goal(target=least), clock)
-    search.offer(counts)
+    _begin(search, counts)
     if not search.proven:
         target.prove(search, "exact")
     return counts if search.best is None else search.best
@@ -116,26 +115,40 @@ def _less_a_tie(value: float) -> float:
     return value - TIE * abs(value)
 
 
+def _begin(search: Incumbent, start: Solution | Floats | None) -> None:
+    if isinstance(start, Solution):
+        search.offer(start.counts)
+        search.hints = [start.counts, *start.hints]
+    elif start is not None:
+        search.offer(start)
+        search.hints = [start]
+
+
 def _cheapest(
-    problem: Problem, goal: Goal, value: float, clock: Clock, start: Floats | None
+    problem: Problem, goal: Goal, value: float, clock: Clock, start: Solution | Floats | None
 ) -> Solution | None:
     least = _less_a_tie(value)
     search = Incumbent(problem.with_budget(math.inf), replace(goal, target=least), clock)
-    if start is None or not search.offer(start):
+    if (subproblem := search.problem.subproblem) is None:
+        return None
+    _begin(search, start)
+    # A tree needs no first plan, unless that is all that limits the copies of some study.
+    is_bounded = np.isfinite(problem.upper[subproblem.columns]).all()
+    by_tree = goal.solver == "exact" and not subproblem.is_knapsack
+    if tree_first := by_tree and is_bounded:
+        target.prove(search, goal.solver)
+    if search.best is None:
         found = _reaching(problem, least, Goal(goal.solver, goal.gap), clock)
         if found is None:
             return None
         if not search.offer(found.counts):
             return replace(found, bound=math.inf, reached=False)
-    subproblem, first = search.problem.subproblem, search.best
-    is_knapsack = subproblem is not None and subproblem.is_knapsack
-    proves = goal.solver in ("exact", "milp")
-    if math.isfinite(least) and (not proves or (is_knapsack and goal.solver == "exact")):
+        # Only a tolerance could have hidden this plan from the tree, so its bound is void.
+        search.bound = 0.0 if search.bound < search.best_score else search.bound
+    if goal.solver != "milp" and not (search.proven or (tree_first and search.gap_so_far < _FAR)):
         target.round_up_from_relaxation(search, least)
-    if proves and not search.finished:
+    if goal.solver in ("exact", "milp") and not search.finished:
         target.prove(search, goal.solver)
-    if clock.expired and search.best is first and math.isfinite(least) and not search.proven:
-        target.round_up_from_relaxation(search, least)
     return search.solution()
 
 

@@ -3,6 +3,8 @@
 Costs here are in the search's unit of money, and a search's score is minus the cost.
 """
 
+import math
+
 from planner.solvers import steps
 from planner.solvers.bounds.relaxation import Relaxed
 from planner.solvers.clock import GRACE_SECONDS, Clock
@@ -21,7 +23,8 @@ def _with_money(search: Incumbent, cost: float) -> Problem:
 def round_up_from_relaxation(search: Incumbent, target: float) -> None:
     """Find the least cost with fractions, by Newton's method, and try budgets just above it."""
     clock, cost_in_hand = search.clock, -search.best_score
-    if (subproblem := _with_money(search, cost_in_hand).subproblem) is None:
+    subproblem = _with_money(search, cost_in_hand).subproblem
+    if subproblem is None or not math.isfinite(target):
         return
     fixed_cost = float(search.problem.prices.scaled @ subproblem.fixed)
     grace = Clock(GRACE_SECONDS)
@@ -59,12 +62,14 @@ def round_up_from_relaxation(search: Incumbent, target: float) -> None:
 
 
 def prove(search: Incumbent, solver: str) -> None:
-    """Search the plans that are cheaper than the one in hand."""
-    assert search.best is not None
-    subproblem = _with_money(search, -search.floor).subproblem
-    if subproblem is None or search.floor > 0:
+    """Search the plans that are cheaper than the one in hand, or else all of them."""
+    most = -search.floor
+    if search.best is None and (everything := search.problem.subproblem) is not None:
+        most = min(most, search.problem.prices.scaled @ everything.expand(everything.upper))
+    subproblem = _with_money(search, most).subproblem
+    if subproblem is None or most < 0:
         search.limit(search.below_floor)
     elif solver == "milp":
         steps.integer_program(search, subproblem)
     else:
-        steps.prove(search, subproblem, [search.best])
+        steps.prove(search, subproblem, search.hints)

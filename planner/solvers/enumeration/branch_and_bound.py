@@ -29,6 +29,7 @@ from planner.solvers.milp.program import Program
 from planner.solvers.model.subproblem import Subproblem
 
 _WHOLE = 1e-6
+_FINEST = 1e-11
 # Rounding a column of more counts than this loses little.
 _FINE = 64
 # Cuts are added at a fractional node while it overstates by this share of its lead.
@@ -208,7 +209,7 @@ class Tree:
             return None
         self.nodes += 1
         self._set_bounds(node.lower, node.upper)
-        outcome = self._solve(_CUT_SHARE)
+        outcome = self._solve(self._tolerance, _CUT_SHARE)
         self._learn(node, outcome)
         bound, is_tight = min(outcome.bound, -node.priority), False
         while not self._is_closed(bound):
@@ -224,7 +225,10 @@ class Tree:
             is_leaf = not (gates.size or node.is_settled)
             is_whole = (self._upper[columns] > _FINE).all()
             if not is_tight and (is_whole or (is_leaf and self._enumerates)):
-                outcome, is_tight = self._solve(0.0), True
+                # A solution that overstates at all would miss a target.
+                must_reach = is_whole and self.program.target is not None
+                outcome = self._solve(_FINEST if must_reach else self._tolerance)
+                is_tight = True
                 bound = min(bound, outcome.bound)
                 continue
             if is_whole and (rest := self.at_whole(outcome, self._latest)) < math.inf:
@@ -243,9 +247,15 @@ class Tree:
         model.lower[:], model.upper[:] = self._lower, self._upper
         model.lower[: len(lower)], model.upper[: len(upper)] = lower, upper
 
-    def _solve(self, share: float) -> Outcome:
+    @property
+    def _tolerance(self) -> float:
+        """The share by which a relaxation may overstate, where it should close its node."""
+        if self._stalls:
+            return _FINEST
+        return max(self.search.gap / 10, 1e-6 if self.search.best is None else _FINEST)
+
+    def _solve(self, tolerance: float, share: float = 0.0) -> Outcome:
         search, model, highs = self.search, self.model, self.linear.highs
-        tolerance = max(search.gap / 10, 1e-10 if self._stalls or search.best is not None else 1e-6)
         outcome = self.linear.solve(tolerance, self.program.goal(search.ceiling), share)
         self._lower = np.append(self._lower, model.lower[len(self._lower) :])
         self._upper = np.append(self._upper, model.upper[len(self._upper) :])
