@@ -92,7 +92,7 @@ class ScoreCuts:
         true = self._score.kernel.precisions(sums)[held]
         claimed = self._low[held] + values[self._runs[held]] * self._run_units[held]
         points = np.clip(np.minimum(claimed, true), self._low[held], self._high[held])
-        over = self._excess(values, held, points) > self.allowance(tolerance)
+        over = self._excess(values, held, points) > self.allowance(values, tolerance)
         if self._single is not None:
             self._single.separate(values, tolerance)
         else:
@@ -106,15 +106,15 @@ class ScoreCuts:
             envelope.touch(self._low[question] + (point - self._low[question]) * NARROW_FAN)
         return len(self._model.blocks) > blocks
 
-    def allowance(self, tolerance: float) -> float:
+    def allowance(self, values: Floats, tolerance: float) -> float:
         """Return by how much one payoff may be overstated, if the total may be by this share."""
-        return max(tolerance * SPAN / len(self.payoffs), 1e-9)
+        return max(tolerance * max(abs(values[self.total]), 1.0) / len(self.payoffs), 1e-9)
 
     def overstated(self, values: Floats, tolerance: float) -> Ints:
         """Return the questions whose payoff in a solution is above the truth."""
         precisions = self._score.kernel.precisions(self._sums(values))
         every = np.arange(len(precisions))
-        return every[self._excess(values, every, precisions) > self.allowance(tolerance)]
+        return every[self._excess(values, every, precisions) > self.allowance(values, tolerance)]
 
     def is_whole(self, values: Floats) -> bool:
         counts = values[: len(self._subproblem)][self._subproblem.upper <= _NARROW]

@@ -111,7 +111,7 @@ class Master:
         )
         bound += np.einsum("qi,qij,qj->q", gamma, means, gamma)
         excess = values[self.outer.payoffs] - bound / self.unit
-        broken = np.flatnonzero(excess > self.outer.allowance(max(tolerance, 1e-8)))
+        broken = np.flatnonzero(excess > self.outer.allowance(values, max(tolerance, 1e-8)))
         self._add_cuts(Multipliers(broken, gamma[broken]).fanned())
         return broken
 

@@ -57,7 +57,28 @@ class Decisions(Score):
 
         if self.worst or search.goal.solver == "milp" or not len(subproblem):
             return False
-        return search_by_question(search, subproblem)
+        if not search_by_question(search, subproblem):
+            return False
+        if (
+            search.best is not None
+            and (share := self._answered_share(subproblem, search.best)) < 0.5
+        ):
+            # The gap is a share of the score, which a question without an answer has swamped.
+            goal = search.goal
+            search.goal = replace(goal, gap=goal.gap * share)
+            search.gap = search.goal.gap
+            search_by_question(search, subproblem)
+            search.goal, search.gap = goal, goal.gap
+        return True
+
+    def _answered_share(self, subproblem: Subproblem, counts: Floats) -> float:
+        """Return the share of a weighted variance that comes from questions with an answer."""
+        if not isinstance(self.payoff, WeightedVariance):
+            return 1.0
+        precisions = self.precisions(subproblem.restrict(counts))
+        variances = -self.payoff.value(precisions)
+        answered = self.payoff.prior + precisions >= self.payoff.least
+        return float(variances[answered].sum() / variances.sum()) if variances.any() else 1.0
 
 
 def for_decisions(problem: Problem, objective: str) -> Problem:

@@ -95,7 +95,8 @@ def _explored(
         _round(search, node, priced)
     if search.goal.solver != "exact":
         _improve(search, node, priced)
-        return bound, priced, []
+        branches = _branches(node, priced) if search.goal.solver == "local" else []
+        return bound, priced, branches if bound > search.ceiling else []
     size = score.kernel.questions + _FIRST_CORE
     ranked = np.sort(priced.losses)
     while bound > search.ceiling and not search.finished:
