@@ -20,9 +20,15 @@ SHAPE_LEVEL = 0.01
 # The fewest repeated controls that can show whether an interval misses once in twenty times.
 MIN_REPEATS = 20
 
-# The widening for families that compete on estimated weights: the first two terms of its series.
+# For families that compete on estimated weights. They are set by simulation from the model alone:
 # `python -m benchmarks.coverage --constants` shows the coverage at values on either side.
-WEIGHT_CORRECTION = (1.4, 0.0)
+# The coefficient of Meier's correction.
+WEIGHT_CORRECTION = 1.4
+# Families' spreads are taken to differ only by what exceeds chance by this many SDs.
+SHRINKAGE_MARGIN = 0.3
+# A family starts to count as tiny, and counts as wholly so, when its precision has these
+# coefficients of variation. At a large spread they go with 8 and with 3 degrees of freedom.
+TINY_DOUBT = (0.5, 0.8)
 
 # The nonparametric method smooths the biases by this many times γ·n^(−1/5), and gives its fitted
 # shape at most this many degrees of freedom. `python -m benchmarks.nonparametric` measures both.

@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from estimators import kernel
-from estimators.arrays import Floats, Ints
+from estimators.arrays import Bools, Floats, Ints
 from estimators.bias.moments import paule_mandel, pool, ratio
 from estimators.calibrated.product import SILENT, Source
-from estimators.constants import WEIGHT_CORRECTION
+from estimators.constants import SHRINKAGE_MARGIN, TINY_DOUBT, WEIGHT_CORRECTION
 
 # Rounding must leave each family some variance of its own.
 MOST_SHARED = 1.0 - 1e-9
+CENTRE_STEPS = 3
 
 
 class Evidence(NamedTuple):
@@ -34,6 +35,10 @@ class Evidence(NamedTuple):
         The precision that its pairs have on the standard normal u, and their estimate times that.
     linked_variance
         The variance of the part of its mean bias's error that it shares with other families.
+    overlap
+        The fraction of that error's variance which is shared: the correlation of their controls.
+    noise_variance
+        The se² of its typical study, below which γ² is hard to see.
     """
 
     source: Source
@@ -42,6 +47,8 @@ class Evidence(NamedTuple):
     insight: Floats | float = 0.0
     pull: Floats | float = 0.0
     linked_variance: Floats | float = 0.0
+    overlap: Floats | float = 0.0
+    noise_variance: Floats | float = 0.0
 
     def take(self, rows: Ints) -> "Evidence":
         figures = (part[rows] if np.ndim(part) else part for part in self[1:])  # type: ignore[index]
@@ -89,11 +96,13 @@ def pooled_sources(
     mismatch_variances: Floats,
     correlation: Floats,
     strength: float = 1.0,
+    checked: Bools | bool = False,
 ) -> list[Source]:
     """Return sources whose product is the families' joint likelihood of the effect.
 
     `mismatch_variances` has shape (rows, families), and `correlation` (rows,). `strength` scales
-    the widening for estimated weights.
+    the widening for estimated weights. In rows that are `checked` by held-out controls, which
+    measure what the choice of weights costs, the spreads are not shrunk.
     """
     if len(families) > 1 and any(np.any(family.insight) for family in families):
         insight = np.sum([family.insight + 0.0 * correlation for family in families], axis=0)
@@ -105,26 +114,27 @@ def pooled_sources(
 
     summary = _Summary.of(families, sources)
     mismatch = correlation[:, None] * np.minimum(mismatch_variances, summary.variance)
-    own = summary.variance - summary.shared - mismatch
-    own = np.maximum(own, (1.0 - MOST_SHARED) * summary.variance)
-    bias, mismatch = np.sqrt(summary.shared), np.sqrt(mismatch)
-
     # Weights go to the families of least spread, so by chance to those whose spread looks least.
-    # They are therefore chosen at spreads shrunk towards one another, which also bound the error.
-    shrunk = bias * np.exp(_shrinkage(summary.log_spread, summary.log_spread_variance) / 2)
+    # They are therefore chosen at spreads shrunk towards one another.
+    shift = _shrinkage(summary) * np.logical_not(checked)[..., None]
+    lift = np.maximum(shift, 0.0) * np.interp(summary.doubt, TINY_DOUBT, (0.0, 1.0))
+    total, shared = summary.variance * np.exp(lift), summary.shared * np.exp(lift)
+    own = np.maximum(total - shared - mismatch, (1.0 - MOST_SHARED) * total)
+    bias, mismatch = np.sqrt(shared), np.sqrt(mismatch)
+    shrunk = bias * np.exp((shift - lift) / 2)
     terms = kernel.FamilyTerms(1.0 / own, np.ones(own.shape), np.zeros(own.shape))
     weights = kernel.pool_families(terms, shrunk, mismatch).weights
     weights /= weights.sum(axis=1, keepdims=True)
-    unshared = np.vecdot(weights, weights * own)
-    rest = unshared + np.vecdot(weights, mismatch) ** 2
-    variance = rest + np.vecdot(weights, bias) ** 2
-    factor = np.maximum((rest + np.vecdot(weights, shrunk) ** 2) / variance, 1.0)
 
-    factor *= 1.0 + strength * _for_estimated_weights(weights * summary.doubt) * unshared / variance
-    powers = weights * summary.variance / variance[:, None]
+    rest = np.vecdot(weights, weights * own) + np.vecdot(weights, mismatch) ** 2
+    variance = rest + np.vecdot(weights, bias) ** 2
+    at_shrunk = (rest + np.vecdot(weights, shrunk) ** 2) / variance
+    factor = np.maximum(at_shrunk, 1.0 + strength * _for_estimated_weights(total, summary.doubt))
+    factors = factor[:, None] * np.exp(lift)
+    powers = weights * total / variance[:, None]
     return [
-        Source(source.log_weight, source.mean, source.variance * factor[:, None], power)
-        for source, power in zip(sources, powers.T, strict=True)
+        source._replace(variance=source.variance * factors[:, index, None], power=powers[:, index])
+        for index, source in enumerate(sources)
     ]
 
 
@@ -132,7 +142,7 @@ class _Summary(NamedTuple):
     """Each family's posterior in a few figures: arrays of shape (rows, families).
 
     `variance` is the inverse of its mean precision, `shared` the part of that which is shared bias,
-    and `doubt` the precision's coefficient of variation. The rest are the moments of log γ².
+    and `doubt` the precision's coefficient of variation. Then come the moments of log γ².
     """
 
     variance: Floats
@@ -140,10 +150,11 @@ class _Summary(NamedTuple):
     doubt: Floats
     log_spread: Floats
     log_spread_variance: Floats
+    noise_variance: Floats
 
     @classmethod
     def of(cls, families: Sequence[Evidence], sources: Sequence[Source]) -> "_Summary":
-        figures = np.empty((5, len(sources[0].mean), len(sources)))
+        figures = np.empty((len(cls._fields), len(sources[0].mean), len(sources)))
         for index, (family, source) in enumerate(zip(families, sources, strict=True)):
             weight = np.exp(source.log_weight)
             variance = 1.0 / np.vecdot(weight, 1.0 / source.variance)
@@ -151,34 +162,46 @@ class _Summary(NamedTuple):
             shared = family.shared_sd**2 + np.reshape(family.linked_variance, (-1, 1))
             logs = np.log(np.maximum(family.bias_variance, 1.0 / SILENT))
             log_spread = np.vecdot(weight, logs)
+            # Errors in the spreads that the families have in common do not sway their weights.
+            apart = 1.0 - np.square(family.overlap)
             figures[..., index] = (
                 variance,
                 np.vecdot(weight, shared * relative),
-                np.sqrt(np.vecdot(weight, (relative - 1.0) ** 2)),
+                np.sqrt(apart * np.vecdot(weight, (relative - 1.0) ** 2)),
                 log_spread,
-                np.vecdot(weight, (logs - log_spread[:, None]) ** 2),
+                apart * np.vecdot(weight, (logs - log_spread[:, None]) ** 2),
+                family.noise_variance + 0.0 * variance,
             )
         return cls(*figures)
 
 
-def _shrinkage(log_spread: Floats, variance: Floats) -> Floats:
+def _shrinkage(summary: _Summary) -> Floats:
     """How far empirical Bayes moves each family's log γ² towards the others'.
 
     A spread that is known, or that was not learnt, has no variance and takes no part.
     """
-    variance = np.where(variance > 1e-12, variance, np.inf)
-    total = variance + paule_mandel(log_spread, variance)[:, None]
-    centre = pool(log_spread, 1.0 / total).mean
-    return (centre[:, None] - log_spread) * ratio(np.where(total < np.inf, variance, 0.0), total)
+    log_spread, noise = summary.log_spread, summary.noise_variance
+    learnt = summary.log_spread_variance > 1e-12
+    own = variance = np.where(learnt, summary.log_spread_variance, np.inf)
+    # A noisy family's posterior of γ is mostly its prior. So each family has a say in the centre
+    # only as far as it could see a spread of that size.
+    for _ in range(CENTRE_STEPS):
+        centre = np.exp(pool(log_spread, 1.0 / variance).mean)[:, None]
+        seen = (1.0 + noise / centre) / (1.0 + noise * np.exp(-log_spread * learnt))
+        variance = own * np.where(learnt, np.clip(seen, 1.0, 1e50), 1.0) ** 2
+    freedom = np.maximum(learnt.sum(axis=1) - 1.0, 0.0)
+    target = freedom + SHRINKAGE_MARGIN * np.sqrt(2.0 * freedom)
+    total = variance + paule_mandel(log_spread, variance, target)[:, None]
+    gap = pool(log_spread, 1.0 / total).mean[:, None] - log_spread
+    return gap * ratio(np.where(learnt, variance, 0.0), total)
 
 
-def _for_estimated_weights(shares: Floats) -> Floats:
+def _for_estimated_weights(variance: Floats, doubt: Floats) -> Floats:
     """The relative rise in variance when families compete on estimated weights.
 
     A small family that looks precise by chance takes too much weight from the others. As in
     Meier's correction for a weighted mean, the rise goes with Σ aᵢ·aⱼ over pairs of families,
-    where a is a family's weight times the coefficient of variation of its precision.
+    where a is a family's share of their precision times that precision's coefficient of variation.
     """
-    over_pairs = shares.sum(axis=1) ** 2 - (shares**2).sum(axis=1)
-    linear, quadratic = WEIGHT_CORRECTION
-    return over_pairs * (linear + quadratic * over_pairs)
+    shares = doubt / variance / (1.0 / variance).sum(axis=1, keepdims=True)
+    return WEIGHT_CORRECTION * (shares.sum(axis=1) ** 2 - (shares**2).sum(axis=1))

@@ -18,6 +18,7 @@ class EffectPosterior:
 
     Arrays have one row a data set; `floors`, the families' τ², has shape (rows, families). With
     `screen`, `conflict` holds the families' own answers exactly only where the guard needs them.
+    `checked` is as in `pooled_sources`.
     """
 
     def __init__(
@@ -30,9 +31,11 @@ class EffectPosterior:
         experiments: Experiments,
         guard: bool,
         screen: bool,
+        checked: Bools | bool = False,
     ) -> None:
         self.families, self.experiments, self.correlation = families, experiments, correlation
         self.floors, self.least_correlation, self.guard = floors, least_correlation, guard
+        self._checked = checked
         used: Bools = np.zeros(floors.shape, bool)
         for index, family in enumerate(families):
             used[:, index] = family.source.speaks
@@ -61,12 +64,13 @@ class EffectPosterior:
             experiments=Experiments._make(figure[first] for figure in self.experiments),
             guard=self.guard,
             screen=True,
+            checked=bool(np.all(self._checked)),
         )
 
     @cached_property
     def sources(self) -> list[Source]:
         """The families as they enter the product: with their mismatches, and to their powers."""
-        return pooled_sources(self.families, self.mismatch_variances, self.correlation)
+        return pooled_sources(self.families, self.mismatch_variances, self.correlation, checked=self._checked)
 
     @cached_property
     def product(self) -> Product:

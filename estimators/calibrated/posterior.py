@@ -84,10 +84,11 @@ class Posterior:
         mean = correlation.mean + np.zeros(rows)
         evidence = []
         for index, family in enumerate(families):
-            linked: Floats | float = 0.0
             if self._layout.is_linked:
                 linked = self._layout.linked_variance(index, family.typical_bias_variance(), mean)
-            evidence.append(family.evidence(linked))
+                evidence.append(family.evidence(*linked))
+            else:
+                evidence.append(family.evidence())
         if (self.network.widening > 1).any():
             evidence = [family.stretched(self.network.widening) for family in evidence]
         effect = EffectPosterior(
@@ -98,6 +99,7 @@ class Posterior:
             experiments=self._experiments,
             guard=self._guards.conflict,
             screen=self._screen,
+            checked=self.network.checked,
         )
         return correlation, families, effect
 

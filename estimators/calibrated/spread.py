@@ -74,7 +74,7 @@ class FamilyPosterior:
     def used(self) -> Bools:
         return self.status <= Status.PAIRS_ONLY
 
-    def evidence(self, linked_variance: Floats | float = 0.0) -> Evidence:
+    def evidence(self, linked_variance: Floats | float = 0.0, overlap: Floats | float = 0.0) -> Evidence:
         """What the family says about the effect. Rows in which it is not used are silent."""
         used = self.used[:, None]
         source = Source(self.log_weight, self.effect, self.variance)
@@ -92,6 +92,8 @@ class FamilyPosterior:
             insight=self.insight * self.used,
             pull=self.pull * self.used,
             linked_variance=linked_variance * self.exposure**2 * self.used,
+            overlap=overlap,
+            noise_variance=self.ruler.base[:, 0],
         )
 
     @cached_property

@@ -70,7 +70,8 @@ def quantiles(points, mass, probabilities):
     ("seed", "shift"), [(seed, 0) for seed in range(16)] + [(seed, 25) for seed in range(16, 24)]
 )
 def test_matches_dense_quadrature(seed, shift, monkeypatch):
-    monkeypatch.setattr("estimators.calibrated.combine.WEIGHT_CORRECTION", (0.0, 0.0))
+    monkeypatch.setattr("estimators.calibrated.combine.WEIGHT_CORRECTION", 0.0)
+    monkeypatch.setattr("estimators.calibrated.combine.TINY_DOUBT", (1e3, 1e4))
     design, y = random_case(seed, shift)
     options = {"guard_conflict": False, "guard_spread": False}
     fit = calibrate(design, y, **options)

@@ -1,8 +1,9 @@
 """The posterior of ρ, the correlation of biases, by quadrature.
 
-The nodes are evenly spaced in v, where √(1 − ρ) = scale·sinh(v). That is logarithmic in the
-unshared part of the bias while the data can see that part, and linear once noise hides it. The
-density is even in v, so the midpoint rule meets no edge at ρ = 1.
+With m studies to a question, the data measure the ratio of the variance within questions to that
+between them, g² = (1 − ρ)/(1 + (m − 1)·ρ). The nodes are evenly spaced in v, where g = scale·sinh(v).
+That is logarithmic in g while the data can see the unshared bias, and linear once noise hides it.
+The density is even in v, so the midpoint rule meets no edge at ρ = 1.
 """
 
 import math
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators.arrays import Bools, Floats, Ints
+from estimators.bias.moments import ratio
 from estimators.calibrated.family import Family
 from estimators.calibrated.quadrature import Cumulative, normalised
 from estimators.calibrated.questions.repeats import Repeats
@@ -39,24 +41,31 @@ class CorrelationSource(IntEnum):
 
 
 class Grid(NamedTuple):
-    """`size` nodes between two values of v."""
+    """`size` nodes between two values of v, for questions of m = `group` studies."""
 
     scale: float
     low: float
     high: float
     size: int
+    group: float = 1.0
 
     def correlation(self, position: Floats) -> Floats:
         """ρ at these positions, which count steps from the first node."""
-        v = self.low + (self.high - self.low) * (position + 0.5) / self.size
-        return np.clip(1.0 - (self.scale * np.sinh(v)) ** 2, 0.0, 1.0)
+        squared = self._ratio(position) ** 2
+        return np.maximum((1.0 - squared) / (1.0 + (self.group - 1.0) * squared), 0.0)
 
     def nodes(self) -> tuple[Floats, Floats]:
         """Return ρ at the nodes, in falling order, and their log prior probabilities."""
-        values = self.correlation(np.arange(self.size))
+        position = np.arange(self.size, dtype=float)
+        values, squared = self.correlation(position), self._ratio(position) ** 2
         a, b = CORRELATION_PRIOR
-        slope = np.log(self.scale**2 + 1.0 - values) / 2
-        return values, normalised((a - 1) * np.log(values) + (b - 0.5) * np.log1p(-values) + slope)
+        # The density of √(1 − ρ), and then its derivative in v.
+        log_prior = (a - 1) * np.log(values) + (b - 0.5) * np.log(squared * (1 + (self.group - 1) * values))
+        log_prior += np.log(self.scale**2 + squared) / 2 - 1.5 * np.log1p((self.group - 1) * squared)
+        return values, normalised(log_prior)
+
+    def _ratio(self, position: Floats) -> Floats:
+        return self.scale * np.sinh(self.low + (self.high - self.low) * (position + 0.5) / self.size)
 
 
 def correlation_nodes(size: int) -> tuple[Floats, Floats]:
@@ -187,12 +196,14 @@ def learn_correlation(
 
 def _first_grid(families: Sequence[Family], repeats: Repeats | None) -> tuple[Grid, float]:
     """A grid over all of ρ, and the step in v that the most informative data set needs."""
-    scale, within, between = 1.0, 0.0, 0.0
+    scale, group, within, between = 1.0, 1.0, 0.0, 0.0
     for family in families:
         if not (repeated := float(family.repeats.max())):
             continue
         freedom = family.question_census.freedom(family.model)
         within += repeated
+        controls = family.census.unpaired_controls, family.question_census.unpaired_controls
+        group = max(group, float(ratio(*controls).max()))
         between += np.inf if family.model.bias_sd_known else max(float(freedom.max()), 1.0)
         base = float(family.size_and_base()[1].min())
         scale = min(scale, math.sqrt(base / (base + family.visible_variance())))
@@ -202,10 +213,11 @@ def _first_grid(families: Sequence[Family], repeats: Repeats | None) -> tuple[Gr
         within += repeats.cells - repeats.questions
         between += repeats.questions
         scale = min(scale, repeats.noise_ratio)
-    scale = max(scale, LEAST_SCALE)
-    # The SD of log √(1 − ρ), from the degrees of freedom within questions and between them.
+        group = max(group, repeats.cells / max(repeats.questions, 1))
+    scale = max(scale, LEAST_SCALE) / math.sqrt(group)
+    # The SD of log g, from the degrees of freedom within questions and between them.
     least_sd = math.sqrt(0.5 / max(within, 1.0) + 0.5 / max(between, 1.0))
-    return Grid(scale, 0.0, math.asinh(1.0 / scale), 0), min(STEP * least_sd, MAX_STEP)
+    return Grid(scale, 0.0, math.asinh(1.0 / scale), 0, group), min(STEP * least_sd, MAX_STEP)
 
 
 def _narrowed(grid: Grid, log_weight: Floats, step: float) -> Grid:

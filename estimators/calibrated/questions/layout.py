@@ -83,18 +83,20 @@ class Layout:
         present &= present.sum(axis=1, keepdims=True) > 1
         return Rows(y * present, np.where(present, variance, ABSENT), present.astype(float))
 
-    def linked_variance(self, index: int, bias_variance: Floats, correlation: Floats) -> Floats:
+    def linked_variance(self, index: int, bias_variance: Floats, correlation: Floats) -> tuple[Floats, Floats]:
         """The variance of the part of a family's μ̂ that other families' estimates share.
 
         That part comes from the shared biases of the same controls, and from shared experiments.
+        Also returns the fraction that it is of the whole variance.
         """
         first, model = self.members[index].first, self.design.families[index]
         _, variance, count = self._as_controls(first)
         shape = *self.rows.y.shape[:2], 1
         weight = count / (variance + bias_variance.reshape(shape))
-        share = ratio(weight, weight.sum(axis=-1, keepdims=True) + model.prior_weight)
+        total = weight.sum(axis=-1, keepdims=True) + model.prior_weight
+        share = ratio(weight, total) * self._is_linked[first]
         shared = (correlation * bias_variance).reshape(shape) + self._common[..., first]
-        return np.vecdot(share**2 * self._is_linked[first], shared).ravel()
+        return np.vecdot(share**2, shared).ravel(), np.vecdot(share * weight, shared).ravel()
 
     @cached_property
     def _linked(self) -> Ints:

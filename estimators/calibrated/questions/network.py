@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimators.arrays import Floats
+from estimators.arrays import Bools, Floats
 from estimators.calibrated.effect import EffectPosterior
 from estimators.calibrated.experiments import Experiments
 from estimators.calibrated.family import Family
@@ -62,6 +62,14 @@ class Network(NamedTuple):
             return network
         return network._replace(widening=network._widening())
 
+    @property
+    def checked(self) -> Bools:
+        """Whether enough controls repeat to check the answer. Independence, if stated, is not."""
+        if not self.repeats or not self.correlation:
+            return np.zeros(1, bool)
+        enough = self.repeats.asked[self.repeats.owner] >= MIN_REPEATS
+        return enough & (self.correlation.mean > 0)
+
     def held_out(self, questions: slice, *, screen: bool) -> EffectPosterior:
         """Answer these repeated controls as the effect is answered, each calibrated by the others.
 
@@ -88,6 +96,7 @@ class Network(NamedTuple):
             experiments=Experiments.none(len(rows) * size),
             guard=True,
             screen=screen,
+            checked=self.checked[rows].repeat(size),
         )
 
     def question_blocks(self) -> list[slice]:
@@ -98,9 +107,8 @@ class Network(NamedTuple):
 
     def _widening(self) -> Floats:
         """The 95% quantile of the factors by which held-out intervals must stretch to reach 0."""
-        if not self.repeats or self.repeats.questions < MIN_REPEATS:
+        if not self.repeats or not self.checked.any():
             return np.ones(1)
-        assert self.correlation
         rows = len(self.repeats.distinct)
         parts = []
         for questions in self.question_blocks():
@@ -115,7 +123,7 @@ class Network(NamedTuple):
         for row, needed in enumerate(np.hstack(parts)):
             needed = needed[~np.isnan(needed)]
             if len(needed) >= MIN_REPEATS:
-                # At rank 0.95·(n + 1), a new question too is covered 95% of the time.
-                widening[row] = max(np.quantile(needed, COVERAGE, method="weibull"), 1.0)
-        # A stated correlation of 0 that stands is the model of independent biases, unchanged.
-        return np.where(self.correlation.mean > 0, widening[self.repeats.owner], 1.0)
+                # The first covers 95% of these controls, and the second 95% of new ones as often as not.
+                methods = "inverted_cdf", "median_unbiased"
+                widening[row] = max(1.0, *(np.quantile(needed, COVERAGE, method=m) for m in methods))
+        return np.where(self.checked, widening[self.repeats.owner], 1.0)

@@ -45,8 +45,9 @@ class Repeats:
         self._noise = np.where(weight > 0, variance / spread, SILENT)
         self._present = (weight > 0).astype(float)
         self._squared_shares = np.vecdot(share, share)
+        self._bias_fraction = np.vecdot(share, weight * spread)
 
-        asked = (self._present.sum(axis=1) > 1).sum(axis=-1)
+        self.asked = asked = (self._present.sum(axis=1) > 1).sum(axis=-1)
         # Each family's mean and spread were fitted to these same controls.
         self._tempering = ratio(np.maximum(asked - 2.0, 0.0), asked)
         self.questions = int(asked.max())
@@ -93,7 +94,9 @@ class Repeats:
         evidence = []
         for index in range(families):
             *source, shared_sd, spreads = (part[:, index].reshape(-1, nodes) for part in figures)
-            evidence.append(Evidence(Source(*source), shared_sd, spreads))
+            noise = self._posterior.ruler.base[index::families, 0].repeat(size)
+            overlap = (correlation * self._bias_fraction[:, index]).repeat(size)
+            evidence.append(Evidence(Source(*source), shared_sd, spreads, overlap=overlap, noise_variance=noise))
         return evidence
 
     def _profile(self, rows: slice, correlations: Floats) -> Floats:
