@@ -23,7 +23,7 @@ def log_ratio(falling: Floats, rising: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Criterion:
+class SpreadCriterion:
     """Estimates and noise variances, with at least one finite variance in each row."""
 
     y: Floats
@@ -44,7 +44,7 @@ class Criterion:
 
 
 @dataclass(frozen=True)
-class Likelihood(Criterion):
+class Likelihood(SpreadCriterion):
     """Minus twice the log-likelihood, with the mean maximised out: Σ log(variance + t) + Q.
 
     `y` is measured from each row's most precise study, so that its sums of squares do not cancel.
@@ -122,7 +122,7 @@ class Anchored(Restricted):
 
 
 @dataclass(frozen=True)
-class SteinRisk(Criterion):
+class SteinRisk(SpreadCriterion):
     """Σ v/(v + t)²·[v·(y − μ)² + t² − v²]: the unbiased risk of shrinking each y towards μ."""
 
     def shrinkage(self, t: Floats) -> Floats:

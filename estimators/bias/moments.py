@@ -14,7 +14,7 @@ from estimators.arrays import Floats, Ints
 MAX_NEWTON_STEPS = 200
 
 
-class Pooled(NamedTuple):
+class WeightedMean(NamedTuple):
     """A weighted mean, its summed weight, and Cochran's Q about it."""
 
     mean: Floats
@@ -27,12 +27,12 @@ def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
     return np.divide(numerator, np.where(np.greater(denominator, 0), denominator, np.inf))
 
 
-def pool(y: Floats, weights: Floats) -> Pooled:
+def pool(y: Floats, weights: Floats) -> WeightedMean:
     """Pool along the last axis. Without any weight, the mean is 0."""
     total = weights.sum(axis=-1)
     mean = ratio(np.vecdot(weights, y), total)
     residual = y - mean[..., None]
-    return Pooled(mean, total, np.vecdot(weights * residual, residual))
+    return WeightedMean(mean, total, np.vecdot(weights * residual, residual))
 
 
 def residuals(y: Floats, weights: Floats, loading: Floats | None = None) -> tuple[Floats, Floats]:

@@ -9,14 +9,14 @@ faster than exp(±3u), in any unit.
 import numpy as np
 
 from estimators.arrays import Floats
-from estimators.bias.criteria import BLOCK, Criterion
+from estimators.bias.criteria import BLOCK, SpreadCriterion
 
 SCAN_STEP = 0.5
 TOLERANCE = 1e-11
 MAX_STEPS = 100
 
 
-def best_spread(criterion: Criterion) -> Floats:
+def best_spread(criterion: SpreadCriterion) -> Floats:
     """The variance t ≥ 0 that minimises the criterion, for each of its rows."""
     rows, size = criterion.y.shape
     step = max(1, BLOCK // size)
@@ -26,7 +26,7 @@ def best_spread(criterion: Criterion) -> Floats:
     return np.concatenate([_search(criterion.take(slice(at, at + step))) for at in starts])
 
 
-def _search(criterion: Criterion) -> Floats:
+def _search(criterion: SpreadCriterion) -> Floats:
     least = criterion.variance.min(axis=-1)
     reach = np.log1p(criterion.ceiling() / least) + 1e-3
     cells = int(reach.max(initial=0.0) / SCAN_STEP) + 1
@@ -58,7 +58,12 @@ def _search(criterion: Criterion) -> Floats:
 
 
 def _refine(
-    criterion: Criterion, least: Floats, low: Floats, high: Floats, at_low: Floats, at_high: Floats
+    criterion: SpreadCriterion,
+    least: Floats,
+    low: Floats,
+    high: Floats,
+    at_low: Floats,
+    at_high: Floats,
 ) -> Floats:
     """The root of the slope in each bracket: secant steps, and bisection when one leaves it."""
     previous, at_previous, u, at_u = low, at_low, high, at_high

@@ -22,7 +22,7 @@ MOST_SHARED = 1.0 - 1e-9
 CENTRE_STEPS = 3
 
 
-class Evidence(NamedTuple):
+class FamilyLikelihood(NamedTuple):
     """What one family alone says about the effect, before any mismatch. One row a data set.
 
     Attributes
@@ -50,19 +50,21 @@ class Evidence(NamedTuple):
     overlap: Floats | float = 0.0
     noise_variance: Floats | float = 0.0
 
-    def take(self, rows: Ints) -> "Evidence":
+    def take(self, rows: Ints) -> "FamilyLikelihood":
         figures = (part[rows] if np.ndim(part) else part for part in self[1:])  # type: ignore[index]
-        return Evidence(self.source.take(rows), *figures)
+        return FamilyLikelihood(self.source.take(rows), *figures)
 
     @classmethod
-    def normal(cls, mean: Floats, variance: Floats, shared: Floats | float = 0.0) -> "Evidence":
+    def normal(
+        cls, mean: Floats, variance: Floats, shared: Floats | float = 0.0
+    ) -> "FamilyLikelihood":
         """A normal answer, of whose variance the fraction `shared` is the shared bias."""
         speaks = np.isfinite(variance)
         source = Source.normal(np.where(speaks, mean, 0.0), np.where(speaks, variance, SILENT))
         shared_sd = np.sqrt(source.variance[:, 0] * shared * speaks)[:, None]
         return cls(source, shared_sd, np.ones(shared_sd.shape))
 
-    def stretched(self, factor: Floats) -> "Evidence":
+    def stretched(self, factor: Floats) -> "FamilyLikelihood":
         """The same, with its errors this many times as large in each row."""
         column = factor[:, None]
         return self._replace(
@@ -77,7 +79,7 @@ class Evidence(NamedTuple):
         fraction = np.vecdot(np.exp(self.source.log_weight), shared / self.source.variance)
         return np.minimum(fraction, MOST_SHARED)
 
-    def given(self, insight: Floats, pull: Floats) -> "Evidence":
+    def given(self, insight: Floats, pull: Floats) -> "FamilyLikelihood":
         """The same, once the shared bias is corrected by what all the families' pairs say of it."""
         own_variance, variance = 1.0 / (1.0 + self.insight), 1.0 / (1.0 + insight)
         shift = (pull * variance - self.pull * own_variance) / np.sqrt(own_variance)
@@ -91,8 +93,11 @@ class Evidence(NamedTuple):
         return self._replace(source=source, shared_sd=shared_sd)
 
 
+Evidence = FamilyLikelihood  # TRANSITION
+
+
 def pooled_sources(
-    families: Sequence[Evidence],
+    families: Sequence[FamilyLikelihood],
     mismatch_variances: Floats,
     correlation: Floats,
     strength: float = 1.0,
@@ -153,7 +158,7 @@ class _Summary(NamedTuple):
     noise_variance: Floats
 
     @classmethod
-    def of(cls, families: Sequence[Evidence], sources: Sequence[Source]) -> "_Summary":
+    def of(cls, families: Sequence[FamilyLikelihood], sources: Sequence[Source]) -> "_Summary":
         figures = np.empty((len(cls._fields), len(sources[0].mean), len(sources)))
         for index, (family, source) in enumerate(zip(families, sources, strict=True)):
             weight = np.exp(source.log_weight)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators.arrays import Floats
-from estimators.calibrated.data import Rows, data_blocks
-from estimators.calibrated.family import Family
+from estimators.calibrated.data import StudyRows, data_blocks
+from estimators.calibrated.family import FamilyRegression
 from estimators.calibrated.product import Product, Source
 from estimators.calibrated.quadrature import blocks, normalised
 from estimators.calibrated.spread import FamilyPosterior, spread_posterior
@@ -25,7 +25,9 @@ class ControlsPosterior:
 
     def __init__(self, y: ArrayLike, se: ArrayLike) -> None:
         self._shape, data = data_blocks(y, se)
-        self._blocks = [spread_posterior(Family.of_controls(BiasModel(), block)) for block in data]
+        self._blocks = [
+            spread_posterior(FamilyRegression.of_controls(BiasModel(), block)) for block in data
+        ]
 
     def sd_quantiles(self, probabilities: Sequence[float]) -> Floats:
         """Of γ, the spread of the biases."""
@@ -59,9 +61,11 @@ def bias_quantiles(
     return np.where(learnt, Product([source]).quantiles(probabilities), np.nan)
 
 
-def held_out_posterior(controls: Rows) -> FamilyPosterior:
+def held_out_posterior(controls: StudyRows) -> FamilyPosterior:
     """The posterior from lone controls, on nodes that also serve with any one of them left out."""
-    return spread_posterior(Family.of_controls(BiasModel(), controls), HELD_OUT_STRAIN, spare=1)
+    return spread_posterior(
+        FamilyRegression.of_controls(BiasModel(), controls), HELD_OUT_STRAIN, spare=1
+    )
 
 
 def held_out(posterior: FamilyPosterior, y: Floats, variance: Floats) -> Source:

@@ -28,7 +28,7 @@ BLOCK_RESULTS = 2**18
 BLOCK_REPLICATED = 2**21
 
 
-class Rows(NamedTuple):
+class StudyRows(NamedTuple):
     """Some studies' results. An absent one has count 0 and the variance `ABSENT`.
 
     `y` has shape (sets, replications, studies), and the others (sets, 1, studies).
@@ -39,26 +39,28 @@ class Rows(NamedTuple):
     count: Floats  # type: ignore[assignment]
 
     @classmethod
-    def joined(cls, *parts: "Rows") -> "Rows":
+    def joined(cls, *parts: "StudyRows") -> "StudyRows":
         """The studies of all the parts, side by side."""
         return cls(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 
-    def take(self, columns: Ints | slice) -> "Rows":
-        return Rows(self.y[..., columns], self.variance[..., columns], self.count[..., columns])
+    def take(self, columns: Ints | slice) -> "StudyRows":
+        return StudyRows(
+            self.y[..., columns], self.variance[..., columns], self.count[..., columns]
+        )
 
     def centre(self) -> Floats:
         """The mean, weighted by noise alone: shape (sets, replications, 1)."""
         weights = self.count / self.variance
         return np.vecdot(self.y, ratio(weights, weights.sum(axis=-1, keepdims=True)))[..., None]
 
-    def about(self, centre: Floats) -> "Rows":
+    def about(self, centre: Floats) -> "StudyRows":
         return self._replace(y=(self.y - centre) * (self.count > 0))
 
-    def one_by_one(self) -> "Rows":
+    def one_by_one(self) -> "StudyRows":
         """The same results, with each replication as a set of its own."""
         sets, replications, size = self.y.shape
         shape = sets * replications, 1, size
-        return Rows(*(np.broadcast_to(part, self.y.shape).reshape(shape) for part in self))
+        return StudyRows(*(np.broadcast_to(part, self.y.shape).reshape(shape) for part in self))
 
 
 class DataSets(NamedTuple):
@@ -69,14 +71,14 @@ class DataSets(NamedTuple):
     """
 
     part: slice
-    rows: Rows
-    experiments: Rows
+    rows: StudyRows
+    experiments: StudyRows
     experiments_dof: Floats
 
 
 def data_blocks(
     y: ArrayLike, se: ArrayLike, count: ArrayLike = 1.0
-) -> tuple[tuple[int, ...], Iterator[Rows]]:
+) -> tuple[tuple[int, ...], Iterator[StudyRows]]:
     """Return the shape of the batch, and its checked results a block at a time."""
     shape, (ys, ses) = _flattened(np.shape(count), y=y, se=se)
     return shape, (_checked(ys, ses, count, part) for part in _parts(ys, ses))
@@ -164,7 +166,7 @@ def _parts(y: Floats, se: Floats) -> Iterator[slice]:
     return blocks(len(y), max(y.shape[1], most // BLOCK_SETS), most)
 
 
-def _checked(y: Floats, se: Floats, count: ArrayLike, part: slice) -> Rows:
+def _checked(y: Floats, se: Floats, count: ArrayLike, part: slice) -> StudyRows:
     if len(se) > 1:
         y, se = y[part, None], se[part, None]
     else:
@@ -182,4 +184,4 @@ def _checked(y: Floats, se: Floats, count: ArrayLike, part: slice) -> Rows:
             f"An estimate is {y[~valid][0]:g}. Estimates must lie within ±{MAX_MAGNITUDE:g}: "
             "check it, or change the unit."
         )
-    return Rows(y, np.where(present, se**2, ABSENT), np.multiply(count, present))
+    return StudyRows(y, np.where(present, se**2, ABSENT), np.multiply(count, present))

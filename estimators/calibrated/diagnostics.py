@@ -8,7 +8,7 @@ import numpy as np
 from estimators import kernel
 from estimators.arrays import Floats, Ints
 from estimators.bias.moments import ratio
-from estimators.calibrated.combine import Evidence
+from estimators.calibrated.combine import FamilyLikelihood
 from estimators.calibrated.controls import held_out_p_values
 from estimators.calibrated.data import data_blocks
 from estimators.calibrated.effect import EffectPosterior
@@ -17,7 +17,7 @@ from estimators.calibrated.fit import calibrate, leave_one_out, one_posterior
 from estimators.calibrated.guards import Guards
 from estimators.calibrated.posterior import Posterior
 from estimators.calibrated.questions.benchmarks import benchmarks_as_controls
-from estimators.calibrated.questions.layout import Layout
+from estimators.calibrated.questions.layout import QuestionLayout
 from estimators.calibrated.questions.network import Network
 from estimators.calibrated.result import Calibrated, FamilyFit, Inference
 from estimators.crossing import first_crossing
@@ -101,7 +101,7 @@ def held_out_questions(design: Design, y: Floats) -> tuple[Ints, Floats]:
     Returns their labels, and their p-values after any widening; NaN for one that has no answer.
     """
     [block] = data_blocks(y, design.se, design.count)[1]
-    layout = Layout(design, block)
+    layout = QuestionLayout(design, block)
     network = Network.of(layout, layout.families(raise_mismatch=False)[0], hold_out=True)
     if not network.repeats:
         return np.zeros(0, int), np.zeros(0)
@@ -291,7 +291,7 @@ def tipping_mismatch(
     centre, se = np.nan_to_num(np.ravel(fit.experiments_estimate)), np.ravel(fit.experiments_se)
     if posterior is None:
         effect = EffectPosterior.of_independent(
-            [Evidence.normal(np.ravel(f.estimate), np.ravel(f.se) ** 2) for f in used],
+            [FamilyLikelihood.normal(np.ravel(f.estimate), np.ravel(f.se) ** 2) for f in used],
             np.square([[family.mismatch_sd for family in used]]),
             Experiments.none(1)._replace(estimate=centre, variance=se**2),
         )

@@ -7,9 +7,9 @@ import numpy as np
 
 from estimators.arrays import Bools, Floats
 from estimators.bias.moments import ratio
-from estimators.calibrated.combine import Evidence, pooled_sources
+from estimators.calibrated.combine import FamilyLikelihood, pooled_sources
 from estimators.calibrated.experiments import Experiments
-from estimators.calibrated.guards import Conflict
+from estimators.calibrated.guards import ConflictTests
 from estimators.calibrated.product import Product, Source
 
 
@@ -23,7 +23,7 @@ class EffectPosterior:
 
     def __init__(
         self,
-        families: Sequence[Evidence],
+        families: Sequence[FamilyLikelihood],
         *,
         floors: Floats,
         correlation: Floats,
@@ -42,7 +42,7 @@ class EffectPosterior:
         has_experiments = np.isfinite(experiments.variance)
         self.informed = used.any(axis=1) | has_experiments
 
-        self.conflict = Conflict.of(
+        self.conflict = ConflictTests.of(
             families,
             tested=used & (guard or not screen),
             floors=floors,
@@ -70,7 +70,9 @@ class EffectPosterior:
     @cached_property
     def sources(self) -> list[Source]:
         """The families as they enter the product: with their mismatches, and to their powers."""
-        return pooled_sources(self.families, self.mismatch_variances, self.correlation, checked=self._checked)
+        return pooled_sources(
+            self.families, self.mismatch_variances, self.correlation, checked=self._checked
+        )
 
     @cached_property
     def product(self) -> Product:
@@ -78,7 +80,7 @@ class EffectPosterior:
 
     @classmethod
     def of_independent(
-        cls, families: Sequence[Evidence], floors: Floats, experiments: Experiments
+        cls, families: Sequence[FamilyLikelihood], floors: Floats, experiments: Experiments
     ) -> "EffectPosterior":
         """For families that share nothing, and are tested but not guarded."""
         none = np.zeros(len(floors))

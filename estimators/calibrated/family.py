@@ -17,7 +17,7 @@ from estimators import kernel
 from estimators.arrays import Floats, Ints
 from estimators.bias.moments import ratio
 from estimators.calibrated.census import Census
-from estimators.calibrated.data import Rows
+from estimators.calibrated.data import StudyRows
 from estimators.calibrated.product import SILENT
 from estimators.calibrated.quadrature import blocks
 from estimators.design import BiasModel
@@ -29,7 +29,7 @@ class RepeatedControls(NamedTuple):
     `common`, of shape (sets, 1, questions), is the variance of noise that a question's rows share.
     """
 
-    rows: Rows
+    rows: StudyRows
     common: Floats
 
 
@@ -96,7 +96,7 @@ def log_posterior(squared_weights: Floats, determinant: Floats, residual: Floats
     return (_log(squared_weights) - determinant - residual) / 2
 
 
-class Family:
+class FamilyRegression:
     """A family's data.
 
     `studies` are the effect's observational studies, and `controls` are questions of their own.
@@ -106,9 +106,9 @@ class Family:
     def __init__(
         self,
         model: BiasModel,
-        studies: Rows,
-        controls: Rows,
-        paired: Rows,
+        studies: StudyRows,
+        controls: StudyRows,
+        paired: StudyRows,
         partners: Ints,
         repeated: Sequence[RepeatedControls] = (),
     ) -> None:
@@ -116,7 +116,7 @@ class Family:
         self.shape = studies.y.shape[:2]
         self._given = controls, repeated
         # Centring keeps the sums of squares from cancelling.
-        every_control = Rows.joined(controls, paired, *(group.rows for group in repeated))
+        every_control = StudyRows.joined(controls, paired, *(group.rows for group in repeated))
         centre = every_control.centre()
         if model.prior_weight > 0:
             odds = model.bias_mean_se**2 * _total(every_control.count / every_control.variance)
@@ -130,7 +130,7 @@ class Family:
         self._paired = every_control.take(slice(lone, lone + len(partners)))
         self._partners = self._studies.take(partners)
         self._repeated = [group._replace(rows=group.rows.about(centre)) for group in repeated]
-        self._all = Rows.joined(self._studies, every_control)
+        self._all = StudyRows.joined(self._studies, every_control)
 
         pairs = _total(paired.count * self._partners.count)
         self.census = Census(_total(studies.count), _total(every_control.count) - pairs, pairs)
@@ -146,14 +146,14 @@ class Family:
 
     @classmethod
     def of_controls(
-        cls, model: BiasModel, controls: Rows, repeated: Sequence[RepeatedControls] = ()
-    ) -> "Family":
+        cls, model: BiasModel, controls: StudyRows, repeated: Sequence[RepeatedControls] = ()
+    ) -> "FamilyRegression":
         none = controls.take(slice(0))
         return cls(model, none, controls, none, np.zeros(0, int), repeated)
 
-    def controls_alone(self) -> "Family":
+    def controls_alone(self) -> "FamilyRegression":
         """The family without the effect's studies and their paired controls."""
-        return Family.of_controls(self.model, *self._given)
+        return FamilyRegression.of_controls(self.model, *self._given)
 
     @property
     def repeats(self) -> Floats:
@@ -289,7 +289,7 @@ class Family:
         return total
 
 
-def _sums(rows: Rows, bias_variance: Floats) -> _Sums:
+def _sums(rows: StudyRows, bias_variance: Floats) -> _Sums:
     """The sums of independent rows, whose biases have these variances."""
     flat = bias_variance.reshape(len(bias_variance), 1, -1)
     total, logs = np.zeros((2, *flat.shape))
@@ -317,7 +317,7 @@ def _repeated_sums(group: RepeatedControls, own: Floats, common: Floats) -> _Sum
         held = noise.shape[-1]
         columns = slice(part.start * each, (part.start + held) * each)
         # Each question becomes a set of its own.
-        rows = Rows(
+        rows = StudyRows(
             *(
                 values.reshape(sets, -1, held, each).swapaxes(1, 2).reshape(sets * held, -1, each)
                 for values in group.rows.take(columns)

@@ -13,7 +13,7 @@ from estimators.calibrated.guards import Guards
 from estimators.calibrated.posterior import Posterior
 from estimators.calibrated.quadrature import blocks
 from estimators.calibrated.questions.correlation import CorrelationSource
-from estimators.calibrated.result import Biases, Calibrated, Inference, Interval, gathered
+from estimators.calibrated.result import Calibrated, FamilyFindings, Inference, Interval, gathered
 from estimators.design import Design, Kind
 
 BOTH_GUARDS = Guards(conflict=True, spread=True)
@@ -202,7 +202,7 @@ def fit_network(design: Design, y: ArrayLike, level: float = 0.95) -> NetworkFit
 
 
 def _result(posterior: Posterior, level: float, threshold: Floats) -> Calibrated:
-    biases = Biases.unknown(*posterior.effect.floors.shape)
+    biases = FamilyFindings.unknown(*posterior.effect.floors.shape)
     biases.weight[:] = posterior.effect.product.shares[:-1].T
     for index in range(len(posterior.families)):
         biases.status[:, index] = posterior.status(index)

@@ -9,7 +9,7 @@ import numpy as np
 
 from estimators.arrays import Bools, Floats
 from estimators.bias.moments import paule_mandel, present, residuals
-from estimators.calibrated.combine import Evidence, pooled_sources
+from estimators.calibrated.combine import FamilyLikelihood, pooled_sources
 from estimators.calibrated.data import student_ratio
 from estimators.calibrated.experiments import Experiments
 from estimators.calibrated.product import Product, Source
@@ -52,7 +52,7 @@ class OwnAnswers(NamedTuple):
     posteriors: Product | None = None
 
 
-class Conflict:
+class ConflictTests:
     """The tests of the families' own answers. `floors` is their τ².
 
     Each family is tested against the experiments. Those that pass, which with no experiment is
@@ -80,14 +80,14 @@ class Conflict:
     @classmethod
     def of(
         cls,
-        families: Sequence[Evidence],
+        families: Sequence[FamilyLikelihood],
         tested: Bools,
         floors: Floats,
         experiments: Experiments,
         shared_at_least: Floats,
         *,
         screen: bool,
-    ) -> "Conflict":
+    ) -> "ConflictTests":
         """Test the families marked in `tested`, of shape (rows, families).
 
         `shared_at_least` is the ratio of the least plausible correlation to the one in `families`.
@@ -159,5 +159,5 @@ def for_estimated_weights(families: list[Source], strength: float = 1.0) -> list
     if not families:
         return families
     rows = len(families[0].mean)
-    evidence = [Evidence(f, 0.0 * f.variance, np.ones(f.variance.shape)) for f in families]
+    evidence = [FamilyLikelihood(f, 0.0 * f.variance, np.ones(f.variance.shape)) for f in families]
     return pooled_sources(evidence, np.zeros((rows, len(families))), np.zeros(rows), strength)

@@ -12,7 +12,7 @@ from estimators.calibrated.effect import EffectPosterior
 from estimators.calibrated.experiments import Experiments
 from estimators.calibrated.guards import Guards as Guards
 from estimators.calibrated.questions.correlation import Correlation, learn_correlation
-from estimators.calibrated.questions.layout import Layout
+from estimators.calibrated.questions.layout import QuestionLayout
 from estimators.calibrated.questions.network import Network
 from estimators.calibrated.spread import FamilyPosterior, SpreadTable
 from estimators.design import Design
@@ -38,7 +38,7 @@ class Posterior:
     ) -> None:
         self._design, self._guards, self._screen = design, guards, screen
         self._experiments = Experiments.of(data, design.experiment_sd, guards.spread)
-        self._layout = Layout(design, data.rows)
+        self._layout = QuestionLayout(design, data.rows)
         self._data, self._floors = self._layout.families(raise_mismatch=guards.conflict)
         self.network = network or Network.of(self._layout, self._data)
         self.correlation, self.families, self.effect = self._fit(0.0)

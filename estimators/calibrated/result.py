@@ -114,7 +114,7 @@ class Calibrated:
         return cls(**dict(zip(names, overall, strict=True)), families=families)
 
 
-class Biases(NamedTuple):
+class FamilyFindings(NamedTuple):
     """What a method found of each family, as in `FamilyFit`: arrays of shape (rows, families)."""
 
     status: Ints
@@ -123,7 +123,7 @@ class Biases(NamedTuple):
     weight: Floats
 
     @classmethod
-    def unknown(cls, rows: int, families: int) -> "Biases":
+    def unknown(cls, rows: int, families: int) -> "FamilyFindings":
         """Arrays to fill in."""
         mean, sd = np.full((2, rows, families), np.nan)
         return cls(np.full(mean.shape, Status.NO_STUDY), mean, sd, np.zeros(mean.shape))
@@ -166,7 +166,7 @@ class Inference:
 
     def result(
         self,
-        biases: Biases,
+        biases: FamilyFindings,
         threshold: Floats,
         *,
         bias_correlation: Floats | float = 0.0,
@@ -201,7 +201,7 @@ class Inference:
             families=self._families(biases),
         )
 
-    def _families(self, biases: Biases) -> tuple[FamilyFit, ...]:
+    def _families(self, biases: FamilyFindings) -> tuple[FamilyFit, ...]:
         conflict = self._evidence.conflict
         own = conflict.own
         used = np.isfinite(own.variance)

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from estimators.arrays import Bools, Floats, Ints
 from estimators.calibrated.census import Status
-from estimators.calibrated.combine import Evidence
-from estimators.calibrated.family import Family, Nodes
+from estimators.calibrated.combine import FamilyLikelihood
+from estimators.calibrated.family import FamilyRegression, Nodes
 from estimators.calibrated.product import SILENT, Source
 from estimators.calibrated.quadrature import Cumulative, normalised
 
@@ -52,7 +52,7 @@ class FamilyPosterior:
     Node j lies at u = first + j·step on the ruler. The figures are those of `Nodes`.
     """
 
-    family: Family
+    family: FamilyRegression
     status: Ints
     learnt: Bools
     mean_learnt: Bools
@@ -74,7 +74,9 @@ class FamilyPosterior:
     def used(self) -> Bools:
         return self.status <= Status.PAIRS_ONLY
 
-    def evidence(self, linked_variance: Floats | float = 0.0, overlap: Floats | float = 0.0) -> Evidence:
+    def evidence(
+        self, linked_variance: Floats | float = 0.0, overlap: Floats | float = 0.0
+    ) -> FamilyLikelihood:
         """What the family says about the effect. Rows in which it is not used are silent."""
         used = self.used[:, None]
         source = Source(self.log_weight, self.effect, self.variance)
@@ -85,7 +87,7 @@ class FamilyPosterior:
                 mean=np.where(used, self.effect, 0.0),
                 variance=np.where(used, self.variance, SILENT),
             )
-        return Evidence(
+        return FamilyLikelihood(
             source=source,
             shared_sd=self.shared_sd * used,
             bias_variance=self.bias_variances,
@@ -128,7 +130,7 @@ class SpreadTable:
 
     def __init__(
         self,
-        family: Family,
+        family: FamilyRegression,
         correlations: Floats,
         log_prior: Floats,
         strain: ArrayLike = 0.0,
@@ -299,7 +301,9 @@ class SpreadTable:
             low, high = narrowed
 
 
-def spread_posterior(family: Family, strain: float = 0.0, spare: int = 0) -> FamilyPosterior:
+def spread_posterior(
+    family: FamilyRegression, strain: float = 0.0, spare: int = 0
+) -> FamilyPosterior:
     """The posterior of γ from a family in which no question is asked twice.
 
     Its `shared_sd` is that at a correlation of 1.

@@ -7,22 +7,22 @@ import numpy as np
 from estimators.arrays import Floats, Ints
 from estimators.bias.moments import present, ratio
 from estimators.calibrated import Calibrated, Experiments, Status
-from estimators.calibrated.combine import Evidence
-from estimators.calibrated.data import Rows
+from estimators.calibrated.combine import FamilyLikelihood
+from estimators.calibrated.data import StudyRows
 from estimators.calibrated.effect import EffectPosterior
 from estimators.calibrated.experiments import experiments_source
 from estimators.calibrated.product import Product
 from estimators.calibrated.questions.benchmarks import benchmarks_as_controls
-from estimators.calibrated.result import Biases, Inference
+from estimators.calibrated.result import FamilyFindings, Inference
 from estimators.design import Design, Kind
-from estimators.methods.published import FamilyAnswer, FamilyData, Sample
+from estimators.methods.published import FamilyAnswer, FamilyData, StudySample
 
 
-def single_copies(design: Design, rows: Rows) -> tuple[Design, Sample]:
+def single_copies(design: Design, rows: StudyRows) -> tuple[Design, StudySample]:
     """Return a row for each data set and a column for each copy, with benchmarks as controls."""
     design, rows = benchmarks_as_controls(design, rows)
     y, variance, count = (part[:, 0] for part in rows.one_by_one())
-    data = Sample(y, np.sqrt(variance)).only(count > 0)
+    data = StudySample(y, np.sqrt(variance)).only(count > 0)
     if (design.count > 1).any():
         copies = np.repeat(np.arange(len(design.kind)), np.maximum(design.count, 1).astype(int))
         design, data = design.take(copies), _columns(data, copies)
@@ -31,7 +31,7 @@ def single_copies(design: Design, rows: Rows) -> tuple[Design, Sample]:
 
 def combine_families(
     design: Design,
-    data: Sample,
+    data: StudySample,
     experiments: Experiments,
     level: float,
     threshold: Floats,
@@ -42,7 +42,7 @@ def combine_families(
     weight = 1.0 / experiments.variance
     weighted_sum, total, noise = weight * experiments.estimate, weight.copy(), weight.copy()
     floors = np.tile([model.mismatch_sd**2 for model in design.families], (len(weight), 1))
-    biases = Biases.unknown(*floors.shape)
+    biases = FamilyFindings.unknown(*floors.shape)
     evidence = []
     for index, floor in enumerate(floors[0]):
         family = _family(design, data, index, experiments.estimate, weight)
@@ -54,7 +54,7 @@ def combine_families(
         total += counted
         noise += counted**2 * (claimed + floor)
 
-        evidence.append(Evidence.normal(given.estimate, np.where(used, claimed, np.inf)))
+        evidence.append(FamilyLikelihood.normal(given.estimate, np.where(used, claimed, np.inf)))
         biases.weight[:, index] = counted
         biases.mean[used, index] = given.bias_mean[used]
         biases.sd[used, index] = given.bias_sd[used]
@@ -73,7 +73,9 @@ def combine_families(
     return Inference(tested, level, effect).result(biases, threshold)
 
 
-def _family(design: Design, data: Sample, index: int, mean: Floats, weight: Floats) -> FamilyData:
+def _family(
+    design: Design, data: StudySample, index: int, mean: Floats, weight: Floats
+) -> FamilyData:
     member = design.family == index
     studies = np.flatnonzero(member & (design.kind == Kind.OBSERVATIONAL))
     controls = np.flatnonzero(member & (design.kind == Kind.CALIBRATION))
@@ -90,5 +92,5 @@ def _family(design: Design, data: Sample, index: int, mean: Floats, weight: Floa
     )
 
 
-def _columns(data: Sample, columns: Ints) -> Sample:
-    return Sample(data.y[:, columns], data.se[:, columns])
+def _columns(data: StudySample, columns: Ints) -> StudySample:
+    return StudySample(data.y[:, columns], data.se[:, columns])

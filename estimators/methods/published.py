@@ -17,14 +17,14 @@ from estimators.bias.search import best_spread
 from estimators.design import BiasModel
 
 
-class Sample(NamedTuple):
+class StudySample(NamedTuple):
     """Estimates and their SEs."""
 
     y: Floats
     se: Floats
 
-    def only(self, kept: Bools) -> "Sample":
-        return Sample(np.where(kept, self.y, 0.0), np.where(kept, self.se, np.inf))
+    def only(self, kept: Bools) -> "StudySample":
+        return StudySample(np.where(kept, self.y, 0.0), np.where(kept, self.se, np.inf))
 
     def pooled(self, bias_sd: Floats) -> tuple[Floats, Floats]:
         """The mean and its weight, at this spread."""
@@ -35,9 +35,9 @@ class FamilyData(NamedTuple):
     """What a method sees of one family. `own_controls` has a column for each of the `studies`."""
 
     model: BiasModel
-    studies: Sample
-    controls: Sample
-    own_controls: Sample
+    studies: StudySample
+    controls: StudySample
+    own_controls: StudySample
     experiments_estimate: Floats
     experiments_weight: Floats
 
@@ -122,7 +122,7 @@ def paired_sure(data: FamilyData, _fit: str) -> FamilyAnswer:
     return FamilyAnswer(estimate, total, np.vecdot(in_mean, controls.y), bias_sd, variance)
 
 
-def _spread(data: FamilyData, studies: Sample, rows: Bools, fit: str) -> Floats:
+def _spread(data: FamilyData, studies: StudySample, rows: Bools, fit: str) -> Floats:
     """γ from observational studies, with the effect integrated out, in these rows."""
     bias_sd = np.full(len(rows), data.model.bias_sd)
     if data.model.bias_sd_known or not rows.any():

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from estimators.arrays import Floats, Ints
 from estimators.bias import fit_bias
 from estimators.bias.moments import paule_mandel, pool, ratio
-from estimators.calibrated.data import ABSENT, Rows, data_blocks
+from estimators.calibrated.data import ABSENT, StudyRows, data_blocks
 from estimators.calibrated.experiments import estimated_spread_factor
 from estimators.design import BiasModel, Design, Kind
 
@@ -24,11 +24,11 @@ class Differenced(NamedTuple):
     Studies of other questions that have no experiment are absent.
     """
 
-    rows: Rows
+    rows: StudyRows
     common: Floats
 
 
-def subtract_experiments(design: Design, rows: Rows) -> Differenced:
+def subtract_experiments(design: Design, rows: StudyRows) -> Differenced:
     """Subtract from each observational study of another question that question's experiments."""
     common = np.zeros(rows.variance.shape)
     other = design.question > 0
@@ -54,11 +54,11 @@ def subtract_experiments(design: Design, rows: Rows) -> Differenced:
     count[..., paired] *= count[..., design.partner[paired]] == 0
     present = count > 0
     return Differenced(
-        Rows(y * present, np.where(present, variance, ABSENT), count), common * present
+        StudyRows(y * present, np.where(present, variance, ABSENT), count), common * present
     )
 
 
-def benchmarks_as_controls(design: Design, rows: Rows) -> tuple[Design, Rows]:
+def benchmarks_as_controls(design: Design, rows: StudyRows) -> tuple[Design, StudyRows]:
     """Return the design and results with each benchmark as a control, and no other effect."""
     other = (design.question > 0) & (design.kind != Kind.CALIBRATION)
     if not other.any():
@@ -69,7 +69,7 @@ def benchmarks_as_controls(design: Design, rows: Rows) -> tuple[Design, Rows]:
         partner=np.where(design.question > 0, -1, design.partner),
     )
     kept = np.flatnonzero(~other | (design.kind == Kind.OBSERVATIONAL))
-    return controls.take(kept), Rows(y, variance + common, count).take(kept)
+    return controls.take(kept), StudyRows(y, variance + common, count).take(kept)
 
 
 def benchmark_differences(design: Design, y: ArrayLike) -> tuple[Ints, Floats, Floats]:
@@ -80,7 +80,7 @@ def benchmark_differences(design: Design, y: ArrayLike) -> tuple[Ints, Floats, F
     return rows, differences[0, 0, rows], np.sqrt(variance + common)[0, 0, rows]
 
 
-def benchmark_mismatch(model: BiasModel, controls: Rows, benchmarks: Rows) -> Floats:
+def benchmark_mismatch(model: BiasModel, controls: StudyRows, benchmarks: StudyRows) -> Floats:
     """Return τ² in each data set, raised to what the benchmarks show beyond the controls' bias.
 
     Both have one row for each question, and the benchmarks' variances include their experiments'.

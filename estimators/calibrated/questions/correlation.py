@@ -16,9 +16,9 @@ from numpy.typing import ArrayLike
 
 from estimators.arrays import Bools, Floats, Ints
 from estimators.bias.moments import ratio
-from estimators.calibrated.family import Family
+from estimators.calibrated.family import FamilyRegression
 from estimators.calibrated.quadrature import Cumulative, normalised
-from estimators.calibrated.questions.repeats import Repeats
+from estimators.calibrated.questions.repeats import RepeatGrid
 from estimators.calibrated.spread import DEPTH, SpreadTable
 from estimators.constants import CONFLICT_LEVEL, CORRELATION_PRIOR, REJECTION_LEVEL
 from estimators.distributions import chi_square_critical
@@ -40,7 +40,7 @@ class CorrelationSource(IntEnum):
     REJECTED = 3  # learnt, since repeated controls reject the stated value
 
 
-class Grid(NamedTuple):
+class CorrelationGrid(NamedTuple):
     """`size` nodes between two values of v, for questions of m = `group` studies."""
 
     scale: float
@@ -60,17 +60,23 @@ class Grid(NamedTuple):
         values, squared = self.correlation(position), self._ratio(position) ** 2
         a, b = CORRELATION_PRIOR
         # The density of √(1 − ρ), and then its derivative in v.
-        log_prior = (a - 1) * np.log(values) + (b - 0.5) * np.log(squared * (1 + (self.group - 1) * values))
-        log_prior += np.log(self.scale**2 + squared) / 2 - 1.5 * np.log1p((self.group - 1) * squared)
+        log_prior = (a - 1) * np.log(values) + (b - 0.5) * np.log(
+            squared * (1 + (self.group - 1) * values)
+        )
+        log_prior += np.log(self.scale**2 + squared) / 2 - 1.5 * np.log1p(
+            (self.group - 1) * squared
+        )
         return values, normalised(log_prior)
 
     def _ratio(self, position: Floats) -> Floats:
-        return self.scale * np.sinh(self.low + (self.high - self.low) * (position + 0.5) / self.size)
+        return self.scale * np.sinh(
+            self.low + (self.high - self.low) * (position + 0.5) / self.size
+        )
 
 
 def correlation_nodes(size: int) -> tuple[Floats, Floats]:
     """Return this many nodes of ρ that cover its prior, and their log probabilities."""
-    return Grid(1.0, 0.0, math.asinh(1.0), size).nodes()
+    return CorrelationGrid(1.0, 0.0, math.asinh(1.0), size).nodes()
 
 
 class Correlation(NamedTuple):
@@ -90,7 +96,7 @@ class Correlation(NamedTuple):
     weights: Floats
     log_likelihood: Floats
     source: Ints
-    grid: Grid | None = None
+    grid: CorrelationGrid | None = None
 
     @classmethod
     def given(cls, value: float) -> "Correlation":
@@ -145,8 +151,8 @@ class Correlation(NamedTuple):
 
 
 def learn_correlation(
-    families: Sequence[Family],
-    repeats: Repeats | None,
+    families: Sequence[FamilyRegression],
+    repeats: RepeatGrid | None,
     stated: float | None = None,
     stands: Bools | None = None,
     strain: ArrayLike = 0.0,
@@ -194,7 +200,9 @@ def learn_correlation(
     return Correlation(values, weights, np.broadcast_to(logs, weights.shape), source, grid), tables
 
 
-def _first_grid(families: Sequence[Family], repeats: Repeats | None) -> tuple[Grid, float]:
+def _first_grid(
+    families: Sequence[FamilyRegression], repeats: RepeatGrid | None
+) -> tuple[CorrelationGrid, float]:
     """A grid over all of ρ, and the step in v that the most informative data set needs."""
     scale, group, within, between = 1.0, 1.0, 0.0, 0.0
     for family in families:
@@ -217,10 +225,12 @@ def _first_grid(families: Sequence[Family], repeats: Repeats | None) -> tuple[Gr
     scale = max(scale, LEAST_SCALE) / math.sqrt(group)
     # The SD of log g, from the degrees of freedom within questions and between them.
     least_sd = math.sqrt(0.5 / max(within, 1.0) + 0.5 / max(between, 1.0))
-    return Grid(scale, 0.0, math.asinh(1.0 / scale), 0, group), min(STEP * least_sd, MAX_STEP)
+    return CorrelationGrid(scale, 0.0, math.asinh(1.0 / scale), 0, group), min(
+        STEP * least_sd, MAX_STEP
+    )
 
 
-def _narrowed(grid: Grid, log_weight: Floats, step: float) -> Grid:
+def _narrowed(grid: CorrelationGrid, log_weight: Floats, step: float) -> CorrelationGrid:
     """The part of a coarse grid that may hold any data set's posterior."""
     gap = (grid.high - grid.low) / grid.size
     # A peak between two nodes can exceed the nearer one by this much.

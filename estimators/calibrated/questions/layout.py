@@ -8,8 +8,8 @@ import numpy as np
 
 from estimators.arrays import Floats, Ints
 from estimators.bias.moments import ratio
-from estimators.calibrated.data import ABSENT, Rows
-from estimators.calibrated.family import Family, RepeatedControls
+from estimators.calibrated.data import ABSENT, StudyRows
+from estimators.calibrated.family import FamilyRegression, RepeatedControls
 from estimators.calibrated.questions.benchmarks import benchmark_mismatch, subtract_experiments
 from estimators.design import Design, Kind
 
@@ -28,17 +28,17 @@ class Members(NamedTuple):
     first: Ints
 
 
-class Layout:
+class QuestionLayout:
     """A block of results, with benchmarks turned into controls, by family and by question."""
 
-    def __init__(self, design: Design, rows: Rows) -> None:
+    def __init__(self, design: Design, rows: StudyRows) -> None:
         self.design = design
         self.rows, self._common = subtract_experiments(design, rows)
         order = np.argsort(design.family, kind="stable")
         bounds = np.searchsorted(design.family[order], np.arange(len(design.families) + 1))
         self.members = [self._members(order[a:b]) for a, b in pairwise(bounds)]
 
-    def families(self, raise_mismatch: bool) -> tuple[list[Family], Floats]:
+    def families(self, raise_mismatch: bool) -> tuple[list[FamilyRegression], Floats]:
         """Return each family's data, and their τ², which benchmarks may raise: (rows, families)."""
         sets, replications, _ = self.rows.y.shape
         floors = np.empty((sets * replications, len(self.members)))
@@ -75,15 +75,17 @@ class Layout:
         """Whether any control or benchmark is asked by several families."""
         return bool(self._linked.size)
 
-    def repeat_grid(self) -> Rows:
+    def repeat_grid(self) -> StudyRows:
         """The controls that several families ask: arrays of shape (rows, families, questions)."""
         columns = self.repeat_columns[1]
         y, variance, count = (part[:, 0, columns] for part in self.rows.one_by_one())
         present = (count > 0) & (columns >= 0)
         present &= present.sum(axis=1, keepdims=True) > 1
-        return Rows(y * present, np.where(present, variance, ABSENT), present.astype(float))
+        return StudyRows(y * present, np.where(present, variance, ABSENT), present.astype(float))
 
-    def linked_variance(self, index: int, bias_variance: Floats, correlation: Floats) -> tuple[Floats, Floats]:
+    def linked_variance(
+        self, index: int, bias_variance: Floats, correlation: Floats
+    ) -> tuple[Floats, Floats]:
         """The variance of the part of a family's μ̂ that other families' estimates share.
 
         That part comes from the shared biases of the same controls, and from shared experiments.
@@ -133,12 +135,12 @@ class Layout:
                 repeated.append(labelled[starts[~single & (sizes == size), None] + np.arange(size)])
         return Members(effect[~is_paired], effect[is_paired], lone, repeated, first)
 
-    def _as_controls(self, columns: Ints) -> Rows:
+    def _as_controls(self, columns: Ints) -> StudyRows:
         """These columns, with the noise of any benchmark's experiments in their variance."""
         rows = self.rows.take(columns)
         return rows._replace(variance=rows.variance + self._common[..., columns])
 
-    def _family(self, index: int, mismatch: Floats) -> Family:
+    def _family(self, index: int, mismatch: Floats) -> FamilyRegression:
         design, members = self.design, self.members[index]
         model = design.families[index]
         # Replications whose mismatches differ no longer share their weights.
@@ -146,7 +148,7 @@ class Layout:
         replications = self.rows.y.shape[1] if apart else 1
         mismatch = (mismatch if apart else mismatch[:1])[:, None, None]
 
-        def taken(columns: Ints) -> Rows:
+        def taken(columns: Ints) -> StudyRows:
             rows = self.rows.take(columns)
             return rows.one_by_one() if apart else rows
 
@@ -160,7 +162,7 @@ class Layout:
             noise = common(columns.ravel())
             shared = noise.reshape(len(noise), 1, *columns.shape).max(axis=-1)
             repeated.append(RepeatedControls(taken(columns.ravel()), shared))
-        return Family(
+        return FamilyRegression(
             model,
             studies=taken(members.studies),
             controls=lone._replace(variance=lone.variance + common(members.lone)),

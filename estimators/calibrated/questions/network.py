@@ -8,12 +8,12 @@ import numpy as np
 from estimators.arrays import Bools, Floats
 from estimators.calibrated.effect import EffectPosterior
 from estimators.calibrated.experiments import Experiments
-from estimators.calibrated.family import Family
+from estimators.calibrated.family import FamilyRegression
 from estimators.calibrated.product import SILENT
 from estimators.calibrated.quadrature import blocks
 from estimators.calibrated.questions.correlation import Correlation, learn_correlation
-from estimators.calibrated.questions.layout import Layout
-from estimators.calibrated.questions.repeats import Repeats
+from estimators.calibrated.questions.layout import QuestionLayout
+from estimators.calibrated.questions.repeats import RepeatGrid
 from estimators.constants import MIN_REPEATS
 
 COVERAGE = 0.95
@@ -34,12 +34,14 @@ class Network(NamedTuple):
         The factor on the families' errors at which 95% of the held-out controls are covered.
     """
 
-    repeats: Repeats | None
+    repeats: RepeatGrid | None
     correlation: Correlation | None
     widening: Floats
 
     @classmethod
-    def of(cls, layout: Layout, families: Sequence[Family], *, hold_out: bool = False) -> "Network":
+    def of(
+        cls, layout: QuestionLayout, families: Sequence[FamilyRegression], *, hold_out: bool = False
+    ) -> "Network":
         """Fit a block's controls. `hold_out` keeps `repeats` even where the answer needs none."""
         design = layout.design
         stated = None if design.learns_correlation else design.correlation
@@ -49,7 +51,7 @@ class Network(NamedTuple):
             return network
 
         if layout.is_linked and layout.repeat_columns[0].size:
-            network = network._replace(repeats=Repeats(layout.repeat_grid()))
+            network = network._replace(repeats=RepeatGrid(layout.repeat_grid()))
         grouped = [
             family.controls_alone()
             for family, members in zip(families, layout.members, strict=True)
@@ -125,5 +127,7 @@ class Network(NamedTuple):
             if len(needed) >= MIN_REPEATS:
                 # The first covers 95% of these controls, and the second 95% of new ones as often as not.
                 methods = "inverted_cdf", "median_unbiased"
-                widening[row] = max(1.0, *(np.quantile(needed, COVERAGE, method=m) for m in methods))
+                widening[row] = max(
+                    1.0, *(np.quantile(needed, COVERAGE, method=m) for m in methods)
+                )
         return np.where(self.checked, widening[self.repeats.owner], 1.0)

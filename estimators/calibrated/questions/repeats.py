@@ -6,33 +6,33 @@ import numpy as np
 
 from estimators.arrays import Floats, Ints
 from estimators.bias.moments import ratio
-from estimators.calibrated.combine import Evidence
+from estimators.calibrated.combine import FamilyLikelihood
 from estimators.calibrated.controls import held_out, held_out_posterior
-from estimators.calibrated.data import Rows
+from estimators.calibrated.data import StudyRows
 from estimators.calibrated.product import SILENT, Source
 from estimators.calibrated.quadrature import blocks
 
 SCORING_STEPS = 4
 
 
-class Repeats:
+class RepeatGrid:
     """A grid of controls, as arrays of shape (rows, families, questions).
 
     Data sets often hold the same controls, so only the `distinct` ones are worked on.
     `owner` gives the position among those of every data set.
     """
 
-    def __init__(self, grid: Rows) -> None:
+    def __init__(self, grid: StudyRows) -> None:
         seen: dict[bytes, int] = {}
         keys = np.concatenate([grid.y, grid.variance], axis=1)
         self.owner: Ints = np.array([seen.setdefault(key.tobytes(), len(seen)) for key in keys])
         self.distinct: Ints = np.unique(self.owner, return_index=True)[1]
-        self.grid = Rows(*(part[self.distinct] for part in grid))
+        self.grid = StudyRows(*(part[self.distinct] for part in grid))
         self._known: dict[bytes, Floats] = {}
 
         # One fit serves all the families, each as a set of its own.
         rows, families, questions = self.grid.y.shape
-        controls = Rows(*(part.reshape(-1, 1, questions) for part in self.grid))
+        controls = StudyRows(*(part.reshape(-1, 1, questions) for part in self.grid))
         self._posterior = held_out_posterior(controls)
         spread = self._posterior.typical_bias_variance().reshape(rows, families, 1)
 
@@ -69,7 +69,7 @@ class Repeats:
             self._known[key] = logs[self.owner] if rows > 1 else logs
         return self._known[key]
 
-    def held_out(self, questions: slice, correlation: Floats) -> list[Evidence]:
+    def held_out(self, questions: slice, correlation: Floats) -> list[FamilyLikelihood]:
         """What each family says of each question, calibrated by its other controls.
 
         The evidence has a row for each distinct data set and each of these questions, in that
@@ -96,7 +96,11 @@ class Repeats:
             *source, shared_sd, spreads = (part[:, index].reshape(-1, nodes) for part in figures)
             noise = self._posterior.ruler.base[index::families, 0].repeat(size)
             overlap = (correlation * self._bias_fraction[:, index]).repeat(size)
-            evidence.append(Evidence(Source(*source), shared_sd, spreads, overlap=overlap, noise_variance=noise))
+            evidence.append(
+                FamilyLikelihood(
+                    Source(*source), shared_sd, spreads, overlap=overlap, noise_variance=noise
+                )
+            )
         return evidence
 
     def _profile(self, rows: slice, correlations: Floats) -> Floats:

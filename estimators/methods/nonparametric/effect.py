@@ -8,18 +8,23 @@ from scipy.special import ndtri
 
 from estimators.arrays import Floats, Ints
 from estimators.calibrated import Calibrated, Experiments, Guards, Status
-from estimators.calibrated.combine import Evidence
+from estimators.calibrated.combine import FamilyLikelihood
 from estimators.calibrated.data import design_blocks, student_ratio
 from estimators.calibrated.effect import EffectPosterior
 from estimators.calibrated.fit import one_posterior
-from estimators.calibrated.result import Biases, Inference
+from estimators.calibrated.result import FamilyFindings, Inference
 from estimators.design import Design, Kind
 from estimators.distributions import normal_below, normal_quantile, student_below
 from estimators.errors import InputError, NoAnswerError
-from estimators.methods.nonparametric.family import Curve, MeasuredBiases, normal_guess, trace
+from estimators.methods.nonparametric.family import (
+    MeasuredBiases,
+    ProfileCurve,
+    normal_guess,
+    trace,
+)
 from estimators.methods.nonparametric.shape import MIN_CONTROLS
 from estimators.methods.normal import combine_families, single_copies
-from estimators.methods.published import Sample, left_out
+from estimators.methods.published import StudySample, left_out
 
 MAX_STUDIES = 50_000
 Z95 = normal_quantile(0.975)
@@ -56,7 +61,7 @@ class ProfileLikelihood(NamedTuple):
 
 def profile_each(
     design: Design,
-    data: Sample,
+    data: StudySample,
     experiments: Experiments,
     level: float,
     threshold: Floats,
@@ -65,7 +70,7 @@ def profile_each(
     """Estimate the effect from each data set in turn. Also return why any of them has no answer."""
     results, failures = [], []
     for row in np.arange(len(data.y))[:, None]:
-        sample = Sample(data.y[row], data.se[row])
+        sample = StudySample(data.y[row], data.se[row])
         pooled = Experiments._make(figure[row] for figure in experiments)
         try:
             results.append(_profiled(design, sample, pooled, level, threshold[row], guards)[0])
@@ -97,7 +102,7 @@ def profile_effect(
 
 def _profiled(
     design: Design,
-    data: Sample,
+    data: StudySample,
     experiments: Experiments,
     level: float,
     threshold: Floats,
@@ -112,8 +117,8 @@ def _profiled(
     design = design.replace(se=data.se[0], count=present * 1.0, dof=np.full(len(y), np.inf))
     normal = one_posterior(design, y)
     correlation = normal.effect.correlation
-    biases = Biases.unknown(1, len(design.families))
-    curves: dict[int, Curve] = {}
+    biases = FamilyFindings.unknown(1, len(design.families))
+    curves: dict[int, ProfileCurve] = {}
     evidence = []
     for index, model in enumerate(design.families):
         members = np.flatnonzero(present & (design.family == index))
@@ -128,7 +133,9 @@ def _profiled(
             curve = curves[index] = trace(measured, *normal_guess(measured))
             own[:, 0] = _peak(curve.effect, curve.height), _se(curve.effect, curve.height) ** 2
             biases.mean[0, index], biases.sd[0, index] = curve.bias_mean, curve.bias_sd
-        evidence.append(Evidence.normal(*own, normal.effect.families[index].shared_fraction()))
+        evidence.append(
+            FamilyLikelihood.normal(*own, normal.effect.families[index].shared_fraction())
+        )
     if not curves and np.isinf(experiments.variance[0]):
         raise NoAnswerError("There is no experiment, and no family has both studies and controls.")
 
@@ -153,7 +160,7 @@ def _profiled(
 
 
 def _joint_profile(
-    curves: dict[int, Curve], pooled: EffectPosterior, threshold: Floats
+    curves: dict[int, ProfileCurve], pooled: EffectPosterior, threshold: Floats
 ) -> ProfileLikelihood:
     """Add the experiments and the families' curves, each times its power in the pooled answer."""
     experiments, mismatch = pooled.experiments.source(), pooled.mismatch_variances[0]

@@ -82,7 +82,7 @@ class MeasuredBiases:
 
 
 @dataclass(frozen=True)
-class Curve:
+class ProfileCurve:
     """A log-likelihood of θ with its peak at 0, and the biases' mean and SD at that peak."""
 
     effect: Floats
@@ -105,7 +105,7 @@ class Curve:
         return height
 
 
-def trace(pool: MeasuredBiases, centre: float, scale: float, bias_sd: float) -> Curve:
+def trace(pool: MeasuredBiases, centre: float, scale: float, bias_sd: float) -> ProfileCurve:
     """The profile, sampled outwards from `centre` ± `scale` and then wherever it is near its top.
 
     The biases are smoothed by h = 1.5·γ·n^(−1/5): unsmoothed, the profile is all spikes.
@@ -136,7 +136,7 @@ def trace(pool: MeasuredBiases, centre: float, scale: float, bias_sd: float) -> 
     mean, spread = _profile(pool, sd, effect[curve.argmax()])[2:]
     curve -= curve.max()
     curve *= _temper(effect, curve, pool.count.sum())
-    return Curve(effect, curve, mean, float(np.hypot(spread, bandwidth)), pool)
+    return ProfileCurve(effect, curve, mean, float(np.hypot(spread, bandwidth)), pool)
 
 
 def _temper(effect: Floats, height: Floats, rows: float) -> float:
