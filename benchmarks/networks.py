@@ -42,7 +42,9 @@ class ControlGrid(NamedTuple):
             kind=[Kind.OBSERVATIONAL] * databases + [Kind.CALIBRATION] * self.y.size,
             se=np.concatenate([np.full(databases, np.inf), self.se.ravel()]),
             family=np.concatenate([np.arange(databases), np.arange(databases).repeat(questions)]),
-            question=np.concatenate([np.zeros(databases), np.tile(np.arange(questions), databases) + 1]),
+            question=np.concatenate(
+                [np.zeros(databases), np.tile(np.arange(questions), databases) + 1]
+            ),
             families=[BiasModel()] * databases,
             **options,
         )
@@ -70,9 +72,9 @@ class HeldOut(NamedTuple):
         return calibrated_interval(design, y, se=se)[2:]
 
     def pool_first(self) -> Limits:
-        """Pool each question's databases by DerSimonian-Laird, and calibrate by the pooled controls."""
+        """Pool each question by DerSimonian-Laird, and then calibrate by the pooled controls."""
         pooled = fit_bias(self.y.swapaxes(1, 2), self.se.swapaxes(1, 2), "dl")
-        null = fit_bias(pooled.mean[:, 1:], pooled.mean_se[:, 1:], "ml")
+        null = fit_bias(pooled.mean[:, 1:], pooled.mean_se[:, 1:], "reml")
         estimate = pooled.mean[:, 0] - null.mean
         reach = Z * np.hypot(pooled.mean_se[:, 0], null.sd)
         return estimate - reach, estimate + reach
@@ -83,7 +85,9 @@ def read_grids(folder: Path) -> dict[str, list[ControlGrid]]:
     cells: dict[tuple[str, str], list[tuple[str, ...]]] = defaultdict(list)
     with (folder / "ohdsi_legend_t2dm_negative_controls.csv").open(newline="") as file:
         for database, target, comparator, analysis, *result in list(csv.reader(file))[1:]:
-            cells[f"LEGEND-T2DM, {analysis}", f"{target} v {comparator}"].append((database, *result))
+            cells[f"LEGEND-T2DM, {analysis}", f"{target} v {comparator}"].append(
+                (database, *result)
+            )
     with (folder / "ohdsi_sccs_benchmark_controls.csv").open(newline="") as file:
         cells["SCCS benchmark", "all"] = [tuple(row) for row in csv.reader(file)][1:]
     sets = defaultdict(list)
@@ -142,7 +146,13 @@ def correlations(sets: dict[str, list[ControlGrid]]) -> Iterator[list[object]]:
         for grid in grids:
             fit = fit_network(grid.design(), np.r_[np.zeros(len(grid.y)), grid.y.ravel()])
             spread = float(np.nanmedian(fit.bias_sd[:, 0]))
-            yield [f"{label}: {grid.name}", fit.repeats, *fit.correlation.tolist(), spread, fit.widening]
+            yield [
+                f"{label}: {grid.name}",
+                fit.repeats,
+                *fit.correlation.tolist(),
+                spread,
+                fit.widening,
+            ]
 
 
 def emulations(folder: Path) -> bool:
@@ -157,7 +167,9 @@ def emulations(folder: Path) -> bool:
     for held in range(1, label.max() + 1):
         [trial] = np.flatnonzero((label == held) & (kind == "experiment"))
         [study] = np.flatnonzero((label == held) & (kind != "experiment"))
-        design = Design(kind, se, families=[BiasModel()], question=np.where(label == held, 0, label))
+        design = Design(
+            kind, se, families=[BiasModel()], question=np.where(label == held, 0, label)
+        )
         fit = estimate_effect(design, y, se=np.where(np.arange(len(y)) == trial, np.inf, se))
         # The trial's own noise is part of what must be predicted.
         reach = np.hypot((fit.upper - fit.lower) / 2, Z * se[trial])
@@ -170,7 +182,7 @@ def emulations(folder: Path) -> bool:
         )
     hits, medians = np.sum(results, axis=0)[:, 0].astype(int), np.median(results, axis=0)[:, 1:]
     print_table(
-        f"RCT-DUPLICATE: {len(results)} trials, each predicted from its emulation; median log widths",
+        f"RCT-DUPLICATE: {len(results)} trials, each from its emulation; median log widths",
         ["Emulation", "Trials predicted", "Interval", "Prediction"],
         [
             [name, int(hits[index]), *medians[index].tolist()]
@@ -189,7 +201,11 @@ def main() -> None:
     sets = read_grids(folder)
     header = ["Network", "Repeats", "Correlation", "2.5%", "97.5%", "Median spread", "Widening"]
     print_table("What each network's controls say", header, correlations(sets))
-    holds = [hold_out(sets, None, 1), hold_out(sets, FEW_CONTROLS, options.draws), emulations(folder)]
+    holds = [
+        hold_out(sets, None, 1),
+        hold_out(sets, FEW_CONTROLS, options.draws),
+        emulations(folder),
+    ]
     if not all(holds):
         sys.exit("A figure is short of its target.")
 

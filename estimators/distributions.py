@@ -1,4 +1,4 @@
-"""The few distribution functions that a plan needs. SciPy is imported only for small-sample t."""
+"""Distribution functions that spare a small job the time that SciPy takes to import."""
 
 import math
 from functools import cache
@@ -14,11 +14,17 @@ normal_quantile = NormalDist().inv_cdf
 
 # From these degrees of freedom on, the series for Student's 97.5% quantile is right to 1e-7.
 SERIES_FREEDOM = 30.0
+# For this many values, SciPy's speed repays the time that it takes to import.
+MANY_VALUES = 50_000
 
 
 def normal_below(z: ArrayLike) -> Floats:
     """Φ(z), to full relative precision in the lower tail."""
     scaled = np.multiply(z, -math.sqrt(0.5))
+    if scaled.size > MANY_VALUES:
+        from scipy.special import erfc
+
+        return erfc(scaled) / 2
     tails = np.fromiter(map(math.erfc, scaled.ravel().tolist()), float, scaled.size)
     return tails.reshape(scaled.shape) / 2
 
@@ -45,11 +51,20 @@ def chi_square_critical(tail: float, freedom: int) -> float:
     return bisect(is_rare, 0.0, 3.0 * freedom + 60.0).after
 
 
+def rough_chi_square_critical(tail: float, freedom: Floats) -> Floats:
+    """`chi_square_critical` to within 1%, for arrays, by Wilson and Hilferty's cube root."""
+    variance = 2.0 / (9.0 * freedom)
+    return freedom * (1.0 - variance - normal_quantile(tail) * np.sqrt(variance)) ** 3
+
+
 def student_quantile(probability: float, freedom: ArrayLike) -> Floats:
     """The quantile of Student's t, for any positive degrees of freedom, infinite ones too."""
     freedom = np.asarray(freedom, dtype=float)
     z = normal_quantile(probability)
-    if freedom.min(initial=np.inf) < SERIES_FREEDOM * max(1.0, z**2 / 4):
+    least = freedom.min(initial=np.inf)
+    if least == np.inf:
+        return np.full(freedom.shape, z)
+    if least < SERIES_FREEDOM * max(1.0, z**2 / 4):
         from scipy.special import stdtrit
 
         return stdtrit(np.minimum(freedom, 1e10), probability)

@@ -75,9 +75,18 @@ class FamilyLikelihood(NamedTuple):
 
     def shared_fraction(self) -> Floats:
         """The fraction of its variance that it shares with other families."""
-        shared = self.shared_sd**2 + np.reshape(self.linked_variance, (-1, 1))
-        fraction = np.vecdot(np.exp(self.source.log_weight), shared / self.source.variance)
+        weight, variance = np.exp(self.source.log_weight), self.source.variance
+        fraction = np.vecdot(weight, self.shared_sd**2 / variance)
+        if np.any(self.linked_variance):
+            fraction += self.linked_variance * np.exp(-np.vecdot(weight, np.log(variance)))
         return np.minimum(fraction, MOST_SHARED)
+
+    def log_spread(self) -> tuple[Floats, Floats]:
+        """The posterior mean and variance of log γ²."""
+        weight = np.exp(self.source.log_weight)
+        logs = np.log(np.maximum(self.bias_variance, 1.0 / SILENT))
+        mean = np.vecdot(weight, logs)
+        return mean, np.vecdot(weight, (logs - mean[:, None]) ** 2)
 
     def given(self, insight: Floats, pull: Floats) -> "FamilyLikelihood":
         """The same, once the shared bias is corrected by what all the families' pairs say of it."""
@@ -164,17 +173,16 @@ class _Summary(NamedTuple):
             weight = np.exp(source.log_weight)
             variance = 1.0 / np.vecdot(weight, 1.0 / source.variance)
             relative = variance[:, None] / source.variance
-            shared = family.shared_sd**2 + np.reshape(family.linked_variance, (-1, 1))
-            logs = np.log(np.maximum(family.bias_variance, 1.0 / SILENT))
-            log_spread = np.vecdot(weight, logs)
+            shared = family._replace(source=source).shared_fraction()
+            log_spread, log_spread_variance = family.log_spread()
             # Errors in the spreads that the families have in common do not sway their weights.
             apart = 1.0 - np.square(family.overlap)
             figures[..., index] = (
                 variance,
-                np.vecdot(weight, shared * relative),
+                shared * variance,
                 np.sqrt(apart * np.vecdot(weight, (relative - 1.0) ** 2)),
                 log_spread,
-                apart * np.vecdot(weight, (logs - log_spread[:, None]) ** 2),
+                apart * log_spread_variance,
                 family.noise_variance + 0.0 * variance,
             )
         return cls(*figures)

@@ -12,6 +12,7 @@ from estimators.calibrated.product import Product, Source
 from estimators.calibrated.quadrature import blocks, normalised
 from estimators.calibrated.spread import FamilyPosterior, spread_posterior
 from estimators.design import BiasModel
+from estimators.distributions import normal_below
 
 # The nodes also cover the posterior without a control that lies this χ² from the rest.
 HELD_OUT_STRAIN = 30.0
@@ -89,8 +90,6 @@ def held_out_p_values(y: ArrayLike, se: ArrayLike) -> Floats:
 
     NaN for an absent control, and with fewer than 3. Values under 1e-6 are rough.
     """
-    from scipy.special import ndtr
-
     shape, data = data_blocks(y, se)
     results = []
     for block in data:
@@ -100,7 +99,7 @@ def held_out_p_values(y: ArrayLike, se: ArrayLike) -> Floats:
         for part in blocks(p_values.shape[1], posterior.log_weight.size):
             answer = held_out(posterior, estimates[:, part], variance[:, part])
             z = answer.mean / np.sqrt(answer.variance)
-            below = np.vecdot(np.exp(answer.log_weight), ndtr(z))
+            below = np.vecdot(np.exp(answer.log_weight), normal_below(z))
             p_values[:, part] = 2.0 * np.clip(np.minimum(below, 1.0 - below), 0.0, None)
         enough = (count > 0) & (count.sum(axis=1, keepdims=True) > 2)
         results.append(np.where(enough, p_values, np.nan))

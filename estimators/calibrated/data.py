@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from estimators.arrays import Floats, Ints
+from estimators.arrays import Floats, Ints, totals
 from estimators.bias.moments import ratio
 from estimators.calibrated.quadrature import blocks
 from estimators.design import Design, Kind
@@ -26,6 +26,8 @@ BLOCK_SETS = 1024
 BLOCK_RESULTS = 2**18
 # Replications share their weights, which repays a larger block.
 BLOCK_REPLICATED = 2**21
+# Among this many studies, those whose log variances agree to within `BIN` are merged.
+MANY_STUDIES, BIN = 4_000, 0.01
 
 
 class StudyRows(NamedTuple):
@@ -55,6 +57,33 @@ class StudyRows(NamedTuple):
 
     def about(self, centre: Floats) -> "StudyRows":
         return self._replace(y=(self.y - centre) * (self.count > 0))
+
+    def thinned(self) -> "StudyRows":
+        """Far fewer rows with the same sums, to within the `BIN` by which variances are rounded.
+
+        Two rows, at the mean plus and minus the SD, stand for all the studies in a bin.
+        """
+        sets, _, size = self.y.shape
+        if size < MANY_STUDIES:
+            return self
+        bins, position = np.unique(np.round(np.log(self.variance) / BIN), return_inverse=True)
+        if 4 * len(bins) > size:
+            return self
+
+        def sums(values: Floats) -> Floats:
+            rows = values.shape[0] * values.shape[1]
+            first = len(bins) * np.arange(rows).reshape(sets, -1, 1)
+            index = first + position.reshape(self.variance.shape)
+            return totals(index.ravel(), values.ravel(), rows * len(bins)).reshape(
+                sets, -1, len(bins)
+            )
+
+        count = sums(self.count)
+        variance = np.where(count > 0, ratio(count, sums(self.count / self.variance)), ABSENT)
+        mean = ratio(sums(self.count * self.y), count)
+        sd = np.sqrt(np.maximum(ratio(sums(self.count * self.y**2), count) - mean**2, 0.0))
+        halves = (StudyRows(mean + side * sd, variance, count / 2) for side in (-1, 1))
+        return StudyRows.joined(*halves)
 
     def one_by_one(self) -> "StudyRows":
         """The same results, with each replication as a set of its own."""

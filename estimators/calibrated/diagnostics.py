@@ -13,7 +13,7 @@ from estimators.calibrated.controls import held_out_p_values
 from estimators.calibrated.data import data_blocks
 from estimators.calibrated.effect import EffectPosterior
 from estimators.calibrated.experiments import Experiments
-from estimators.calibrated.fit import calibrate, leave_one_out, one_posterior
+from estimators.calibrated.fit import calibrate, leave_one_out
 from estimators.calibrated.guards import Guards
 from estimators.calibrated.posterior import Posterior
 from estimators.calibrated.questions.benchmarks import benchmarks_as_controls
@@ -274,9 +274,6 @@ def _each_alone(
     return calibrate(slots, estimates, se=se, level=level)
 
 
-exact_sources = one_posterior  # TRANSITION
-
-
 def tipping_mismatch(
     fit: Calibrated, level: float, posterior: Posterior | None = None, threshold: float = 0.0
 ) -> float:
@@ -293,7 +290,7 @@ def tipping_mismatch(
         effect = EffectPosterior.of_independent(
             [FamilyLikelihood.normal(np.ravel(f.estimate), np.ravel(f.se) ** 2) for f in used],
             np.square([[family.mismatch_sd for family in used]]),
-            Experiments.none(1)._replace(estimate=centre, variance=se**2),
+            Experiments.normal(centre, se**2),
         )
     else:
         effect = posterior.effect

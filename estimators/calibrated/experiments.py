@@ -9,6 +9,8 @@ from estimators.arrays import Floats
 from estimators.bias.moments import paule_mandel, pool, ratio
 from estimators.calibrated.data import DataSets
 from estimators.calibrated.product import SILENT, Student
+from estimators.constants import CONFLICT_LEVEL
+from estimators.distributions import rough_chi_square_critical
 
 # Student's 97.5% quantile is about the normal one times 1 + this/freedom.
 STUDENT_EXCESS = (1.96**2 + 1.0) / 4
@@ -18,12 +20,16 @@ class Experiments(NamedTuple):
     """The experiments' own answer in each data set, which is Student's t on `dof`.
 
     With no experiment the estimate is 0 and the variance infinite. `sd` is the spread among them.
+    Families are tested against `test_estimate` and `test_variance`, which leave out a spread that
+    chance may have raised: two trials that differ a little must still refute a far-off family.
     """
 
     estimate: Floats
     variance: Floats
     dof: Floats
     sd: Floats
+    test_estimate: Floats
+    test_variance: Floats
 
     @classmethod
     def of(cls, data: DataSets, floor_sd: float, guard: bool) -> "Experiments":
@@ -41,9 +47,14 @@ class Experiments(NamedTuple):
         )
 
     @classmethod
+    def normal(cls, estimate: Floats, variance: Floats) -> "Experiments":
+        """Experiments whose pooled answer is exactly normal."""
+        dof, sd = np.full(len(estimate), np.inf), np.zeros(len(estimate))
+        return cls(estimate, variance, dof, sd, test_estimate=estimate, test_variance=variance)
+
+    @classmethod
     def none(cls, rows: int) -> "Experiments":
-        infinite = np.full(rows, np.inf)
-        return cls(estimate=np.zeros(rows), variance=infinite, dof=infinite, sd=np.zeros(rows))
+        return cls.normal(np.zeros(rows), np.full(rows, np.inf))
 
     def source(self) -> Student:
         return experiments_source(self.estimate, self.variance, self.dof)
@@ -73,14 +84,15 @@ def pool_experiments(
     total = variance + floor_sd**2
     mean, weight, q = pool(y, count / total)
     freedom = (count * np.isfinite(variance)).sum(axis=-1) - 1.0
-    doubt: Floats | float = 1.0
+    fixed_mean = mean
+    doubt = fixed_share = np.ones(q.shape)
     if guard and ((q > freedom) & (freedom > 0)).any():
         raised = paule_mandel(y, total, freedom, count=count)
         spread += raised
         total = total + raised[..., None]
         mean, lessened, _ = pool(y, count / total)
         doubt = estimated_spread_factor(1.0 - ratio(lessened, weight), freedom)
-        weight = lessened
+        fixed_share, weight = ratio(lessened, weight * doubt), lessened
 
     # What each study's estimated SE adds to the doubt about its weight.
     unsure = np.zeros(total.shape)
@@ -89,11 +101,18 @@ def pool_experiments(
     pooled, pooled_dof = experiments_variance_and_dof(
         weight, (unsure / total).sum(axis=-1), unsure.sum(axis=-1)
     )
+    # The raised spread enters the tests from Q's 1% point on, and wholly from twice that.
+    shown = np.clip(
+        q / rough_chi_square_critical(CONFLICT_LEVEL, np.maximum(freedom, 1.0)) - 1, 0, 1
+    )
+    tested_share = np.where(weight > 0, fixed_share + shown * (1.0 - fixed_share), 1.0)
     return Experiments(
         estimate=mean,
-        variance=np.broadcast_to(pooled * doubt, q.shape),
-        dof=np.broadcast_to(pooled_dof, q.shape),
+        variance=pooled * doubt,
+        dof=pooled_dof + np.zeros(q.shape),
         sd=np.sqrt(spread),
+        test_estimate=fixed_mean + shown * (mean - fixed_mean),
+        test_variance=pooled * doubt * tested_share,
     )
 
 

@@ -85,17 +85,6 @@ class _Question(NamedTuple):
     paired_weight: Floats | float = 0.0
 
 
-def log_determinant(information: kernel.Information, log_weights: Floats) -> Floats:
-    """log|V| + log|XᵀV⁻¹X|: with the residual, minus twice the log-likelihood of γ."""
-    mean_weight = information.observed + information.control
-    return _log(mean_weight) + _log(kernel.family_precision(information)) - log_weights
-
-
-def log_posterior(squared_weights: Floats, determinant: Floats, residual: Floats) -> Floats:
-    """The log density of γ², up to a constant. Its prior is √(Σ (se² + γ²)⁻²)."""
-    return (_log(squared_weights) - determinant - residual) / 2
-
-
 class FamilyRegression:
     """A family's data.
 
@@ -124,13 +113,16 @@ class FamilyRegression:
         self._bias_centre, self._study_centre = centre, studies.centre()
         self._prior_offset = (model.bias_mean - centre) * (model.prior_weight > 0)
         self._studies = studies.about(self._study_centre)
+        if not len(partners):
+            self._studies = self._studies.thinned()
         every_control = every_control.about(centre)
         lone = controls.y.shape[-1]
-        self._controls = every_control.take(slice(lone))
+        self._controls = every_control.take(slice(lone)).thinned()
         self._paired = every_control.take(slice(lone, lone + len(partners)))
         self._partners = self._studies.take(partners)
         self._repeated = [group._replace(rows=group.rows.about(centre)) for group in repeated]
-        self._all = StudyRows.joined(self._studies, every_control)
+        self._not_lone = StudyRows.joined(self._studies, every_control.take(slice(lone, None)))
+        self._all = StudyRows.joined(self._not_lone, self._controls)
 
         pairs = _total(paired.count * self._partners.count)
         self.census = Census(_total(studies.count), _total(every_control.count) - pairs, pairs)
@@ -182,18 +174,21 @@ class FamilyRegression:
         return widest
 
     def visible_variance(self) -> float:
-        """A generous guess at γ²: the most by which a squared residual exceeds its noise."""
-        y, variance, _ = self._all
-        return float((y**2 - 4.0 * variance).max(initial=self.model.bias_sd**2))
+        """A guess at the greatest γ² of any data set, from residuals that exceed their noise."""
+        y, variance, count = self._all
+        excess = ratio(np.vecdot(np.maximum(y**2 - variance, 0.0), count), count.sum(axis=-1))
+        return float(excess.max(initial=self.model.bias_sd**2))
 
     def nodes(self, bias_variance: Floats, correlations: Floats) -> Nodes:
         """The family at values of γ², of shape (sets, 1, spreads), and of its own correlation."""
         spread = bias_variance[:, :, None]
         common = correlations[:, None] * spread
         own = (1.0 - correlations[:, None]) * spread
-        weight, mean, deviance = self._mean_bias(spread, own, common)
+        lone, squared_weights = _sums(self._controls, spread, squared=True)
+        weight, mean, deviance = self._mean_bias(lone, own, common)
+        deviance -= _log(squared_weights + self._squared_weights(spread))
         question = self._question(own)
-        deviance = deviance + question.deviance
+        deviance = np.add(question.deviance, deviance, out=question.deviance)
 
         # Before the pairs are heard, the question's common bias is `mean`, with this variance.
         mean_variance = _inverse(weight)
@@ -215,8 +210,8 @@ class FamilyRegression:
         shift = (self._study_centre - self._bias_centre)[..., None]
         variance = _inverse(question.weight) + question.slope**2 * doubt
         return Nodes(
-            log_weight=(_log(self._squared_weights(spread)) - deviance) / 2,
-            effect=question.level + (shift - question.slope * bias),
+            log_weight=np.multiply(deviance, -0.5, out=deviance),
+            effect=np.add(question.level, shift - question.slope * bias, out=question.level),
             variance=np.minimum(variance, SILENT),
             bias_mean=bias_mean + self._bias_centre[..., None],
             mean_variance=question.slope * mean_variance,
@@ -225,9 +220,8 @@ class FamilyRegression:
             pull=pull,
         )
 
-    def _mean_bias(self, spread: Floats, own: Floats, common: Floats) -> tuple[Floats, ...]:
+    def _mean_bias(self, sums: _Sums, own: Floats, common: Floats) -> tuple[Floats, ...]:
         """What the controls and the prior say of μ: its precision, its estimate, their deviance."""
-        sums = _sums(self._controls, spread)
         for group in self._repeated:
             sums = _Sums(*map(np.add, sums, _repeated_sums(group, own, common)))
         weight, pull, squares, logs = sums
@@ -242,10 +236,12 @@ class FamilyRegression:
 
     def _question(self, own: Floats) -> _Question:
         """Reduce the effect's studies and pairs, given the variance of their own biases."""
-        observed, on_effect, squares, logs = _sums(self._studies, own)
+        observed, on_effect, squares, logs = _sums(self._studies, own)[0]
         if not self._paired.y.shape[-1]:
             level = on_effect * ratio(1.0, observed)
-            return _Question(level, observed, squares - on_effect * level + (_log(observed) - logs))
+            squares -= np.multiply(on_effect, level, out=on_effect)
+            squares += _log(observed) - logs
+            return _Question(level, observed, squares)
 
         flat = own.reshape(len(own), 1, -1)
         terms = np.zeros((4, *flat.shape))
@@ -280,30 +276,36 @@ class FamilyRegression:
         return _Question(level, weight, deviance, slope, paired_mean, paired_weight)
 
     def _squared_weights(self, spread: Floats) -> Floats:
-        """Σ (se² + γ²)⁻² over all the studies, whose root is the prior of γ²."""
+        """Σ (se² + γ²)⁻² but for the lone controls. The root of the whole sum is γ²'s prior."""
         total = np.zeros(spread.shape)
-        for part in blocks(self._all.y.shape[-1], spread.size, 2**18):
-            _, variance, count = self._all.take(part)
+        for part in blocks(self._not_lone.y.shape[-1], spread.size, 2**18):
+            _, variance, count = self._not_lone.take(part)
             weight = kernel.weight(variance.mT, spread[:, 0])
             total[:, 0] += count @ np.square(weight, out=weight)
         return total
 
 
-def _sums(rows: StudyRows, bias_variance: Floats) -> _Sums:
-    """The sums of independent rows, whose biases have these variances."""
-    flat = bias_variance.reshape(len(bias_variance), 1, -1)
-    total, logs = np.zeros((2, *flat.shape))
-    pull, squares = np.zeros((2, *rows.y.shape[:2], flat.shape[-1]))
-    for part in blocks(rows.y.shape[-1], flat.size, 2**18):
-        y, variance, count = rows.take(part)
-        weight = kernel.weight(variance.mT, flat)
-        counted = count * y
-        total += count @ weight
-        pull += counted @ weight
-        squares += (counted * y) @ weight
-        logs += count @ np.log(weight, out=weight)
-    nodes = bias_variance.shape[2:]
-    return _Sums(*(sums.reshape(*sums.shape[:2], *nodes) for sums in (total, pull, squares, logs)))
+def _sums(rows: StudyRows, bias_variance: Floats, squared: bool = False) -> tuple[_Sums, Floats]:
+    """The sums of independent rows whose biases have these variances, and if `squared`, Σw²."""
+    sets, replications, size = rows.y.shape
+    flat = bias_variance.reshape(sets, 1, -1)
+    counted = rows.count * rows.y
+    factors = np.concatenate([rows.count, counted, counted * rows.y], axis=1)
+    linear = np.empty((sets, factors.shape[1], flat.shape[-1]))
+    logs, squares = np.zeros((2, *flat.shape))
+    # Blocks of sets, and of nodes where one set is large, stay in the processor's cache.
+    for part in blocks(sets, size * flat.shape[-1]):
+        for nodes in blocks(flat.shape[-1], size, 2**18):
+            weight = rows.variance[part].mT + flat[part, :, nodes]
+            np.reciprocal(weight, out=weight)
+            np.matmul(factors[part], weight, out=linear[part, :, nodes])
+            if squared:
+                squares[part, :, nodes] = rows.count[part] @ np.square(weight)
+            logs[part, :, nodes] = rows.count[part] @ np.log(weight, out=weight)
+    linear = linear.reshape(sets, -1, *bias_variance.shape[2:])
+    total, pull, sum_of_squares = np.split(linear, [1, 1 + replications], axis=1)
+    shape = bias_variance.shape
+    return _Sums(total, pull, sum_of_squares, logs.reshape(shape)), squares.reshape(shape)
 
 
 def _repeated_sums(group: RepeatedControls, own: Floats, common: Floats) -> _Sums:
@@ -323,7 +325,7 @@ def _repeated_sums(group: RepeatedControls, own: Floats, common: Floats) -> _Sum
                 for values in group.rows.take(columns)
             )
         )
-        weight, pull, squares, logs = _sums(rows, own.repeat(held, axis=0))
+        weight, pull, squares, logs = _sums(rows, own.repeat(held, axis=0))[0]
         shared = common.repeat(held, axis=0) + noise.reshape(-1, 1, 1, 1)
         kept = 1.0 / (1.0 + weight * shared)
         added = weight * kept, pull * kept, squares - pull**2 * (shared * kept), logs + np.log(kept)

@@ -9,7 +9,7 @@ import numpy as np
 
 from estimators.arrays import Bools, Floats
 from estimators.bias.moments import paule_mandel, present, residuals
-from estimators.calibrated.combine import FamilyLikelihood, pooled_sources
+from estimators.calibrated.combine import FamilyLikelihood
 from estimators.calibrated.data import student_ratio
 from estimators.calibrated.experiments import Experiments
 from estimators.calibrated.product import Product, Source
@@ -62,11 +62,11 @@ class ConflictTests:
 
     def __init__(self, own: OwnAnswers, floors: Floats, experiments: Experiments) -> None:
         self.own, self._floors = own, floors
-        experiments_variance = experiments.variance
+        experiments_variance = experiments.test_variance
         if np.isfinite(experiments.dof).any():
             stretch = student_ratio(experiments.dof, 1.0 - CONFLICT_LEVEL / 2)
             experiments_variance = experiments_variance * stretch**2
-        self._distance = (own.estimate - experiments.estimate[:, None]) ** 2
+        self._distance = (own.estimate - experiments.test_estimate[:, None]) ** 2
         self._noise = own.variance + floors + experiments_variance[:, None]
         failed = self._distance > chi_square_critical(CONFLICT_LEVEL, 1) * self._noise
 
@@ -97,7 +97,9 @@ class ConflictTests:
         shared = np.zeros(tested.shape)
         if len(families) > 1 and shared_at_least.any():
             for index, family in enumerate(families):
-                shared[:, index] = family.shared_fraction() / (1.0 + family.insight)
+                # Doubt about a family's loading on the shared bias is an error of its own.
+                sure = np.exp(-family.log_spread()[1] / 4)
+                shared[:, index] = family.shared_fraction() * sure / (1.0 + family.insight)
             shared *= shared_at_least[:, None]
         if screen:
             for index, family in enumerate(families):
@@ -152,12 +154,3 @@ class ConflictTests:
         for freedom in set(self._freedom.tolist()) - {0}:
             critical[self._freedom == freedom] = chi_square_critical(level, freedom)
         return critical
-
-
-def for_estimated_weights(families: list[Source], strength: float = 1.0) -> list[Source]:
-    """Independent families, widened as `pooled_sources` widens them."""  # TRANSITION
-    if not families:
-        return families
-    rows = len(families[0].mean)
-    evidence = [FamilyLikelihood(f, 0.0 * f.variance, np.ones(f.variance.shape)) for f in families]
-    return pooled_sources(evidence, np.zeros((rows, len(families))), np.zeros(rows), strength)

@@ -5,12 +5,10 @@ from numpy.typing import ArrayLike
 
 from estimators.arrays import Bools, Floats, Ints
 from estimators.calibrated.census import Status
-from estimators.calibrated.data import BLOCK_REPLICATED as BLOCK_REPLICATED  # TRANSITION
-from estimators.calibrated.data import BLOCK_RESULTS as BLOCK_RESULTS  # TRANSITION
 from estimators.calibrated.data import DataSets
 from estimators.calibrated.effect import EffectPosterior
 from estimators.calibrated.experiments import Experiments
-from estimators.calibrated.guards import Guards as Guards
+from estimators.calibrated.guards import Guards
 from estimators.calibrated.questions.correlation import Correlation, learn_correlation
 from estimators.calibrated.questions.layout import QuestionLayout
 from estimators.calibrated.questions.network import Network

@@ -198,9 +198,9 @@ class Product:
         """Shape (rows, probabilities)."""
         quantiles = np.empty((len(self._sd), len(probabilities)))
         if self._exact.any():
-            dof, which = np.unique(self._dof, return_inverse=True)
+            dof = self._dof[:1] if (self._dof == self._dof[0]).all() else self._dof
             t = np.array([student_quantile(p, dof) for p in probabilities]).T
-            quantiles = self._centre[:, None] + self._sd[:, None] * t[which]
+            quantiles = self._centre[:, None] + self._sd[:, None] * t
         for patch in self._patches:
             quantiles[patch.rows] = patch.quantiles(np.array(probabilities))
         return quantiles

@@ -43,9 +43,11 @@ class Cumulative:
 
     def quantiles(self, probabilities: Floats) -> Floats:
         """The position of each probability in each row."""
-        passed = self._below[:, None, 1:] >= probabilities[:, None]
-        passed[..., -1] = True
-        cell = passed.argmax(axis=-1)
+        # Rows are laid end to end, two units apart, so that one search serves them all.
+        rows, size = self._below.shape
+        row = np.arange(rows)[:, None]
+        passed = np.searchsorted((self._below + 2 * row).ravel(), probabilities + 2 * row)
+        cell = np.minimum(np.maximum(passed - size * row - 1, 0), size - 2)
         start, rise, left, right = self._cell(cell)
         share = np.clip((probabilities - start) / rise, 0.0, 1.0)
         return (cell + _hermite(share, 1.0 / left, 1.0 / right)) / UPSAMPLING
@@ -63,7 +65,9 @@ class Cumulative:
         start = self._below[rows, cell]
         rise = np.maximum(self._below[rows, cell + 1] - start, 1e-300)
         # Within these limits the cubic and its inverse both rise.
-        left, right = (np.clip(self._slope[rows, cell + end] / rise, 1 / 3, 3) for end in (0, 1))
+        left, right = np.clip(
+            [self._slope[rows, cell], self._slope[rows, cell + 1]] / rise, 1 / 3, 3
+        )
         return start, rise, left, right
 
 

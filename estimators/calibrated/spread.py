@@ -285,10 +285,12 @@ class SpreadTable:
             final = needed <= FEW_NODES or not narrowing
             u = low + (high - low) * np.linspace(0.0, 1.0, needed if final else SCAN_NODES)
             nodes = self.family.nodes(self._ruler.variance(u), within)
-            log_weight = nodes.log_weight + self._ruler.log_slope(u)[:, :, None]
+            log_weight = nodes.log_weight
+            log_weight += self._ruler.log_slope(u)[:, :, None]
             if final:
                 return u, nodes, log_weight
-            best = (log_weight + log_prior[..., None]).max(axis=2)
+            log_weight += log_prior[..., None]
+            best = log_weight.max(axis=2)
             # The most by which a peak between two nodes can exceed the nearer one.
             gap = u[..., 1:2] - u[..., :1]
             floor = best.max(axis=-1, keepdims=True) - self._depth - gap**2 / 4

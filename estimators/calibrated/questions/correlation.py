@@ -1,9 +1,10 @@
 """The posterior of ρ, the correlation of biases, by quadrature.
 
 With m studies to a question, the data measure the ratio of the variance within questions to that
-between them, g² = (1 − ρ)/(1 + (m − 1)·ρ). The nodes are evenly spaced in v, where g = scale·sinh(v).
-That is logarithmic in g while the data can see the unshared bias, and linear once noise hides it.
-The density is even in v, so the midpoint rule meets no edge at ρ = 1.
+between them, g² = (1 − ρ)/(1 + (m − 1)·ρ). The coordinate v = asinh(g/scale)
+is logarithmic in g while the data can see the unshared bias, and linear once noise hides it.
+The nodes are evenly spaced in x, where v = top·sin(x/top·π/2), and `top` is v at ρ = 0. The density
+is even in x at ρ = 1 and flat at ρ = 0, so the midpoint rule meets no edge.
 """
 
 import math
@@ -23,8 +24,8 @@ from estimators.calibrated.spread import DEPTH, SpreadTable
 from estimators.constants import CONFLICT_LEVEL, CORRELATION_PRIOR, REJECTION_LEVEL
 from estimators.distributions import chi_square_critical
 
-# The step in v, in least possible posterior SDs, and its upper limit.
-STEP, MAX_STEP = 1.4, 0.5
+# The step in x, in least possible posterior SDs, and its upper limit.
+STEP, MAX_STEP = 1.15, 0.42
 # When more than `FEW_NODES` would be needed, a coarse scan first finds where the posterior lies.
 MIN_NODES, SCAN_NODES, FEW_NODES, MAX_NODES = 6, 16, 48, 256
 # The least scale, and the greatest if only ρ's prior keeps a family's spread finite.
@@ -41,7 +42,7 @@ class CorrelationSource(IntEnum):
 
 
 class CorrelationGrid(NamedTuple):
-    """`size` nodes between two values of v, for questions of m = `group` studies."""
+    """`size` nodes between two values of x, for questions of m = `group` studies."""
 
     scale: float
     low: float
@@ -59,19 +60,22 @@ class CorrelationGrid(NamedTuple):
         position = np.arange(self.size, dtype=float)
         values, squared = self.correlation(position), self._ratio(position) ** 2
         a, b = CORRELATION_PRIOR
-        # The density of √(1 − ρ), and then its derivative in v.
-        log_prior = (a - 1) * np.log(values) + (b - 0.5) * np.log(
+        # The density of √(1 − ρ), and then its derivative in x.
+        log_prior = (a - 1) * np.log(np.maximum(values, 1e-300)) + (b - 0.5) * np.log(
             squared * (1 + (self.group - 1) * values)
         )
         log_prior += np.log(self.scale**2 + squared) / 2 - 1.5 * np.log1p(
             (self.group - 1) * squared
         )
-        return values, normalised(log_prior)
+        return values, normalised(log_prior + np.log(np.cos(self._angle(position))))
+
+    def _angle(self, position: Floats) -> Floats:
+        x = self.low + (self.high - self.low) * (position + 0.5) / self.size
+        return np.pi / 2 * np.minimum(x / math.asinh(1.0 / self.scale), 1.0)
 
     def _ratio(self, position: Floats) -> Floats:
-        return self.scale * np.sinh(
-            self.low + (self.high - self.low) * (position + 0.5) / self.size
-        )
+        top = math.asinh(1.0 / self.scale)
+        return self.scale * np.sinh(top * np.sin(self._angle(position)))
 
 
 def correlation_nodes(size: int) -> tuple[Floats, Floats]:
@@ -203,7 +207,7 @@ def learn_correlation(
 def _first_grid(
     families: Sequence[FamilyRegression], repeats: RepeatGrid | None
 ) -> tuple[CorrelationGrid, float]:
-    """A grid over all of ρ, and the step in v that the most informative data set needs."""
+    """A grid over all of ρ, and the step in x that the most informative data set needs."""
     scale, group, within, between = 1.0, 1.0, 0.0, 0.0
     for family in families:
         if not (repeated := float(family.repeats.max())):
@@ -234,7 +238,7 @@ def _narrowed(grid: CorrelationGrid, log_weight: Floats, step: float) -> Correla
     """The part of a coarse grid that may hold any data set's posterior."""
     gap = (grid.high - grid.low) / grid.size
     # A peak between two nodes can exceed the nearer one by this much.
-    margin = (STEP * gap / step) ** 2 / 8
+    margin = (np.pi / 2 * STEP * gap / step) ** 2 / 8
     near = log_weight >= log_weight.max(axis=1, keepdims=True) - DEPTH - margin
     first, last = np.flatnonzero(near.any(axis=0))[[0, -1]]
     low, high = grid.low + gap * (first - 0.5), grid.low + gap * (last + 1.5)

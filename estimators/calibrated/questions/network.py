@@ -125,7 +125,7 @@ class Network(NamedTuple):
         for row, needed in enumerate(np.hstack(parts)):
             needed = needed[~np.isnan(needed)]
             if len(needed) >= MIN_REPEATS:
-                # The first covers 95% of these controls, and the second 95% of new ones as often as not.
+                # One covers 95% of these controls, and the other is unbiased for new ones.
                 methods = "inverted_cdf", "median_unbiased"
                 widening[row] = max(
                     1.0, *(np.quantile(needed, COVERAGE, method=m) for m in methods)
