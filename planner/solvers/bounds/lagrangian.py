@@ -85,6 +85,8 @@ class ReducedCosts:
         allowance = self.bound - floor + 1e-12 * abs(self.bound)
         if allowance < 0:
             return None
+        if allowance == np.inf:
+            return self.subproblem
         return self.subproblem.narrowed(*self._ranges(allowance))
 
     def _ranges(self, allowance: float) -> tuple[Floats, Floats]:
