@@ -1,7 +1,8 @@
 """The calibration paper's section 4 simulation: `python -m benchmarks.calibration_paper`.
 
 One experiment, J observational studies and J controls. By default θ = 1, μ = 0.5, γ = 1 and every
-SE is 1. The paper does not list the values in its second and third panels; these are ours.
+SE is 1. Biases are independent, and the analysis is told so. The paper does not list the
+values in its second and third panels; these are ours.
 """
 
 import argparse
@@ -16,7 +17,7 @@ from estimators import BiasModel, Design, Kind, estimate_effect
 from estimators.arrays import Floats
 from estimators.calibrated import calibrated_interval
 from estimators.calibrated.quadrature import blocks
-from estimators.forecast.sampling import own_errors, shared_errors
+from estimators.forecast.sampling import draw_errors
 from planner.report.document import Figure, Report
 from planner.report.drawing import COLOURS
 from planner.report.saving import save
@@ -54,15 +55,13 @@ def mean_squared_errors(setting: Setting, reps: int) -> Floats:
         kind = np.repeat(list(Kind), [1, size, size])
         design = Design(
             kind,
-            np.array([setting.experiment_se, setting.study_se, 1.0])[kind],
-            np.where(kind == Kind.EXPERIMENT, -1, 0),
-            np.full(len(kind), -1),
-            np.ones(len(kind)),
-            (BiasModel(bias_sd=1.0, bias_mean=0.5),),
+            se=np.array([setting.experiment_se, setting.study_se, 1.0])[kind],
+            families=[BiasModel(bias_sd=1.0, bias_mean=0.5)],
+            bias_correlation=0.0,
         )
         for part in blocks(reps, len(kind), 2**20):
             count = len(range(reps)[part])
-            y = shared_errors(design, count, rng) + own_errors(design, count, rng)
+            y = draw_errors(design, count, rng)
             y += setting.effect * (kind != Kind.CALIBRATION)
             for row, method in enumerate(METHODS.values()):
                 estimate = method(design, y).estimate

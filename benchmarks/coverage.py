@@ -5,20 +5,22 @@ import csv
 import itertools
 import sys
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 
 from benchmarks.harness import data_folder, print_table
-from estimators import BiasModel, Design, Kind, estimate_effect, fit_bias, kernel
+from estimators import BiasModel, Design, Kind, constants, estimate_effect, fit_bias, kernel
 from estimators.arrays import Floats
-from estimators.calibrated import calibrated_interval, held_out_p_values
-from estimators.forecast.sampling import own_errors, shared_errors
+from estimators.calibrated import calibrated_interval, combine, held_out_p_values
+from estimators.forecast.sampling import draw_errors
 from planner.report.numbers import percent
 
 REQUIRED, REMEASURED = 0.935, 0.945
+CORRELATIONS = (0.0, 0.5, 0.9)
 EXPERIMENTS = (0, 1, 2, 5)
 SIZES = (
     *((1, 3), (1, 5), (1, 10), (1, 1000), (3, 3), (10, 3), (10, 10)),
@@ -28,8 +30,15 @@ SPREADS = (0.0, 0.5, 1.0, 3.0)
 # Unequal SEs, pairs, families.
 STRUCTURES = tuple(itertools.product((False, True), (False, True), (1, 2, 3)))
 
+TINY_FAMILIES = (2, 3, 8)
+TINY_SIZES = ((1, 2), (1, 3), (2, 2), (3, 3), (1, 10))
+# Spread, the ratio of the greatest spread to the least, and whether the controls repeat.
+TINY_STRUCTURES = ((30, 1, False), (10, 3, False), (10, 1, True), (30, 3, True))
+
 
 class Setting(NamedTuple):
+    """Studies drawn from the model. The analysis learns the correlation, unless it is `stated`."""
+
     experiments: int
     studies: int
     controls: int
@@ -37,6 +46,10 @@ class Setting(NamedTuple):
     unequal_ses: bool = False
     pairs: bool = False
     families: int = 1
+    correlation: float = 0.9
+    stated: bool = False
+    spread_ratio: float = 1.0
+    repeats: bool = False
 
     def design(self, rng: np.random.Generator) -> Design:
         """SEs are 1, or log-normal about 1; then the experiments are as precise as all the rest."""
@@ -47,15 +60,18 @@ class Setting(NamedTuple):
             first = size * np.arange(self.families)[:, None]
             partner[:, self.studies : self.studies + pairs] = first + np.arange(pairs)
         kinds = [Kind.OBSERVATIONAL] * self.studies + [Kind.CALIBRATION] * self.controls
-        kind = np.array(kinds * self.families + [Kind.EXPERIMENT] * self.experiments)
+        questions = [0] * self.studies + [(1 + k) * self.repeats for k in range(self.controls)]
         trials = np.full(self.experiments, -1)
+        spreads = self.spread * np.geomspace(1.0, self.spread_ratio, max(self.families, 1))
         design = Design(
-            kind,
-            np.exp(rng.normal(0.0, 0.6 * self.unequal_ses, len(kind))),
-            np.concatenate([np.repeat(np.arange(self.families), size), trials]),
-            np.concatenate([partner.ravel(), trials]),
-            np.ones(len(kind)),
-            (BiasModel(self.spread, bias_mean=0.5),) * self.families,
+            kind=kinds * self.families + [Kind.EXPERIMENT] * self.experiments,
+            se=rng.lognormal(0.0, 0.6 * self.unequal_ses, size * self.families + self.experiments),
+            family=np.concatenate([np.repeat(np.arange(self.families), size), trials]),
+            partner=np.concatenate([partner.ravel(), trials]),
+            question=questions * self.families + [0] * self.experiments,
+            families=[BiasModel(spread, bias_mean=0.5) for spread in spreads[: self.families]],
+            bias_correlation=self.correlation,
+            correlation_use="stated" if self.stated else "learnt",
         )
         if self.unequal_ses:
             rest = kernel.precision(design.take(np.flatnonzero(design.family >= 0)))
@@ -63,22 +79,21 @@ class Setting(NamedTuple):
         return design
 
 
+class Measured(NamedTuple):
+    """The default's coverage, its median width over that at known spreads, and plug-in's coverage."""
+
+    coverage: float
+    width: float
+    plug_in: float
+
+
 def results(design: Design, reps: int, rng: np.random.Generator) -> Floats:
     """Results at an effect of 0. Every method here moves with the effect."""
-    return shared_errors(design, reps, rng) + own_errors(design, reps, rng)
+    return draw_errors(design, reps, rng)
 
 
 def covered(lower: Floats, upper: Floats) -> float:
     return float(np.mean((lower <= 0) & (upper >= 0)))
-
-
-def default_coverage(design: Design, y: Floats) -> float:
-    return covered(*calibrated_interval(design, y)[2:])
-
-
-def plug_in_coverage(design: Design, y: Floats) -> float:
-    fit = estimate_effect(design, y, method="plug-in", fit="ml")
-    return covered(fit.lower, fit.upper)
 
 
 def meta_analysis(y: Floats, se: Floats) -> tuple[float, float]:
@@ -91,45 +106,89 @@ def rmse(errors: Floats) -> float:
     return float(np.sqrt(np.mean(errors**2)))
 
 
-def grid(reps: int, full: bool) -> bool:
-    coverage = {}
+def main_grid(full: bool) -> Iterator[Setting]:
     cells = itertools.product(EXPERIMENTS, SPREADS, SIZES)
     for index, (experiments, spread, sizes) in enumerate(cells):
-        for structure in STRUCTURES if full else [STRUCTURES[index % len(STRUCTURES)]]:
-            setting = Setting(experiments, *sizes, spread, *structure)
-            rng = np.random.default_rng([index, STRUCTURES.index(structure)])
-            design = setting.design(rng)
-            y = results(design, reps, rng)
-            default = default_coverage(design, y)
-            # Among this many settings the lowest are partly unlucky, so they are measured afresh.
-            if default < REMEASURED:
-                again = [default_coverage(design, results(design, reps, rng)) for _ in range(5)]
-                default = float(np.mean(again))
-            coverage[setting] = default, plug_in_coverage(design, y[: reps // 8])
+        for turn, correlation in enumerate(CORRELATIONS):
+            rotated = STRUCTURES[(index + 5 * turn) % len(STRUCTURES)]
+            for structure in STRUCTURES if full else [rotated]:
+                yield Setting(experiments, *sizes, spread, *structure, correlation)
 
-    slices: dict[str, list[Setting]] = {"all": list(coverage)}
+
+def tiny_grid(full: bool) -> Iterator[Setting]:
+    """Several tiny families whose spread is far above their SEs, with no experiment."""
+    cells = itertools.product(TINY_FAMILIES, TINY_SIZES, CORRELATIONS, (False, True))
+    for index, (families, sizes, correlation, stated) in enumerate(cells):
+        rotated = TINY_STRUCTURES[index // 2 % len(TINY_STRUCTURES)]
+        for spread, ratio, repeats in TINY_STRUCTURES if full else {rotated, TINY_STRUCTURES[0]}:
+            setting = Setting(0, *sizes, spread, families=families, correlation=correlation)
+            yield setting._replace(stated=stated, spread_ratio=ratio, repeats=repeats)
+
+
+def measure(setting: Setting, reps: int) -> Measured:
+    rng = np.random.default_rng([round(10 * value) for value in setting])
+    design = setting.design(rng)
+    y = results(design, reps, rng)
+    _, _, lower, upper = calibrated_interval(design, y)
+    coverage = covered(lower, upper)
+    # Among this many settings the lowest are partly unlucky, so they are measured afresh.
+    if coverage < REMEASURED:
+        again = (calibrated_interval(design, results(design, reps, rng)) for _ in range(5))
+        coverage = float(np.mean([covered(fit.lower, fit.upper) for fit in again]))
+    plug_in = estimate_effect(design, y[: reps // 8], method="plug-in", fit="ml")
+    width = np.median(upper - lower) * np.sqrt(kernel.precision(design)) / (2 * 1.96)
+    return Measured(coverage, float(width), covered(plug_in.lower, plug_in.upper))
+
+
+def grid(title: str, settings: Iterator[Setting], reps: int) -> bool:
+    found = {setting: measure(setting, reps) for setting in settings}
+    slices: dict[str, list[Setting]] = {"all": list(found)}
     for position, name in enumerate(Setting._fields):
-        for value in sorted({setting[position] for setting in coverage}):
-            label = f"{name.replace('_', ' ')} = {value}"
-            slices[label] = [setting for setting in coverage if setting[position] == value]
+        if len(values := sorted({setting[position] for setting in found})) > 1:
+            for value in values:
+                label = f"{name.replace('_', ' ')} = {value}"
+                slices[label] = [setting for setting in found if setting[position] == value]
     rows = []
-    for label, settings in slices.items():
-        default, plug_in = np.array([coverage[setting] for setting in settings]).T
-        figures = default.min(), np.median(default), plug_in.min(), np.median(plug_in)
-        rows.append([label, len(settings), *(percent(figure, 1) for figure in figures)])
+    for label, part in slices.items():
+        default, width, plug_in = np.array([found[setting] for setting in part]).T
+        shares = default.min(), np.median(default), plug_in.min(), np.median(plug_in)
+        rows.append([label, len(part), *(percent(s, 1) for s in shares), float(np.median(width))])
     print_table(
-        f"Coverage under the model ({reps:,} replications a setting, or {5 * reps:,} fresh ones "
-        f"if that gave under {percent(REMEASURED, 1)}; {reps // 8:,} for plug-in)",
-        ["Settings", "Number", "Default, least", "median", "Plug-in, least", "median"],
+        f"{title} ({reps:,} replications a setting, or {5 * reps:,} fresh ones if that gave under "
+        f"{percent(REMEASURED, 1)}; {reps // 8:,} for plug-in)",
+        ["Settings", "Number", "Default, least", "median", "Plug-in, least", "median", "Width"],
         rows,
     )
-    worst = sorted(coverage, key=coverage.__getitem__)[:5]
+    worst = sorted(found, key=found.__getitem__)[:8]
     print_table(
-        "The five settings of least coverage",
-        [*Setting._fields, "Default", "Plug-in"],
-        [[*setting, *(percent(share, 1) for share in coverage[setting])] for setting in worst],
+        "The settings of least coverage",
+        [*Setting._fields, "Default"],
+        [[*setting, percent(found[setting].coverage, 1)] for setting in worst],
     )
-    return coverage[worst[0]][0] >= REQUIRED
+    return found[worst[0]].coverage >= REQUIRED
+
+
+def sensitivity_to_constants(reps: int) -> None:
+    """Coverage and width where each constant for small families matters, at nearby values."""
+    settings = [
+        Setting(0, 1, 2, 30, families=3, correlation=0.0, stated=True),
+        Setting(0, 1, 10, 30, families=8, correlation=0.0, stated=True),
+        Setting(0, 1, 3, 30, families=8),
+        Setting(0, 1, 10, 10, families=8, spread_ratio=3),
+    ]
+    tried = {
+        "WEIGHT_CORRECTION": (0.0, 0.7, 2.1),
+        "SHRINKAGE_MARGIN": (0.0, 1.0),
+        "TINY_DOUBT": ((0.3, 0.6), (0.7, 1.0), (10.0, 20.0)),
+    }
+    rows = []
+    for name, values in tried.items():
+        for value in (getattr(constants, name), *values):
+            with patch.object(combine, name, value):
+                found = [measure(setting, reps) for setting in settings]
+            rows.append([f"{name} = {value}", *(f"{f.coverage:.1%}, {f.width:.2f}" for f in found)])
+    names = [f"{s.families} × {s.controls} controls, ρ = {s.correlation}" for s in settings]
+    print_table("Coverage, and width over that at known spreads", ["Constant", *names], rows)
 
 
 def differing_experiments(reps: int) -> None:
@@ -137,7 +196,7 @@ def differing_experiments(reps: int) -> None:
     for spread, experiments in itertools.product((0.0, 2.0, 5.0), (2, 3, 5)):
         rng = np.random.default_rng(experiments)
         design = Setting(experiments, 0, 0, 0.0, families=0).design(rng)
-        y = results(replace(design, experiment_sd=spread), reps, rng)
+        y = results(design.replace(experiment_sd=spread), reps, rng)
         estimate, _, lower, upper = calibrated_interval(design, y)
         widths = (upper - lower) * np.sqrt(experiments) / (2 * 1.96)
         shares = covered(lower, upper), meta_analysis(y, design.se)[0]
@@ -146,26 +205,6 @@ def differing_experiments(reps: int) -> None:
     print_table(
         "Experiments that differ: coverage of their mean, and width over the fixed-effect width",
         ["Spread, in SEs", "Experiments", "Default", "REML", "Median width", "Mean width", "RMSE"],
-        rows,
-    )
-
-
-def mismatch(reps: int) -> None:
-    rows = []
-    rng = np.random.default_rng(0)
-    design = Setting(1, 50, 50, 1.0).design(rng)
-    agreeing, effects = results(design, reps, rng), design.kind != Kind.CALIBRATION
-    for shift in (0, 0.5, 1, 2, 3, 6, 12):
-        y = agreeing + shift * (design.kind == Kind.OBSERVATIONAL)
-        row: list[object] = [f"{shift:g}"]
-        for guard in (True, False):
-            estimate, _, lower, upper = calibrated_interval(design, y, guard_conflict=guard)
-            row += [percent(covered(lower, upper), 1), rmse(estimate)]
-        share, error = meta_analysis(y[:, effects], design.se[effects])
-        rows.append([*row, percent(share, 1), error])
-    print_table(
-        "A bias that the controls miss: 1 experiment, 50 studies, 50 controls, SEs and spread 1",
-        ["Shift", "Default", "RMSE", "No guard", "RMSE", "REML, no controls", "RMSE"],
         rows,
     )
 
@@ -207,12 +246,16 @@ def _plug_in_holds(y: Floats, se: Floats, other_y: Floats, other_se: Floats) -> 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--reps", type=int, default=4000)
+    parser.add_argument("--reps", type=int, default=2000)
     parser.add_argument("--full", action="store_true", help="every structure in every cell")
+    parser.add_argument("--constants", action="store_true", help="vary the constants instead")
     options = parser.parse_args()
-    holds = grid(options.reps, options.full)
+    if options.constants:
+        sensitivity_to_constants(options.reps)
+        return
+    holds = grid("Coverage under the model", main_grid(options.full), options.reps)
+    holds &= grid("Tiny families of large spread", tiny_grid(options.full), options.reps)
     differing_experiments(10 * options.reps)
-    mismatch(options.reps)
     if folder := data_folder():
         held_out(folder)
     if not holds:

@@ -14,6 +14,7 @@ import planner
 from benchmarks.harness import machine, print_table, timed, timed_command
 from estimators import BiasModel, Design, Kind, estimate_effect, fit_bias
 from estimators.arrays import Floats
+from estimators.forecast.sampling import draw_errors
 
 ROWS_IN_GROUP = 50
 
@@ -29,8 +30,19 @@ def design_of(se: Floats) -> Design:
     """Two experiments; of the rest, a fifth are observational studies and the others controls."""
     kind = np.where(np.arange(len(se)) % 5, Kind.CALIBRATION, Kind.OBSERVATIONAL)
     kind[:2] = Kind.EXPERIMENT
-    none = np.full(len(se), -1)
-    return Design(kind, se, np.sign(kind) - 1, none, np.ones(len(se)), (BiasModel(),))
+    return Design(kind, se, families=[BiasModel()])
+
+
+def network_of(databases: int, controls: int) -> tuple[Design, Floats]:
+    """One study of the effect and the same controls in each database, and their results."""
+    design = Design(
+        kind=np.tile([Kind.OBSERVATIONAL] + [Kind.CALIBRATION] * controls, databases),
+        se=draw(databases * (controls + 1))[1],
+        family=np.arange(databases).repeat(controls + 1),
+        question=np.tile(np.arange(controls + 1), databases),
+        families=[BiasModel(bias_sd=0.2)] * databases,
+    )
+    return design, draw_errors(design, 1, np.random.default_rng(0))[0]
 
 
 def milliseconds(call: Callable[[], object], calls: int = 1) -> float:
@@ -46,7 +58,7 @@ def beside_pymare() -> Iterator[tuple[object, ...]]:
         estimator = VarianceBasedLikelihoodEstimator(method="reml")
         return estimator.fit(y, variance, np.ones((len(y), 1))).params_["tau2"].ravel()
 
-    def row(job: str, ours: float, theirs: float, target: int) -> tuple[object, ...]:
+    def row(job: str, ours: float, theirs: float, target: float) -> tuple[object, ...]:
         return job, ours, theirs, theirs / ours, target
 
     for job, shape, calls, target in (
@@ -68,6 +80,8 @@ def beside_pymare() -> Iterator[tuple[object, ...]]:
         ("The same from a table, by planner.estimate", partial(planner.estimate, table)),
     ):
         yield row(job, milliseconds(call, 20), summary, 1)
+    network = partial(estimate_effect, *network_of(6, 80))
+    yield row("A network of 6 databases and 80 controls", milliseconds(network, 3), summary, 0.1)
 
 
 def growth_in_studies() -> Iterator[tuple[object, ...]]:
@@ -75,6 +89,23 @@ def growth_in_studies() -> Iterator[tuple[object, ...]]:
         y, se = draw(size)
         posterior = partial(estimate_effect, design_of(se), y)
         yield size, milliseconds(partial(fit_bias, y, se)), milliseconds(posterior)
+
+
+def growth_in_families() -> Iterator[tuple[object, ...]]:
+    """The posterior alone, and the whole command with its diagnostics, at 50 repeated controls."""
+    with tempfile.TemporaryDirectory() as folder:
+        for databases in (2, 20, 200):
+            design, y = network_of(databases, 50)
+            lines = ["database,question,kind,estimate,se"]
+            for family, question, estimate, se in zip(
+                design.family, design.question, y, design.se, strict=True
+            ):
+                kind = "calibration" if question else "observational"
+                lines.append(f"db {family},outcome {question},{kind},{estimate:.5f},{se:.5f}")
+            (path := Path(folder, "network.csv")).write_text("\n".join(lines))
+            run = timed_command("estimate", path, "--pool", "database", repeats=1)
+            posterior = timed(partial(estimate_effect, design, y)).cpu
+            yield databases, 1000 * posterior, run.cpu, run.peak_mb
 
 
 def write_groups(path: Path, rows: int) -> None:
@@ -106,6 +137,8 @@ def main() -> None:
     print_table("Beside PyMARE, in CPU time", header, beside_pymare())
     header = ("Studies", "REML fit, ms", "Default posterior, ms")
     print_table("One data set", header, growth_in_studies())
+    header = ("Families", "Default posterior, ms", "estimate --pool, s", "Peak, MB")
+    print_table("One network", header, growth_in_families())
     header = ("Command", "Rows", "Groups", "CPU, s", "Peak, MB")
     print_table("Whole commands, with --by and --json", header, growth_in_groups())
 
