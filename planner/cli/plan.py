@@ -6,8 +6,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import planner
+from estimators.errors import InputError
 from planner.cli.shared.delivery import Delivery, delivery_options
-from planner.cli.shared.options import NUMBER, POSITIVE, column_option
+from planner.cli.shared.options import (
+    NUMBER,
+    POSITIVE,
+    column_option,
+    jobs_option,
+    scheduler_option,
+)
 from planner.cli.shared.planning import against_option, budget_option, settings_options
 from planner.cli.shared.search_status import search_status
 from planner.report.document import Report
@@ -26,10 +33,19 @@ if TYPE_CHECKING:
 @click.option("--ratio", type=POSITIVE, help="The effect to detect, as a ratio such as 1.3.")
 @click.option("--why", multiple=True, metavar="NAME", help="Explain a candidate. Repeatable.")
 @against_option
+@click.option(
+    "--stages", type=int, default=1, metavar="N", help="2: buy a first part, look, and then decide."
+)
+@click.option("--after", metavar="JSON", help="Plan the second stage of this saved plan.")
+@click.option(
+    "--seed", "rng", type=int, default=0, metavar="N", help="Of the draws for stages (0)."
+)
 @column_option
 @settings_options
+@jobs_option
+@scheduler_option
 @delivery_options("the plan, to fill in with results")
-def command(delivery: Delivery, **options: Any) -> None:
+def command(delivery: Delivery, jobs: int | None, scheduler: str | None, **options: Any) -> None:
     """\b
     Examples:
       studyfolio plan scenario.toml
@@ -39,10 +55,33 @@ def command(delivery: Delivery, **options: Any) -> None:
     Find the portfolio of studies that tells most within the budget, or is worth most if the
     questions have stakes, and prove that no other does better. Ctrl-C gives the best plan so far.
     """
+    delivery.check([options["scenario"], options["against"], options["after"]])
+    if options["stages"] != 1:
+        _in_stages(delivery, jobs, scheduler, options)
+    elif jobs or scheduler:
+        raise InputError(
+            "--jobs and --scheduler serve --stages 2. One stage is planned in one process."
+        )
+    else:
+        _in_one_stage(delivery, options)
+
+
+def _in_stages(
+    delivery: Delivery, jobs: int | None, scheduler: str | None, options: dict[str, Any]
+) -> None:
+    from planner.cli.shared.workers import progress_bar, workers
+
+    with workers(jobs, scheduler) as executor, progress_bar("Staging") as progress:
+        plan = planner.plan(**options, executor=executor, stage_progress=progress)
+    delivery.deliver(plan)
+    if plan.stopped == "interrupted":
+        raise KeyboardInterrupt
+
+
+def _in_one_stage(delivery: Delivery, options: dict[str, Any]) -> None:
     from planner.analysis.plan import view
     from planner.report.terminal import print_report
 
-    delivery.check([options["scenario"], options["against"]])
     has_page = any(path.suffix.lower() not in (*TABLES, ".json") for path in delivery.paths)
     details = delivery.details or has_page
     # Reasons take further solves, so a reader who must wait for them sees the plan first.

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike, fspath
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, overload
+
+import numpy as np
 
 from estimators.arrays import LARGEST
-from estimators.errors import InputError
+from estimators.errors import InputError, option
 from planner.analysis.plan import view
 from planner.analysis.plan.explain import gather, tradeoffs
 from planner.analysis.plan.explain import why as whys
@@ -30,6 +32,12 @@ from planner.solvers.clock import Clock
 from planner.solvers.model.problem import Problem
 from scenarios.loader import ScenarioSource, load
 from scenarios.tables import ColumnChoices, TableSource
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from planner.analysis.parallel import Progress
+    from planner.analysis.stages.call import StagedPlan
 
 # The search may take this share of the time limit. The rest is for explaining its plan.
 _SEARCH_SHARE, _SEARCH_SHARE_WITH_WHY = 0.9, 0.7
@@ -88,18 +96,12 @@ class Plan(PlanData, CommandResult):
         These take further solves, which share what is left of the time limit. At Ctrl-C, those
         that are done are kept.
         """
-        variations = self._variations()
-        clock = variations.clock
-        with clock.interruptible():
-            checks = self.checks or gather.checks(variations)
-            reasons, budgets = self.reasons, self.frontier
-            if details and reasons is None:
-                reasons = gather.reasons(variations, checks)
-            if frontier and budgets is None:
-                budgets = gather.frontier(variations)
-        return replace(
-            self, checks=checks, reasons=reasons, frontier=budgets, time_left=clock.remaining
-        )
+        plan = self if self.checks else self._checked
+        if details and plan.reasons is None:
+            plan = plan._with("reasons", gather.reasons)
+        if frontier and plan.frontier is None:
+            plan = plan._with("frontier", gather.frontier)
+        return plan
 
     @cached_property
     def experiments_only(self) -> Portfolio | None:
@@ -134,17 +136,26 @@ class Plan(PlanData, CommandResult):
     def _saved_rows(self) -> list[dict[str, Any]]:
         return view.saved_rows(self)
 
+    @cached_property
+    def _checked(self) -> Self:
+        return self._with("checks", gather.checks)
+
     def _variations(self) -> Variations:
         return Variations(self.problem, self.optimum, self, Clock(self.time_left))
 
-    def _answering(self, names: Sequence[str]) -> Self:
+    def _with(self, field: str, compute: Callable[[Variations], Any]) -> Self:
+        """Return the plan with one more explanation, and with less time left for the others."""
         variations = self._variations()
         with variations.clock.interruptible():
-            answers = tuple(whys.why(variations, name) for name in names)
-        return replace(self, answers=answers, time_left=variations.clock.remaining)
+            explanation = compute(variations)
+        return replace(self, time_left=variations.clock.remaining, **{field: explanation})
 
 
-def plan(
+@overload
+def plan(scenario: ScenarioSource, *, stages: Literal[1] = 1, **options: Any) -> Plan: ...
+@overload
+def plan(scenario: ScenarioSource, *, stages: int, **options: Any) -> "Plan | StagedPlan": ...
+def plan(  # type: ignore[misc]
     scenario: ScenarioSource,
     *,
     budget: float | None = None,
@@ -161,7 +172,12 @@ def plan(
     columns: ColumnChoices | None = None,
     progress: Callable[[float], None] | None = None,
     found: Callable[[Plan], None] | None = None,
-) -> Plan:
+    stages: int = 1,
+    after: str | PathLike[str] | None = None,
+    rng: int | np.random.Generator = 0,
+    executor: "Executor | None" = None,
+    stage_progress: "Progress | None" = None,
+) -> "Plan | StagedPlan":
     """Find the best portfolio for a budget, or the cheapest that reaches a target.
 
     Parameters
@@ -194,6 +210,11 @@ def plan(
         For a field of the scenario's tables, the header of its column.
     progress, found
         Called with the gap so far during the search, and with the plan before `why` is answered.
+    stages, rng, executor, stage_progress
+        With 2 stages the result is a `StagedPlan`, found by a simulation: its seed, where to run
+        it, and a function of how many of its steps are done and in all.
+    after
+        The saved JSON of a plan in two stages, whose first results the scenario now has.
 
     Raises
     ------
@@ -203,7 +224,16 @@ def plan(
         If the rules cannot be met, the target is out of reach, or the budget buys no information.
     """
     scenario = load(scenario, columns=columns)
-    target = Target.of(scenario, target_se, power, stated_effect(scenario, effect, ratio))
+    aim = target_se, power, stated_effect(scenario, effect, ratio)
+    first_stage = None
+    if after is not None:
+        from planner.analysis.stages.follow_up import FirstStage
+
+        first_stage = FirstStage.read(after)
+        scenario = first_stage.remaining(scenario)
+        if budget is None and aim == (None, None, None):
+            aim = first_stage.target
+    target = Target.of(scenario, *aim)
     if target and budget is not None:
         raise InputError("A target sets its own budget. Give a budget or a target, not both.")
     if budget is not None and not 0 <= budget <= LARGEST:
@@ -214,10 +244,19 @@ def plan(
     if target and target.effect:
         scenario = scenario.at_effect(target.effect)
     names = [why] if isinstance(why, str) else list(why)
-    clock = Clock(
-        time_limit * (_SEARCH_SHARE_WITH_WHY if names else _SEARCH_SHARE), progress=progress
-    )
+    share = _SEARCH_SHARE_WITH_WHY if names else _SEARCH_SHARE
+    clock = Clock(share * time_limit, progress=progress)
     problem = problem_for(scenario, settings, math.inf if target else budget)
+    if stages != 1:
+        from planner.analysis.stages.call import check_stages, plan_in_stages
+
+        check_stages(stages)
+        if names or against is not None or after is not None:
+            others = f"{option('why')}, {option('against')} and {option('after')}"
+            raise InputError(
+                f"{others} are for a single stage. Drop them, or drop {option('stages', 2)}."
+            )
+        return plan_in_stages(problem, settings, target, rng, executor, stage_progress)
     whys.check_names(problem, names)
     # Beside a target there is no budget to break.
     own = None if against is None else own_plan(problem, against)
@@ -227,11 +266,11 @@ def plan(
         else:
             optimum = find_optimum(problem, settings, clock)
     result = Plan.of(problem, settings, optimum, target)
-    if isinstance(against, str | PathLike):
-        result = replace(result, inputs=(*result.inputs, fspath(against)))
-    if own:
-        result = replace(result, own=own)
+    files = [fspath(source) for source in (against, after) if isinstance(source, str | PathLike)]
+    if own or first_stage:
+        verdict = first_stage.verdict(problem, result) if first_stage else None
+        result = replace(result, inputs=(*result.inputs, *files), own=own, after=verdict)
     if found:
         result = result.explain()
         found(result)
-    return result._answering(names) if names else result
+    return result._with("answers", partial(whys.answers, names)) if names else result

@@ -3,13 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from planner.analysis.planning.optimum import Stop
 from planner.analysis.planning.own_plan import OwnPlan
 from planner.analysis.planning.portfolio import Claim, Portfolio
 from planner.analysis.planning.settings import PlanSettings
 from planner.analysis.planning.targets import Target
+
+if TYPE_CHECKING:
+    from planner.analysis.stages.follow_up import FollowUp
+
+_MOST_MARGINS = 12
 
 
 @dataclass(frozen=True)
@@ -223,8 +228,8 @@ class PlanData(Portfolio):
         For the solver `plug-in`, the SE that the published procedure claims.
     rival
         The best plan of experiments only, if the search needed it.
-    answers, own
-        What `why` and `against` asked for.
+    answers, own, after
+        What `why`, `against` and `after` asked for.
     checks, reasons, frontier
         What `explain` has added. The frontier is the best plan at each of a range of budgets.
     """
@@ -243,6 +248,7 @@ class PlanData(Portfolio):
     inputs: Sequence[str]
     own: OwnPlan | None = None
     answers: tuple[Why, ...] = ()
+    after: "FollowUp | None" = None
     checks: Checks | None = None
     reasons: Reasons | None = None
     frontier: list[Portfolio] | None = None
@@ -254,6 +260,13 @@ class PlanData(Portfolio):
         if self.cost_bound is not None and self.cost_bound < self.cost * (1 - tolerance - 1e-9):
             return "feasible"
         return "optimal" if self.gap <= tolerance else "feasible"
+
+    @property
+    def has_margins(self) -> bool:
+        """Whether the power to clear each threshold is given unasked. Each takes a simulation."""
+        if self.by_value or (len(self.prospects) > _MOST_MARGINS and not self.target):
+            return False
+        return any(prospect.threshold for prospect in self.prospects.values())
 
     @property
     def by_value(self) -> bool:

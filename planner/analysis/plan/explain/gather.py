@@ -45,13 +45,15 @@ def checks(variations: Variations) -> Checks:
     )
 
 
-def reasons(variations: Variations, checked: Checks) -> Reasons:
+def reasons(variations: Variations) -> Reasons:
     """Compute every reason, the most useful first, in case the time runs out."""
     problem, plan = variations.problem, variations.plan
     # The published procedure's plan is no optimum, so nothing is known to bind it.
     optimised = plan.claimed_se is None
     uses = limits.limit_uses(variations) if optimised else []
-    more = checked.more_budget or (limits.more_budget(variations) if optimised else None)
+    more = plan.checks.more_budget if plan.checks else None
+    if optimised and more is None:
+        more = limits.more_budget(variations)
     families = unused_families(variations) if optimised else []
     match = tradeoffs.match_by_experiments(variations)
     published = None

@@ -30,7 +30,7 @@ def by_question(plan: Portfolio, rival: Portfolio | None) -> dict[str, float]:
     for name, prospect in plan.prospects.items():
         if prospect.label in observed:
             points[name] = math.inf
-            if rival:
+            if rival and rival.prospects[name].precision > 0:
                 theirs = rival.prospects[name].programme
                 points[name] = forecast.tipping_missed_bias(prospect.programme, theirs)
     return points
@@ -45,7 +45,7 @@ def of_value(plan: Portfolio, rival: Portfolio | None) -> float:
     def is_behind(bias: Floats) -> np.ndarray:
         both = np.array([bias, -bias])
         lead = _gain(ours, both) - plan.cost - _gain(theirs, both) + rival.cost
-        return (lead <= 0).any(axis=0)
+        return (lead[0] <= 0) | (lead[1] <= 0)
 
     widest = max(prospect.width_before for prospect in plan.prospects.values()) / NOMINAL_SES
     return first_crossing(is_behind, widest * _GRID)

@@ -29,6 +29,10 @@ def check_names(problem: Problem, names: Sequence[str]) -> None:
         )
 
 
+def answers(names: Sequence[str], variations: Variations) -> tuple[Why, ...]:
+    return tuple(why(variations, name) for name in names)
+
+
 def why(variations: Variations, name: str) -> Why:
     """Find the best plan with a candidate that is not funded, or without one that is."""
     problem, plan = variations.problem, variations.plan

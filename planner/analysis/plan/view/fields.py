@@ -38,6 +38,8 @@ def payload(plan: PlanData) -> Fields:
         fields["target"] = vars(plan.target) | {"cost_bound": plan.cost_bound}
     if plan.own:
         fields["against"] = figures(plan.own) | {"broken": plan.own.broken}
+    if plan.after:
+        fields["after"] = plan.after._asdict()
     if plan.answers:
         fields["why"] = [_why(answer) for answer in plan.answers]
     for name, entry in fields.get("questions", {}).items():
@@ -71,7 +73,7 @@ def _power(plan: PlanData, name: str) -> Fields:
     """Return the power at the target's effect or, without stakes, that to rule out a margin."""
     prospect = plan.prospects[name]
     effect = plan.target.effect if plan.target else None
-    if effect is None and (plan.by_value or not prospect.threshold):
+    if effect is None and not (plan.has_margins and prospect.threshold):
         return {}
     fields: Fields = {"power": prospect.power(effect or 0.0)}
     if prospect.belief:

@@ -66,7 +66,7 @@ def by_question(plan: PlanData, checks: Checks, *, whole: bool) -> Table:
     for line in plan.funded:
         (own[line.questions[0]] if len(line.questions) == 1 else shared).append(line)
     prospects = sorted(plan.prospects.values(), key=lambda prospect: -(prospect.value or 0.0))
-    margins = not plan.by_value and any(prospect.threshold for prospect in prospects)
+    margins = plan.has_margins
     effect = (plan.target.effect if plan.target else None) or 0.0
     most = len(prospects) if whole or len(prospects) < FIRST_ROWS else FIRST_ROWS - 2
     rows = []

@@ -112,6 +112,8 @@ def cautions(plan: PlanData, checks: Checks) -> Iterator[Block]:
             f"SE of {number(plan.claimed_se)}. Its true SE is {number(plan.se)}.",
             "warning",
         )
+    if plan.after:
+        yield Text(plan.after.text)
     if plan.revisions:
         yield Text(" ".join(plan.revisions[:_MOST_NOTES]), "note")
     sentences = []
