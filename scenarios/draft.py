@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import Field
 
+from estimators.study_designs import StudyDesign
 from scenarios.evidence.copies import DEFAULT_FAMILY, Declared
 from scenarios.evidence.progress import Progress
 from scenarios.parts import Family, Limit, Part, Question, Result, Setup, Study, Variant
-from scenarios.sizing import Sizing, sizings
+from scenarios.sizing import FORMULA_KEYS, Sizing, sizings
 from scenarios.validation import fields
 from scenarios.validation.fields import Amount, Name, Number, Scale, Share, Spread
 
@@ -153,6 +154,13 @@ class Draft(Part):
     def _paired_studies(self) -> dict[str, Study]:
         partners = {study.pairs_with for study in self.studies}
         return {s.name: s for s in self.studies if s.name in partners and not s.pairs_with}
+
+    def design_of(self, study: Study) -> StudyDesign | None:
+        """Return a study's design; None if it gives `se` or `unit_sd`."""
+        if study.measure is None:
+            return None
+        given = {key: value for key in FORMULA_KEYS if (value := getattr(study, key)) is not None}
+        return StudyDesign(ratio=self.scale == "ratio", **given)
 
     def sizings(self, study: Study) -> Sequence[Sizing]:
         """Return a `Sizing` for each cluster size on offer; none for a study with a plain `se`."""

@@ -14,7 +14,7 @@ from estimators.arrays import Bools, Floats, Ints
 
 MOST_BRANCHES = 5
 _MOST_CONDITIONS = 3
-_SHORTLIST = 8
+_SHORTLIST = 6
 _SWEEPS = 2
 
 # For each signal that a rule looks at, the interval low ≤ signal < high.
@@ -87,16 +87,25 @@ class _Fitter:
         for _ in range(MOST_BRANCHES if self._signals.size else 0):
             if len(rules.options) == MOST_BRANCHES:
                 break
-            gains = self._utility - self.earned(rules)[:, None]
-            hopeful = np.argsort(-np.maximum(gains, 0.0).sum(axis=0), kind="stable")[:_SHORTLIST]
-            boxes = [(*self._best_box(gains[:, choice]), choice) for choice in hopeful.tolist()]
-            gain, box, choice = max(boxes, key=lambda found: found[0])
+            # A new clause may override all the others, or take only what they leave.
+            added = (self._new_clause(rules, place) for place in {0, len(rules.clauses)})
+            gain, grown = max(added, key=lambda found: found[0])
             if gain <= self._least_gain:
                 break
-            rules = replace(rules, clauses=(Clause(box, choice), *rules.clauses))
+            rules = grown
             for _ in range(_SWEEPS):
                 rules = self._refined(rules)
         return self._with_best_choices(rules)
+
+    def _new_clause(self, rules: DecisionList, place: int) -> tuple[float, DecisionList]:
+        """Return the most that a clause at this place is found to gain, and the list with it."""
+        arrives = rules.taken(self._signals) >= place
+        gains = (self._utility - self.earned(rules)[:, None]) * arrives[:, None]
+        hopeful = np.argsort(-np.maximum(gains, 0.0).sum(axis=0), kind="stable")[:_SHORTLIST]
+        boxes = [(*self._best_box(gains[:, choice]), choice) for choice in hopeful.tolist()]
+        gain, box, choice = max(boxes, key=lambda found: found[0])
+        clauses = (*rules.clauses[:place], Clause(box, choice), *rules.clauses[place:])
+        return gain, replace(rules, clauses=clauses)
 
     def _refined(self, rules: DecisionList) -> DecisionList:
         """Refit each clause's box given the others, and drop one that no longer pays."""
@@ -138,6 +147,8 @@ class _Fitter:
                 break
             total = float(best[signal])
             box[signal] = self._interval(signal, sums[signal], rises[signal])
+            if len(self._order) == 1:
+                break
         return total, {s: ends for s, ends in box.items() if ends != (-np.inf, np.inf)}
 
     def _running_sums(self, gains: Floats, box: Box) -> Floats:

@@ -95,8 +95,8 @@ class StageSearch:
 
     def add(self, plans: Iterable[Floats]) -> None:
         """Put those of these plans on the menu that fit the problem and are new."""
-        if len(new := _new_plans(self.problem, self.menu, plans)):
-            self.menu = self.menu.joined(self.judge.scored(new))
+        if new := _new_plans(self.problem, self.menu, plans):
+            self.menu = self.menu.joined(self.judge.scored(np.array(new)))
 
     def _searched(self, screening: Judge) -> list[Policy]:
         """Screen pieces of good plans, descend from the best, and give the best few own plans."""
@@ -170,12 +170,12 @@ class StageSearch:
 
 def _screen(judge: Judge, menu: Scored, joined: bool, first: Floats) -> Policy | None:
     """Value a first part roughly. If `joined`, it may also be added to any plan of the menu."""
+    more: list[Floats] = []
     if joined:
         sequel = Sequel(judge.problem, first)
-        if len(new := _new_plans(judge.problem, menu, [first, *map(sequel.joined, menu.counts)])):
-            menu = menu.joined(judge.scored(new))
+        more = _new_plans(judge.problem, menu, [first, *map(sequel.joined, menu.counts)])
     # At known spreads the signals tell all, so the bound is near what rules can reach.
-    return judge.policy(first, menu, fitted=len(judge.draws.worlds) > 1 or joined)
+    return judge.policy(first, menu, more, fitted=len(judge.draws.worlds) > 1 or joined)
 
 
 def _solve(judge: Judge, seconds: float, state: tuple[Floats, Look, int]) -> list[Floats]:
@@ -209,10 +209,10 @@ def _listed(problem: Problem, most: int) -> Floats | None:
     return np.unique([plan for plan in whole if problem.fits(plan)], axis=0)
 
 
-def _new_plans(problem: Problem, menu: Scored, plans: Iterable[Floats]) -> Floats:
+def _new_plans(problem: Problem, menu: Scored, plans: Iterable[Floats]) -> list[Floats]:
     known = {plan.tobytes() for plan in menu.counts + 0.0}
     distinct = {(plan + 0.0).tobytes(): plan for plan in plans}
-    return np.array([p for key, p in distinct.items() if key not in known and problem.fits(p)])
+    return [plan for key, plan in distinct.items() if key not in known and problem.fits(plan)]
 
 
 def _among(plan: Floats, plans: Iterable[Floats]) -> bool:

@@ -1,5 +1,6 @@
 """Judge one first part: draw what it may show, and fit the best second part to each finding."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Literal, NamedTuple
@@ -80,8 +81,11 @@ class Judge:
 
     def look(self, first: Floats) -> tuple[Look, tuple[Signal, ...], Floats]:
         """Draw a first part's results. Return what is then known, its signals and their values."""
+        return self._look(self.scored(np.array([0 * first, first])))
+
+    def _look(self, before_and_after: Scored) -> tuple[Look, tuple[Signal, ...], Floats]:
         draws, pool = self.draws, self.problem.pool
-        known, real = self.draws.worlds.precisions(np.array([0 * first, first]))[1]
+        first, (known, real) = before_and_after.counts[1], before_and_after.real
         look = Look(draws.world, known, np.ones(known.shape), np.zeros(draws.noise.shape))
         shown = self._spreads(first)
         if isinstance(aim := self.aim, NetValue):
@@ -97,17 +101,22 @@ class Judge:
         values = np.array(list(shown.values())).reshape(len(shown), len(draws.world)).T
         return look, tuple(shown), values
 
-    def policy(self, first: Floats, menu: Scored, *, fitted: bool = True) -> Policy | None:
-        """Return the best policy over the plans of a menu; None if none follows this first part.
+    def policy(
+        self, first: Floats, menu: Scored, more: Sequence[Floats] = (), *, fitted: bool = True
+    ) -> Policy | None:
+        """Return the best policy over a menu and `more` plans; None if none follows the first part.
 
         Unless it is `fitted`, each draw takes its own best plan: the worth is then an upper bound,
         and the rules are empty.
         """
+        # One batch, since each forecast of intervals has a fixed cost.
+        scored = self.scored(np.array([0 * first, first, *more]))
+        menu = menu.joined(scored.take(list(range(2, 2 + len(more)))))
         allowed = np.flatnonzero(Sequel(self.problem, first).allows(menu.counts))
         if not allowed.size:
             return None
         plans = _undominated(menu.take(allowed))
-        look, signals, values = self.look(first)
+        look, signals, values = self._look(scored.take([0, 1]))
         utility = self.aim.utility(look, plans)
         means = utility.mean(axis=0)
         rules, worth = DecisionList((), int(means.argmax())), float(utility.max(axis=1).mean())

@@ -18,7 +18,7 @@ from scenarios.readers.plans import PLAN_FORMAT
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_NAMED = 3
+_NAMED_NOW, _NAMED_LATER = 8, 3
 
 
 def report(plan: StagedData) -> Report:
@@ -116,17 +116,17 @@ def _gain(plan: StagedData) -> str:
 
 def _steps(plan: StagedData) -> Iterator[tuple[str, str]]:
     if plan.selected:
-        yield "Now", f"Buy {_bought(plan, plan.funded, plan.setups)}."
+        yield "Now", f"Buy {_bought(plan, plan.funded, plan.setups, _NAMED_NOW)}."
     for index, branch in enumerate(plan.branches if plan.is_staged else (), start=1):
         action = "stop"
         if branch.funded:
-            bought = _bought(branch.whole, branch.funded, branch.setups)
+            bought = _bought(branch.whole, branch.funded, branch.setups, _NAMED_LATER)
             action = f"buy {bought}, for {money(branch.cost)}"
         when = branch.when[0].upper() + branch.when[1:]
         yield f"Then {index}", f"{when}, as in {percent(branch.probability)} of cases, {action}."
 
 
-def _bought(whole: Portfolio, funded: list[Funded], setups: list[str]) -> str:
+def _bought(whole: Portfolio, funded: list[Funded], setups: list[str], most: int) -> str:
     """Name the dearest studies of one part of a plan, with their sizes."""
     studies = {study.name: study for study in whole.studies}
     names = []
@@ -136,8 +136,8 @@ def _bought(whole: Portfolio, funded: list[Funded], setups: list[str]) -> str:
             name += f" ({size(studies[line.name], line)})"
         names.append(name)
     names += setups
-    if len(names) > _MOST_NAMED + 1:
-        names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED:,} more"]
+    if len(names) > most + 1:
+        names[most:] = [f"{len(names) - most:,} more"]
     return "; ".join(names)
 
 
