@@ -1,7 +1,7 @@
 """What a search is asked for, and what it answers."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from estimators.arrays import Floats
@@ -52,9 +52,6 @@ class Solution:
         By what share the best plan could be better than this one.
     reached
         False if the plan misses the target. It is then the best that any budget was found to buy.
-    hints
-        Points at which the search needed tangents, as counts of the whole problem. A search that
-        starts from this solution lays its first tangents there.
     """
 
     counts: Floats
@@ -63,7 +60,6 @@ class Solution:
     gap: float
     status: Literal["optimal", "feasible"]
     reached: bool = True
-    hints: tuple[Floats, ...] = field(default=(), repr=False)
 
 
 def relative_gap(value: float, bound: float, scale: float = 0.0) -> float:

@@ -21,8 +21,8 @@ class Incumbent:
     ----------
     gap
         The goal's, unless a step asks for a closer proof for a while.
-    hints
-        See `Solution.hints`.
+    near
+        Plans around which the best one is likely to be, though they may not fit.
     """
 
     def __init__(self, problem: Problem, goal: Goal, clock: Clock) -> None:
@@ -34,7 +34,7 @@ class Incumbent:
         self.value = -math.inf
         self.best_score = -math.inf
         self.bound = math.inf if goal.target is None else 0.0
-        self.hints: list[Floats] = []
+        self.near: list[Floats] = []
         self._to_beat = -math.inf
         if goal.to_beat is not None:
             money = goal.target is not None
@@ -123,7 +123,6 @@ class Incumbent:
             bound=bound if self.goal.target is None else self.problem.prices.money(abs(bound)),
             gap=gap,
             status="optimal" if gap <= self.goal.gap else "feasible",
-            hints=tuple(self.hints),
         )
 
     @property

@@ -97,7 +97,7 @@ def _exact(search: Incumbent, subproblem: Subproblem) -> None:
     if len(subproblem) <= _SMALL and search.goal.gap < _LOOSE_GAP:
         search.gap = 0.0
     if not subproblem.is_knapsack:
-        steps.prove(search, subproblem, search.hints)
+        steps.prove(search, subproblem, search.near)
     elif (root := _greedy(search, subproblem).root) and not search.finished:
         steps.prove(search, subproblem, root=root)
     search.gap = search.goal.gap
@@ -116,12 +116,9 @@ def _less_a_tie(value: float) -> float:
 
 
 def _begin(search: Incumbent, start: Solution | Floats | None) -> None:
-    if isinstance(start, Solution):
-        search.offer(start.counts)
-        search.hints = [start.counts, *start.hints]
-    elif start is not None:
-        search.offer(start)
-        search.hints = [start]
+    if start is not None:
+        search.near = [start.counts if isinstance(start, Solution) else start]
+        search.offer(search.near[0])
 
 
 def _cheapest(

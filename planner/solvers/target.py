@@ -72,4 +72,4 @@ def prove(search: Incumbent, solver: str) -> None:
     elif solver == "milp":
         steps.integer_program(search, subproblem)
     else:
-        steps.prove(search, subproblem, search.hints)
+        steps.prove(search, subproblem, search.near)

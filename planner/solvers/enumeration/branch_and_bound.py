@@ -271,8 +271,6 @@ class Tree:
     def _learn(self, node: _Node, outcome: Outcome) -> None:
         if self.nodes == 1 and outcome.values is not None:
             self._root = outcome
-            subproblem = self.program.subproblem
-            self.search.hints = [subproblem.expand(outcome.values[: len(subproblem)])]
         if node.distance > _WHOLE and outcome.bound < math.inf:
             loss = -node.priority - max(outcome.bound, self.program.goal(self.search.floor))
             if loss < math.inf:

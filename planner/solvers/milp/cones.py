@@ -8,8 +8,6 @@ from estimators.arrays import Floats, Ints
 from planner.solvers.milp.linear import LinearModel
 from planner.solvers.model.rules import Rows
 
-# Factors on the drop at which a cone is violated. The outer two save most of a later round.
-_SEPARATING_FAN = np.array([1.0])
 # Shortfalls below this are within the tolerance of HiGHS, so no cut would remove them.
 _NOISE = 2e-9
 
@@ -57,8 +55,7 @@ class Cones:
         broken = shortfall > _NOISE
         if shortfall @ broken > max(allowed, 0.0):
             cones = np.flatnonzero(shortfall > max(_NOISE, 0.5 * allowed / broken.sum()))
-            fanned = np.outer(drop[cones], _SEPARATING_FAN).ravel()
-            self.touch(cones.repeat(len(_SEPARATING_FAN)), fanned)
+            self.touch(cones, drop[cones])
 
     def mean_drops(self, rows: Rows, duals: Floats) -> Floats:
         """Return each cone's drop, averaged over its tangents with the rows' duals as weights."""

@@ -35,9 +35,13 @@ _HEURISTICS = (
     "mip_heuristic_run_root_reduced_cost",
     "mip_allow_restart",
 )
-_WIDE = 1e4
-_FAINT = 1e-7
+# A column of more counts than this goes to HiGHS in lots; in an integer program, only if one of
+# its entries is this small.
+_WIDE, _FAINT = 1e4, 1e-7
+# A relaxation of more columns than this may take long enough for a user to press Ctrl-C.
+_SLOW_COLUMNS = 10_000
 _STATUS = highspy.HighsModelStatus
+_STOPPED = (_STATUS.kTimeLimit, _STATUS.kInterrupt)
 _NONE = np.zeros(0)
 
 if hasattr(os, "register_at_fork"):
@@ -87,6 +91,8 @@ class HighsModel:
         else:
             self._highs = highspy.Highs()
             self._set(_OPTIONS | _RELAXATION_OPTIONS)
+            if len(model.upper) > _SLOW_COLUMNS:
+                self._highs.cbSimplexInterrupt += lambda event: event.interrupt(clock.interrupted)
 
     def use_heuristics(self, on: bool) -> None:
         self._set(dict.fromkeys(_HEURISTICS, on))
@@ -111,7 +117,7 @@ class HighsModel:
             return Outcome(None, -math.inf)
         solution, rows = highs.getSolution(), self.rows
         # What HiGHS has at the time limit may break rows, but it is a guide, and gives a bound.
-        is_cut_short = status == _STATUS.kTimeLimit and solution.value_valid and solution.dual_valid
+        is_cut_short = status in _STOPPED and solution.value_valid and solution.dual_valid
         if status != _STATUS.kOptimal and not is_cut_short:
             return Outcome(None, math.inf)
         # The bound follows from the duals alone, so it does not rest on HiGHS's tolerances.
@@ -153,7 +159,7 @@ class HighsModel:
         values = None
         if info.primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible:
             values = self._lots * highs.getSolution().col_value
-        trusted = status in (_STATUS.kOptimal, _STATUS.kTimeLimit, _STATUS.kInterrupt)
+        trusted = status in (_STATUS.kOptimal, *_STOPPED)
         return Outcome(values, max(-info.mip_dual_bound, floor) if trusted else math.inf)
 
     def _set(self, options: dict[str, Any]) -> None:

@@ -9,7 +9,7 @@ from planner.solvers.model.subproblem import Subproblem
 
 # Sums and precisions are scaled to about this size, far above HiGHS's absolute tolerances.
 SPAN = 1000.0
-STEEPEST = 1e12
+_STEEPEST = 1e12
 
 
 class CutRows(Rows):
@@ -69,7 +69,7 @@ class LinearModel:
         column, value = np.asarray(columns), np.asarray(values)
         if column.shape != value.shape:
             column, value = np.broadcast_arrays(column, value)
-        row, place = np.nonzero(value * (np.abs(value).max(axis=1, keepdims=True) < STEEPEST))
+        row, place = np.nonzero(value * (np.abs(value).max(axis=1, keepdims=True) < _STEEPEST))
         limits = np.zeros(len(value)) + limit
         kind = CutRows if cuts else Rows
         self.blocks.append(kind(row, column[row, place], value[row, place], limits))
