@@ -9,7 +9,7 @@ and goes to the dynamic program if that can take it. Otherwise the branching goe
 import heapq
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,8 +20,7 @@ from planner.solvers.clock import GRACE_SECONDS
 from planner.solvers.enumeration.leaves import enumerate_leaf
 from planner.solvers.enumeration.pseudo_costs import PseudoCosts
 from planner.solvers.enumeration.sections import LONGEST_RULE
-from planner.solvers.heuristics.local_search import improved
-from planner.solvers.heuristics.rounding import filled, floored, repaired
+from planner.solvers.heuristics.from_relaxation import offer_repaired, offer_rounded
 from planner.solvers.incumbent import Incumbent
 from planner.solvers.milp.highs import Outcome
 from planner.solvers.milp.integer import solve_integer
@@ -40,8 +39,6 @@ _MAX_STALLS = 30
 # HiGHS, with its heuristics, also takes over after this many nodes, or nodes × columns. It must
 # start afresh for each round of cuts, so it comes early only to a linear program or a knapsack.
 _MAX_NODES, _FEW_NODES, _MAX_EFFORT = 30_000, 300, 20_000_000
-# The shares of a relaxation's cost that rounding may add, in turn, to keep a target.
-_MARGINS = (0.001, 0.005, 0.03, 0.2)
 
 
 def branch_and_cut(
@@ -130,11 +127,7 @@ class Tree:
 
     def salvage(self, counts: Floats) -> None:
         """Offer a plan near the last relaxation, in case no dive has ended yet."""
-        self.offer_repaired(self.program.subproblem, counts)
-
-    def offer_repaired(self, subproblem: Subproblem, counts: Floats) -> None:
-        if self.program.target is None and (plan := repaired(subproblem, counts)) is not None:
-            self.search.offer(subproblem.expand(filled(subproblem, plan, self.search.clock)))
+        offer_repaired(self.search, self.program.subproblem, counts)
 
     def at_whole(self, outcome: Outcome, counts: Floats) -> float:
         """Offer a solution in which only sizes are fractions.
@@ -156,7 +149,7 @@ class Tree:
         if part is None:
             return -math.inf
         leaf = self.linear.relaxation(part, outcome)
-        self.offer_rounded(part, leaf.counts, leaf.price)
+        offer_rounded(search, part, leaf.counts, leaf.price)
         if not (self._enumerates and isinstance(leaf.proof, DualBound)):
             search.gap = search.goal.gap
             self._enumerates = False
@@ -172,25 +165,6 @@ class Tree:
         if is_due := self.nodes >= self._next_rounding:
             self._next_rounding = 2 * self.nodes + 10
         return is_due
-
-    def offer_rounded(self, part: Subproblem, relaxed: Floats, price: float) -> None:
-        """Round down a solution whose prerequisites are whole, improve it, and offer it."""
-        search, counts = self.search, floored(part, relaxed)
-        if (part.rows.slack(counts) < 0).any():
-            return
-        if self.program.target is None:
-            search.offer(improved(part, counts, price, search.clock))
-            return
-        cost = float(part.cost @ relaxed)
-        for margin in _MARGINS:
-            if (
-                budget := cost + margin * (cost + search.problem.prices.scaled @ part.fixed)
-            ) > part.budget:
-                return
-            plan = improved(replace(part, budget=budget), counts, price, search.clock)
-            if search.problem.objective.value(plan) >= self.program.target:
-                search.offer(plan)
-                return
 
     @property
     def _best_open(self) -> float:

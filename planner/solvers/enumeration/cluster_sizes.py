@@ -19,6 +19,7 @@ from planner.solvers.bounds.lagrangian import DualBound, Multipliers
 from planner.solvers.clock import Clock
 from planner.solvers.enumeration.branch_and_bound import Tree, branch_and_cut
 from planner.solvers.enumeration.leaves import could_win
+from planner.solvers.heuristics.from_relaxation import offer_repaired, offer_rounded
 from planner.solvers.incumbent import Incumbent
 from planner.solvers.milp.highs import Outcome
 from planner.solvers.milp.program import Program
@@ -79,7 +80,7 @@ class _AnySizeTree(Tree):
 
     def salvage(self, counts: Floats) -> None:
         if (near := self._sizes.realised(counts)) is not None:
-            self.offer_repaired(*near)
+            offer_repaired(self.search, *near)
 
     def at_leaf(self, outcome: Outcome) -> float:
         assert outcome.values is not None
@@ -117,7 +118,7 @@ class _AnySizeTree(Tree):
         if (
             near := self._sizes.realised(outcome.values[: len(self.program.subproblem)])
         ) is not None:
-            self.offer_rounded(*near, self.linear.price(outcome))
+            offer_rounded(self.search, *near, self.linear.price(outcome))
 
     def _proof(self, part: Subproblem, multipliers: Multipliers) -> DualBound:
         """Return the bound on a part with all its sizes, at the prices of the relaxation.

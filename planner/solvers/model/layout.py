@@ -108,11 +108,6 @@ class Layout:
         """The entries of `sized` whose study has several cluster sizes."""
         return _choices(self.sized)
 
-    @cached_property
-    def units(self) -> dict[int, int]:
-        """Superseded by `sized`."""
-        return dict(zip(self.sized.study.tolist(), self.sized.steps.tolist(), strict=True))
-
     @property
     def meanings(self) -> list[tuple[str, str, Hashable]]:
         """What each column stands for, in any scenario: its sort, name and cluster size."""

@@ -119,10 +119,6 @@ class Precision:
         sums = (self.amounts(plans) @ self._dense_gains).reshape(len(plans), 4, self.groups)
         return self.of_sums((sums + self.base).swapaxes(0, 1))
 
-    def group_precisions(self, sums: Floats) -> Floats:
-        """Return the precision that each group would give if nothing were shared."""
-        return self.terms(sums).precision
-
     def tangent(self, counts: Floats) -> tuple[float, Floats]:
         _, slopes, constant = self.kernel.tangent(self.information(counts))
         from_base = (slopes * np.where(slopes > 0, self.base, 0.0)).sum()
