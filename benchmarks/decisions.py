@@ -85,7 +85,7 @@ def planned(scenario: Scenario, objective: str, gap: float, solver: str = "exact
 
 
 def against_enumeration(scenarios: int = 300) -> None:
-    from tests.planner.solvers.test_decisions import enumerated
+    from tests.support.questions import enumerated
 
     rows = []
     for objective in ("variance", "value"):

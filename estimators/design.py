@@ -131,8 +131,6 @@ class Design:
         if family is None and len(models) > 1:
             raise InputError("Design: with several families, give each study's `family`.")
         members = _integers("family", 0 if family is None else family, size)
-        if isinstance(question, np.ndarray) and len(question) != size:  # TRANSITION
-            question, dof = 0, math.inf
         vars(self).update(
             kind=kinds,
             se=_numbers("se", se, size),

@@ -6,24 +6,15 @@ they say about the mean biases (`benchmarks`). docs/methods/model.md has the for
 """
 
 from estimators.kernel.effect import Kernel, Tangent
-from estimators.kernel.independent import (
-    family_information,
-    family_precision,
-    mismatch_variances,
-    multipliers,
-    spread_variances,
-    study_information,
-    tangent,
-)
 from estimators.kernel.pooling import FamilyTerms, Pooled, pool_families, pool_linked
 from estimators.kernel.reduction import precision, reduced
-from estimators.kernel.reduction import precision as shared_precision
 from estimators.kernel.sums import (
     CONTROL,
     DIRECT,
     OBSERVED,
     PAIRED,
     Information,
+    family_precision,
     group_sums,
     lone_controls,
     own_variances,
@@ -43,12 +34,9 @@ __all__ = [
     "Kernel",
     "Pooled",
     "Tangent",
-    "family_information",
     "family_precision",
     "group_sums",
     "lone_controls",
-    "mismatch_variances",
-    "multipliers",
     "own_variances",
     "paired_information",
     "paired_row",
@@ -56,10 +44,6 @@ __all__ = [
     "pool_linked",
     "precision",
     "reduced",
-    "shared_precision",
-    "spread_variances",
-    "study_information",
     "study_sums",
-    "tangent",
     "weight",
 ]

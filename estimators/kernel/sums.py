@@ -57,6 +57,18 @@ def paired_information(slope: Floats, row_weight: Floats) -> Information:
     return Information(-slope * control, control, slope * row_weight)
 
 
+def family_precision(information: Information, shared_variance: ArrayLike = 0.0) -> Floats:
+    """Return 1/(1/P + `shared_variance`), with P = direct + 1/(1/observed + 1/control).
+
+    This is a lone family's precision, if it has no pairs or its biases are independent.
+    """
+    observed, control, direct = information
+    with np.errstate(divide="ignore"):
+        series = np.reciprocal(np.maximum(observed, 0.0)) + np.reciprocal(np.maximum(control, 0.0))
+    unshared = direct + 1.0 / series
+    return unshared / (1.0 + np.multiply(shared_variance, unshared))
+
+
 def lone_controls(design: Design) -> Bools:
     """Mark the controls that share their question with no other study."""
     return (design.kind == Kind.CALIBRATION) & (design.partner < 0) & (design.question <= 0)

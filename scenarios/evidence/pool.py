@@ -60,12 +60,6 @@ class Pool:
         """The names of the design's families, in order."""
         return self.so_far.families
 
-    @property
-    def bias_sds(self) -> dict[str, float]:
-        """Each family's `bias_sd`: as given, or else learnt from its completed studies."""
-        models = zip(self.families, self.design.families, strict=True)
-        return {name: model.bias_sd for name, model in models}
-
     def counts(self, copies: Floats) -> Floats:
         """Return the count of every row, given the copies of each candidate in one plan or many."""
         counts = np.where(self.candidate >= 0, copies[..., self.candidate], self.design.count)
@@ -91,10 +85,6 @@ class Pool:
             correlation_use=told.correlation_use,
         )
         return Programme(design, estimates, analysis, self.serves)
-
-    def asking(self, design: Design, question: int) -> Design:
-        """Return a design of the pool's rows as one question sees it: see `Programme.asking`."""
-        return self.programme(design).asking(question).design
 
 
 def study_pool(scenario: Scenario, candidates: Sequence[Study]) -> Pool:

@@ -3,9 +3,13 @@
 import math
 
 import numpy as np
+import pytest
 from scipy import stats
 
 from estimators import Design
+from planner.solvers.decisions.objective import for_decisions
+from planner.solvers.model.build import build_problem
+from planner.solvers.model.problem import Purchase
 from scenarios import Scenario
 from tests.support.enumeration import Judge, random_scenario
 from tests.support.oracle import dense_precision
@@ -44,8 +48,55 @@ def random_questions(seed, *, stakes, size=300):
     )
 
 
+def sized_questions(seed):
+    """Two questions in one family, with a sized study each and many copies of a control."""
+    rng = np.random.default_rng([seed, 15])
+    studies = [{"name": "control", "kind": "calibration", "se": 0.3, "cost": 2, "max_count": 14}]
+    questions = {}
+    for name, kind in (("a", "experiment"), ("b", "observational")):
+        mean = rng.normal(0, 0.4)
+        questions[name] = {"belief": [mean - 1, mean + 1], "stake": rng.uniform(300, 3000)}
+        sized = {"unit_sd": rng.uniform(0.5, 1.5), "unit_cost": 1, "max_units": 40}
+        other = "observational" if kind == "experiment" else "experiment"
+        fixed = {"se": rng.uniform(0.1, 0.3), "cost": int(rng.integers(5, 40))}
+        studies.append(
+            {"name": f"{name} sized", "kind": kind, "question": name, "cost": 6, **sized}
+        )
+        studies.append({"name": f"{name} fixed", "kind": other, "question": name, **fixed})
+    family = {"bias_sd": rng.uniform(0.05, 0.25), "bias_sd_known": True}
+    budget = int(rng.integers(60, 110))
+    return Scenario(budget=budget, families={"f": family}, questions=questions, studies=studies)
+
+
+def enumerated(seed, objective, size=300):
+    """A random problem, and the score of the best plan that its rules allow, if any.
+
+    The best plan's figures, and another's, are checked against dense linear algebra.
+    """
+    scenario = random_questions(seed, stakes=objective == "value", size=size)
+    problem, judge = for_decisions(build_problem(scenario), objective), QuestionsJudge(scenario)
+    plans = [plan for plan, _ in judge.plans()]
+    if not plans:
+        return problem, None
+    counts = np.array([problem.counts(judge.purchases(plan)) for plan in plans])
+    scores = problem.objective.values(counts)
+    for index in (scores.argmax(), len(plans) // 2):
+        expected = judge.precisions(plans[index])
+        assert problem.objective.precisions(counts[index]) == pytest.approx(expected, rel=1e-8)
+        if np.isfinite(score := judge.score(plans[index], objective)):
+            assert scores[index] == pytest.approx(score, rel=1e-7, abs=1e-9)
+    return problem, scores.max()
+
+
 class QuestionsJudge(Judge):
     """Scores each question of a plan without the kernel. The scenario must have no results."""
+
+    def purchases(self, plan):
+        return [
+            Purchase(name, size) if self.studies[name].se else Purchase(name, 1, size)
+            for name, size in plan.items()
+            if size
+        ]
 
     def precisions(self, plan):
         return [dense_precision(self._design(plan, name)) for name in self.scenario.questions]

@@ -175,7 +175,7 @@ def _solved(
 
 
 def _promising(subproblem: Subproblem, menu: Menu) -> Bools:
-    """Mark each question's cheapest options, and its best ones at the price that fits the budget.
+    """Mark each question's cheapest and dearest option, and its best at the budget's price.
 
     That price comes from bisection on the budget alone, with the linked means taken as known.
     """
@@ -193,7 +193,8 @@ def _promising(subproblem: Subproblem, menu: Menu) -> Bools:
         best = profit >= best_by_question(question, profit)[question]
         spent = -best_by_question(question[best], -cost[best]).sum()
         low, high = (price, high) if spent > budget else (low, price)
-    marked = leading(question, payoff - high * cost, _FIRST) | leading(question, -cost, 1)
+    marked = leading(question, payoff - high * cost, _FIRST)
+    marked |= leading(question, -cost, 1) | leading(question, cost, 1)
     for factor in (0.7, 1.5, 3.0):
         marked |= leading(question, payoff - factor * high * cost, 2)
     return marked

@@ -36,7 +36,12 @@ class ScoreCuts:
         least, most = score.payoff.value(self._low), score.payoff.value(self._high)
         self.unit = score.size / SPAN
         self.most = float(score.total(self._high, np.zeros(len(subproblem))))
-        self.amounts = Amounts(model, subproblem, score.saturation * (score.single is None))
+        saturation = score.saturation
+        if score.single is not None:
+            # Its own cuts hold the amounts. Only a master needs those of the linked controls.
+            linked = score.column[score.cell >= score.kernel.groups]
+            saturation = saturation * np.isin(np.arange(len(saturation)), linked)
+        self.amounts = Amounts(model, subproblem, saturation)
         # The bounds are eased, so that the rows' duals tell the whole story.
         self.payoffs = model.add_columns(most / self.unit + 1.0)
         model.lower[self.payoffs] = least / self.unit - 1.0
@@ -88,7 +93,11 @@ class ScoreCuts:
         held = np.flatnonzero((self._runs >= 0) & (self._runs < len(values)))
         if not held.size:
             return len(self._model.blocks) > blocks
-        sums = self._sums(values)
+        amounts = self._amounts_of_counts(values)
+        if self._single is None:
+            # In the model, a fraction of a sized study amounts to less.
+            amounts = np.clip(values[self.amounts.column] * self.amounts.unit, 0.0, amounts)
+        sums = self._score.sums(amounts)
         true = self._score.kernel.precisions(sums)[held]
         claimed = self._low[held] + values[self._runs[held]] * self._run_units[held]
         points = np.clip(np.minimum(claimed, true), self._low[held], self._high[held])
@@ -112,7 +121,9 @@ class ScoreCuts:
 
     def overstated(self, values: Floats, tolerance: float) -> Ints:
         """Return the questions whose payoff in a solution is above the truth."""
-        precisions = self._score.kernel.precisions(self._sums(values))
+        precisions = self._score.kernel.precisions(
+            self._score.sums(self._amounts_of_counts(values))
+        )
         every = np.arange(len(precisions))
         return every[self._excess(values, every, precisions) > self.allowance(values, tolerance)]
 
@@ -120,11 +131,8 @@ class ScoreCuts:
         counts = values[: len(self._subproblem)][self._subproblem.upper <= _NARROW]
         return bool((np.abs(counts - np.rint(counts)) <= 1e-6).all())
 
-    def _sums(self, values: Floats) -> Floats:
-        """Return the kernel's sums in a solution, where a fraction of a study counts for less."""
-        amounts = np.maximum(values[self.amounts.column], 0.0) * self.amounts.unit
-        counts = np.maximum(values[: len(self._subproblem)], 0.0)
-        return self._score.sums(np.minimum(amounts, self._score.amounts(counts)))
+    def _amounts_of_counts(self, values: Floats) -> Floats:
+        return self._score.amounts(np.maximum(values[: len(self._subproblem)], 0.0))
 
     def _excess(self, values: Floats, questions: Ints, precisions: Floats) -> Floats:
         true = self._score.payoff.at(questions).value(precisions)

@@ -59,10 +59,8 @@ class Decisions(Score):
             return False
         if not search_by_question(search, subproblem):
             return False
-        if (
-            search.best is not None
-            and (share := self._answered_share(subproblem, search.best)) < 0.5
-        ):
+        share = 1.0 if search.best is None else self._answered_share(subproblem, search.best)
+        if share < 0.5:
             # The gap is a share of the score, which a question without an answer has swamped.
             goal = search.goal
             search.goal = replace(goal, gap=goal.gap * share)
@@ -88,8 +86,9 @@ def for_decisions(problem: Problem, objective: str) -> Problem:
         payoff = value_payoff(problem, score)
         perfect = float(payoff.perfect().sum())
         size = perfect or problem.prices.written.max(initial=0.0) or 1.0
-        changes = {"price": problem.prices.written, "size": size, "scale": _LEAST_SCALE * size}
-        return replace(problem, objective=replace(score, payoff=payoff, **changes))
+        price, scale = problem.prices.written, _LEAST_SCALE * size
+        net_value = replace(score, payoff=payoff, price=price, size=size, scale=scale)
+        return replace(problem, objective=net_value)
     variances, size = _variance_payoff(problem, score)
     return replace(problem, objective=replace(score, payoff=variances, size=size))
 

@@ -115,20 +115,22 @@ def _explored(
 
 
 def _round(search: Incumbent, node: Subproblem, priced: PricedMenu) -> None:
-    """Offer the relaxation with one option for each question: its heaviest, or its cheapest."""
-    own, options = priced.menu.own, priced.menu.options
-    used = np.flatnonzero(priced.shares > 1e-7)
-    for merit in (priced.shares[used], -own.cost_of(options.take(used))):
-        ranked = used[np.lexsort((-merit, options.question[used]))]
-        chosen = ranked[np.unique(options.question[ranked], return_index=True)[1]]
-        counts = np.append(np.floor(priced.counts + 1e-6), 0.0)
-        corners = np.clip(counts[own.columns], options.low[chosen], options.high[chosen])
+    """Offer the relaxation with one option for each question: its heaviest, dearest or cheapest."""
+    own, problem = priced.menu.own, search.problem
+    used = priced.menu.options.take(priced.shares > 1e-7)
+    shares, cost = priced.shares[priced.shares > 1e-7], own.cost_of(used)
+    down, up = np.floor(priced.counts + 1e-6), np.ceil(priced.counts - 1e-6) + 0.0
+    plans = [node.fixed]
+    for merit, rounded in ((shares, down), (shares, up), (cost, up), (-cost, down)):
+        ranked = np.lexsort((-merit, used.question))
+        chosen = ranked[np.unique(used.question[ranked], return_index=True)[1]]
+        corners = np.clip(own.own(down), used.low[chosen], used.high[chosen])
+        counts = np.append(rounded, 0.0)
         counts[own.columns] = np.inf
         np.minimum.at(counts, own.columns, corners)
-        if search.offer(search.problem.tidied(counts[:-1])):
-            return
-    if search.best is None:
-        search.offer(node.fixed)
+        plans.append(problem.tidied(counts[:-1]))
+    if fitting := [plan for plan in plans if problem.fits(plan)]:
+        search.offer(fitting[problem.objective.values(np.array(fitting)).argmax()])
 
 
 def _improve(search: Incumbent, node: Subproblem, priced: PricedMenu) -> None:
