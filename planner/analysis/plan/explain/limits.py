@@ -31,9 +31,17 @@ def next_purchase(variations: Variations) -> MoreBudget | None:
     twice the size buys, and how much more that takes.
     """
     plan = variations.plan
-    doubled = _raised(variations, 1.0) if plan.budget else None
-    if doubled is None or doubled.portfolio.cost <= plan.budget:
-        return doubled and doubled._replace(portfolio=Portfolio(**fields_of(plan)))
+    if not plan.budget or variations.clock.expired:
+        return None
+    unchanged = MoreBudget(plan.budget, Portfolio(**fields_of(plan)), not plan.stopped)
+    # Most often the budget does not bind, which shows at the stated spreads already.
+    nominal, finished = variations.nominal(variations.problem.with_budget(2 * plan.budget))
+    if nominal is None or nominal.cost <= plan.budget:
+        return unchanged._replace(finished=finished and unchanged.finished)
+    if (doubled := _raised(variations, 1.0)) is None:
+        return None
+    if doubled.portfolio.cost <= plan.budget:
+        return unchanged._replace(finished=doubled.finished)
     needed = doubled._replace(extra=doubled.portfolio.cost - plan.budget)
     if needed.extra <= MORE_BUDGET * plan.budget:
         return needed

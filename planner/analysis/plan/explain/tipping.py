@@ -9,10 +9,12 @@ from estimators.arrays import Floats
 from estimators.crossing import first_crossing
 from estimators.design import Kind
 from estimators.distributions import normal_below
+from estimators.forecast import Programme
 from planner.analysis.planning.portfolio import Portfolio
 from planner.analysis.planning.prospect import Prospect
 from planner.solvers.heuristics.interval import NOMINAL_SES
 
+_MOST_QUESTIONS = 12
 # Missed biases to try, in SDs of the widest belief.
 _GRID = np.append(0.0, np.geomspace(1e-3, 1e3, 60))
 
@@ -20,20 +22,30 @@ _GRID = np.append(0.0, np.geomspace(1e-3, 1e3, 60))
 def by_question(plan: Portfolio, rival: Portfolio | None) -> dict[str, float]:
     """Return the missed bias at which each question's RMSE reaches its rival's.
 
-    Questions on which no observational study bears are left out.
+    Questions on which no observational study bears are left out. Of many questions, only those
+    with the slightest leads are tried.
     """
     if not plan.buys_observational:
         return {}
     design = plan.design
     observed = set(design.question[design.kind == Kind.OBSERVATIONAL].tolist())
+    names = [name for name, prospect in plan.prospects.items() if prospect.label in observed]
+    if rival is None:
+        return dict.fromkeys(names, math.inf)
+
+    def lead(name: str) -> float:
+        variances = rival.prospects[name].se ** 2 - plan.prospects[name].se ** 2
+        return variances if variances > 0 else math.inf
+
     points = {}
-    for name, prospect in plan.prospects.items():
-        if prospect.label in observed:
-            points[name] = math.inf
-            if rival and rival.prospects[name].precision > 0:
-                theirs = rival.prospects[name].programme
-                points[name] = forecast.tipping_missed_bias(prospect.programme, theirs)
+    for name in sorted(names, key=lead)[:_MOST_QUESTIONS]:
+        ours, theirs = _relevant(plan.prospects[name]), _relevant(rival.prospects[name])
+        points[name] = forecast.tipping_missed_bias(ours, theirs)
     return points
+
+
+def _relevant(prospect: Prospect) -> Programme:
+    return prospect.programme.take(prospect.programme.relevant_rows())
 
 
 def of_value(plan: Portfolio, rival: Portfolio | None) -> float:
@@ -71,7 +83,10 @@ def _decisions(portfolio: Portfolio) -> Floats:
 
 def _observational_share(prospect: Prospect) -> float:
     """Return the weight of the observational studies in the estimate."""
-    reduced, sums = kernel.reduced(prospect.design)
+    design = prospect.design
+    if not ((design.kind == Kind.OBSERVATIONAL) & (design.question == 0)).any():
+        return 0.0
+    reduced, sums = kernel.reduced(_relevant(prospect).design)
     weights = reduced.pooled(sums).weights
     return float(weights[:-1].sum() / weights.sum())
 

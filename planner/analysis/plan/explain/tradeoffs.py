@@ -92,6 +92,11 @@ def best_if_independent(variations: Variations, independent: Problem) -> Portfol
     plan, clock = variations.plan, variations.turn()
     if clock.expired or plan.claimed_se is not None:
         return None
+    if plan.by_value or len(plan.prospects) > 1:
+        goal = variations.goal(gap=_ROUGH_GAP)
+        other, finished = variations.nominal(independent, goal)
+        plans = [score(independent, plan.counts), *([other] if other else [])]
+        return max(plans, key=lambda p: p.merit(plan.settings.objective)) if finished else None
     settings = replace(variations.settings(), gap=_ROUGH_GAP)
     try:
         found = find_optimum(independent, settings, clock, plan.counts, rival=False)

@@ -261,10 +261,13 @@ def _correlation(plan: PlanData, checks: Checks) -> str:
 def proof(plan: PlanData) -> str:
     """Say how much better any plan could be."""
     if plan.target:
+        # A design may have more power than the usual formula says, so the proof is of the SE.
+        formula = "has the SE that the usual formula asks for"
         if plan.status == "optimal":
-            return f"No cheaper plan reaches the target{_tolerance(plan.cost, plan.cost_bound)}."
-        least = amount(plan.scenario, plan.cost_bound or 0.0)
-        return f"No plan below {least} has the precision that the target takes."
+            enough = formula if plan.target.power else "reaches the target"
+            return f"No cheaper plan {enough}{_tolerance(plan.cost, plan.cost_bound)}."
+        enough = formula if plan.target.power else "reaches that SE"
+        return f"No plan below {amount(plan.scenario, plan.cost_bound or 0.0)} {enough}."
     if math.isinf(plan.bound):
         return "None: the search stopped before it had a bound."
     if plan.by_value:
