@@ -161,7 +161,7 @@ class Lister:
         closed = counts @ self.gates[:, columns].T == 0
         merit = np.hstack([counts @ merits[:, merits.any(axis=0)], closed])
         covers = (merit[:, None] >= merit).all(axis=2)
-        return ~(covers & (~covers.T | np.triu(covers, 1))).any(axis=0)
+        return (covers & (~covers.T | np.triu(covers, 1))).sum(axis=0) == 0
 
 
 def _edges(lower: float, upper: float) -> Floats:

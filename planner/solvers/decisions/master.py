@@ -21,9 +21,12 @@ from planner.solvers.decisions.cuts import ScoreCuts
 from planner.solvers.decisions.options import Options, OwnColumns
 from planner.solvers.decisions.score import Score
 from planner.solvers.milp.curves import LOOSE, WIDE_FAN
-from planner.solvers.milp.linear import SPAN, STEEPEST, CutRows, LinearModel
+from planner.solvers.milp.linear import SPAN, CutRows, LinearModel
 from planner.solvers.model.rules import Rows
 from planner.solvers.model.subproblem import Subproblem
+
+# A cut with a larger entry is beyond HiGHS, and is left out.
+_STEEPEST = 1e9
 
 
 @dataclass(frozen=True)
@@ -209,7 +212,7 @@ class Master:
         component = score.kernel.component[cuts.question]
         outer = cuts.gamma[:, :, None] * cuts.gamma[:, None, :]
         on_information = (outer * self.units[component]).reshape(len(outer), score.kernel.linked**2)
-        gentle = (np.abs(on_information) < STEEPEST * self.unit / SPAN).all(axis=1)
+        gentle = (np.abs(on_information) < _STEEPEST * self.unit).all(axis=1)
         cuts, outer = cuts.take(gentle), outer[gentle]
         cut, option = matching_pairs(cuts.question, self._options.question)
         options = self._options.take(option)

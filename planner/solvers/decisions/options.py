@@ -75,7 +75,7 @@ class Options:
 
     @cached_property
     def is_wide(self) -> Bools:
-        return (self.high > self.low).any(axis=1)
+        return (self.high - self.low).sum(axis=1) > 0
 
     def take(self, chosen: Ints | Bools) -> "Options":
         rows = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
@@ -141,7 +141,7 @@ class OwnColumns:
         """Mark the options whose boxes hold some counts from `lower` to `upper`."""
         question = options.question
         inside = options.high >= self.own(lower)[question]
-        return (inside & (options.low <= self.own(upper)[question])).all(axis=1)
+        return np.all(inside & (options.low <= self.own(upper)[question]), axis=1)
 
     def listed(self, lower: Floats, upper: Floats) -> Options:
         """Return options that hold a best plan, among the counts from `lower` to `upper`."""
@@ -259,7 +259,7 @@ class OwnColumns:
         """What each own column adds: shape (questions, width, 4, groups)."""
         question, place, group, own = self._entries
         gains = np.zeros((*self.columns.shape, 4, self.score.kernel.groups))
-        np.add.at(gains, (question, place, slice(None), group), self.score.gains[:, own].T)
+        np.add.at(gains.swapaxes(2, 3), (question, place, group), self.score.gains[:, own].T)
         return gains
 
 

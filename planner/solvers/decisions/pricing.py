@@ -59,7 +59,7 @@ class Pricing:
         priced = np.flatnonzero(outcome.duals[rows] > 0)
         cuts, weights = master.multipliers.take(priced), outcome.duals[rows[priced]]
         self._weight = totals(cuts.question, weights, kernel.questions)
-        curved = cuts.gamma.any(axis=1)
+        curved = np.flatnonzero(cuts.gamma.any(axis=1))
         self.cuts, self._weights = cuts.take(curved), weights[curved]
 
         # A benchmark is rewarded for what it is worth to every question but its own.

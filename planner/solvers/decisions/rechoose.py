@@ -85,7 +85,7 @@ class Rechooser:
         # From here on every question has single options, whatever the first listing made of it.
         own.unlisted[:] = False
         self._priced = self._relaxed(node, replace(priced.menu, options=options))
-        return self._priced and self._solved(node, self._priced, counts)
+        return None if self._priced is None else self._solved(node, self._priced, counts)
 
     def _relaxed(self, node: Subproblem, menu: Menu) -> PricedMenu | None:
         assert isinstance(node.objective, Score)
@@ -191,7 +191,7 @@ def _alone(problem: Problem, own: OwnColumns, subproblem: Subproblem) -> Bools:
     is_common = uses.sum(axis=0) > 1
     is_common[design.family[problem.layout.owner[shared_controls(problem, own, subproblem)]]] = True
     shares_family = (uses & is_common).any(axis=1)
-    holders = np.bincount(own.columns[own.columns >= 0], minlength=len(own.whole))
+    holders = np.bincount(own.columns[own.columns >= 0], minlength=len(own.whole)) * 1.0
     shares_study = (own.own(holders) > 1).any(axis=1)
     return ~(shares_family | shares_study) & (own.score.kernel.component == 0)
 

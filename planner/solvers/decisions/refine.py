@@ -59,8 +59,12 @@ def held_to_intervals(
             bound = found.value if found.exhaustive else held.bound
             held = replace(held, counts=found.counts, value=found.value, bound=bound)
     proven = relative_gap(held.value, held.bound, objective.scale)
-    status = "optimal" if proven <= gap else "feasible"
-    return replace(held, bound=max(held.bound, held.value), gap=proven, status=status)
+    return replace(
+        held,
+        bound=max(held.bound, held.value),
+        gap=proven,
+        status="optimal" if proven <= gap else "feasible",
+    )
 
 
 def _rechosen(

@@ -152,7 +152,7 @@ class Score:
         columns, questions = np.divmod(pairs, kernel.questions)
         blocks = kernel.blocks(self.sums(amounts))[:, questions]
         steps = self.gains[:, entries] * (self.amounts(new_counts) - amounts)[column]
-        np.add.at(blocks, (slice(None), pair, group), steps)
+        np.add.at(blocks.transpose(1, 2, 0), (pair, group), steps.T)
         after = np.tile(before, (len(moved), 1))
         after[np.searchsorted(moved, columns), questions] = kernel.of(questions).precision(blocks)
         return after

@@ -100,7 +100,7 @@ def _explored(
     size = score.kernel.questions + _FIRST_CORE
     ranked = np.sort(priced.losses)
     while bound > search.ceiling and not search.finished:
-        surviving = np.searchsorted(ranked, priced.bound - search.floor, side="right")
+        surviving = int(np.searchsorted(ranked, priced.bound - search.floor, side="right"))
         if surviving > max(size, _BRANCH_ABOVE) and (branches := _branches(node, priced)):
             return bound, priced, branches
         depth = ranked[min(size, max(surviving, 1)) - 1]
