@@ -32,5 +32,8 @@ from .analysis.simulate.call import Simulation as Simulation
 from .analysis.simulate.call import simulate as simulate
 from .analysis.simulate.result import Simulated as Simulated
 from .analysis.simulate.scoring import Performance as Performance
+from .analysis.stages.call import StagedPlan as StagedPlan
+from .analysis.stages.result import Branch as Branch
+from .analysis.stages.simulation import StagedSimulation as StagedSimulation
 from .analysis.survey.call import Survey as Survey
 from .analysis.survey.call import survey as survey

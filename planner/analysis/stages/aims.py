@@ -18,7 +18,7 @@ MISS_PRICE = 2.0
 
 
 class Scored(NamedTuple):
-    """Whole plans of shape (plans, columns), with precisions of shape (plans, worlds, questions)."""
+    """Whole plans (plans, columns), with their precisions (plans, worlds, questions)."""
 
     counts: Floats
     cost: Floats

@@ -1,4 +1,4 @@
-"""`planner.plan(..., stages=2)`: what to buy now, and what to do for each thing that it may show."""
+"""`planner.plan(..., stages=2)`: what to buy now, and what to do after each finding."""
 
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -10,9 +10,9 @@ from estimators.arrays import Floats
 from estimators.errors import InputError, option
 from estimators.value import WeightedVariance
 from planner.analysis.parallel import Progress
-from planner.analysis.planning.saved_rows import saved_rows
 from planner.analysis.planning.optimum import Optimum, Stop, find_optimum, gap_of
 from planner.analysis.planning.portfolio import Portfolio, fields_of, score
+from planner.analysis.planning.saved_rows import saved_rows
 from planner.analysis.planning.settings import PlanSettings
 from planner.analysis.planning.targets import Target, find_cheapest
 from planner.analysis.result import CommandResult, View

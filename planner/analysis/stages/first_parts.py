@@ -55,7 +55,7 @@ def _rows(problem: Problem, plan: Floats) -> np.ndarray:
 
 
 def _pilot(problem: Problem, family: int, size: int) -> Part:
-    """Return this many of a family's controls: those that say most about its spread for the cost."""
+    """Return this many of a family's controls: those that teach its spread most cheaply."""
     design, candidates = problem.pool.design, len(problem.layout.studies)
     columns = np.flatnonzero((is_lone_control(design) & (design.family == family))[:candidates])
     columns = np.setdiff1d(columns, problem.layout.sized.study)

@@ -1,8 +1,8 @@
-"""Plan the second stage of a saved plan, and compare it with the branch that its results fall in."""
+"""Plan the second stage of a saved plan, and find the branch that its results fall in."""
 
 import math
 from os import PathLike
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
@@ -30,10 +30,14 @@ class FollowUp(NamedTuple):
 
 
 class _Condition(BaseModel):
-    of: str
+    of: Literal["spread", "estimate"]
     name: str
     low: float | None = Field(alias="from")
     below: float | None
+
+    @property
+    def signal(self) -> Signal:
+        return Signal(self.of, self.name)
 
 
 class _SavedRule(BaseModel):
@@ -103,13 +107,13 @@ class FirstStage(_SavedPart):
     def verdict(self, problem: Problem, plan: Portfolio) -> FollowUp:
         """Say which branch the results fall in, and why the plan differs from it, if it does."""
         scenario, shown = problem.scenario, _shown(problem)
-        needed = [(each.of, each.name) for rule in self.stages.rules for each in rule.conditions]
+        needed = [each.signal for rule in self.stages.rules for each in rule.conditions]
         returned = scenario.progress.returned
         waiting = [
             e["name"] for e in self.selected if returned[e.get("name", "")] < e.get("count", 1)
         ]
         if missing := [signal for signal in needed if signal not in shown]:
-            name = signal_name(scenario, Signal(*missing[0]))  # type: ignore[arg-type]
+            name = signal_name(scenario, missing[0])
             return FollowUp(
                 None, None, False, f"The results do not give {name}, so no branch applies."
             )
@@ -140,7 +144,7 @@ class FirstStage(_SavedPart):
         if plan.revisions:
             return "the results have changed the assumptions"
         if self.goal:
-            return "it is sized for the likeliest spread, and the branch keeps a margin for a larger one"
+            return "it is sized for the likeliest spread, and the branch for a somewhat larger one"
         return "it fits these very results, and the branch had to serve a whole range of them"
 
 
@@ -159,8 +163,8 @@ def _shown(problem: Problem) -> dict[Signal, float]:
     return shown
 
 
-def _holds(condition: _Condition, shown: dict[Any, float]) -> bool:
-    value = shown[condition.of, condition.name]
+def _holds(condition: _Condition, shown: dict[Signal, float]) -> bool:
+    value = shown[condition.signal]
     is_above = condition.low is None or value >= condition.low
     return is_above and (condition.below is None or value < condition.below)
 

@@ -145,7 +145,7 @@ class StageSearch:
         self.add(plan for plans in found for plan in plans)
 
     def _imagined_look(self, single: Floats) -> Look:
-        """Return findings of every kind, for plans to take pieces of before a first part is known."""
+        """Return findings of every kind, for use before any first part is known."""
         look, aim = self.judge.look(0 * single)[0], self.judge.aim
         if not isinstance(aim, NetValue):
             return look

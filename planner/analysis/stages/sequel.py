@@ -45,7 +45,7 @@ class Sequel:
 
     def allows(self, plans: Floats) -> Bools:
         """Mark the plans that follow the first part. They must fit the problem too."""
-        return ((plans >= self.first) & (plans <= self.upper)).all(axis=1)
+        return np.asarray(((plans >= self.first) & (plans <= self.upper)).all(axis=1))
 
     def joined(self, plan: Floats) -> Floats:
         """Return the first part with all that it can still take from another plan."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from estimators.arrays import Bools, Floats, Ints
 from estimators.calibrated.fit import Interval
 from estimators.forecast.programme import Programme, Results
 from planner.analysis.parallel import Progress, sweep
-from planner.analysis.result import CommandResult
+from planner.analysis.result import CommandResult, View
 from planner.analysis.simulate.scoring import Mean
 from planner.analysis.simulate.trial import Trial
 from planner.analysis.simulate.truth import Truth
@@ -30,11 +30,11 @@ _BLOCKS_IF_UNKNOWN, _BLOCK_REPS = 100, 1_000
 class StagedSimulation(StagedSimulationData, CommandResult):
     """The result of `simulate` for a plan in two stages."""
 
-    view = simulation_view
+    view: ClassVar[View] = simulation_view
 
 
 class _Outcomes(NamedTuple):
-    """Replications of a policy. `effects` and the answers have the shape (replications, questions)."""
+    """Replications of a policy. Effects and answers have the shape (replications, questions)."""
 
     effects: Floats
     branch: Ints

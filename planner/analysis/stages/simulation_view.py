@@ -110,7 +110,7 @@ def _question_fields(each: StagedAnswers) -> dict[str, Any]:
 
 def _fields(**means: Mean | None) -> dict[str, float]:
     """Return each mean under its name, with its Monte Carlo SE beside it."""
-    fields = {}
+    fields: dict[str, float] = {}
     for name, mean in means.items():
         if mean is not None:
             fields |= {name: mean.value, f"{name}_mc_se": mean.mc_se}

@@ -57,13 +57,13 @@ class UnknownSpreads:
         return spreads
 
     def shown(self, family: int, y: Floats, se: Floats) -> Floats:
-        """Return the posterior median of a spread, after new controls of shape (draws, controls)."""
+        """Return a spread's posterior median, after new controls of shape (draws, controls)."""
         old_y, old_se = self._completed(family)
         every_y = np.hstack([np.broadcast_to(old_y, (len(y), len(old_y))), y])
         return spread_quantiles(self._ranges[family], every_y, np.append(old_se, se))
 
     def mean_bias(self, family: int, spreads: Floats, noise: Floats) -> Floats:
-        """Draw the family's mean bias from its posterior at each spread, or return 0 if it is free."""
+        """Draw the family's mean bias at each spread, given its controls; 0 without any."""
         y, se = self._completed(family)
         if not len(y):
             return np.zeros(len(spreads))
@@ -96,7 +96,7 @@ class Worlds:
     Attributes
     ----------
     probabilities, spreads
-        Of shape (worlds, unknown families): the quantile at which each spread stands, and its value.
+        Of shape (worlds, unknown families): each spread's quantile, and its value.
     """
 
     def __init__(self, unknown: UnknownSpreads, size: int, rng: np.random.Generator) -> None:
