@@ -16,6 +16,8 @@ FORMULA_KEYS = (
     *("treated_share", "r2", "attrition", "take_up", "icc"),
 )
 DESIGN_KEYS = (*FORMULA_KEYS, "cluster_size", "cluster_cost")
+# An arm of one unit or cluster has no variance to estimate.
+_LEAST_IN_AN_ARM = 2
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Sizing:
     step_dof
         What a step adds to the degrees of freedom of the study's SE: 1, or less where units are
         lost or events are scarcer than steps.
+    smaller_share
+        The share of the steps that is in the smaller arm of a design; None for a `unit_sd`.
     """
 
     cluster_size: int | None
@@ -46,6 +50,7 @@ class Sizing:
     step_units: float
     step_events: float | None
     step_dof: float
+    smaller_share: float | None
 
     def cost(self, steps: float) -> float:
         # Rounded, so that decimals which add up to the budget still fit it.
@@ -55,7 +60,16 @@ class Sizing:
         return self.step_sd / math.sqrt(steps)
 
     def dof(self, steps: float) -> float:
-        return steps * self.step_dof - FITTED_MEANS
+        """Return the degrees of freedom of the SE: Bell and McCaffrey's, for a design's arms."""
+        pooled = steps * self.step_dof - FITTED_MEANS
+        if self.smaller_share is None:
+            return pooled
+        smaller = math.floor(steps * self.smaller_share + 0.5)
+        arms = smaller, steps - smaller
+        if min(arms) < _LEAST_IN_AN_ARM:
+            return min(pooled, 1.0)
+        noise = sum(1.0 / (arm * arm * (arm - 1.0)) for arm in arms)
+        return min(pooled, sum(1.0 / arm for arm in arms) ** 2 / noise)
 
     def units(self, steps: float) -> int:
         return round(steps * self.step_units)
@@ -68,7 +82,7 @@ class Sizing:
 class Sizings(Sequence[Sizing]):
     """A study's `Sizing` at each cluster size on offer, with its fields as arrays over the sizes.
 
-    The cluster size of a study without clusters is 0 here, and the events of a mean are NaN.
+    The cluster size of a study without clusters is 0 here, and any other None is NaN.
     """
 
     cluster_size: Ints
@@ -80,12 +94,13 @@ class Sizings(Sequence[Sizing]):
     step_units: Floats
     step_events: Floats
     step_dof: Floats
+    smaller_share: Floats
 
     def __len__(self) -> int:
         return len(self.cluster_size)
 
     def __getitem__(self, index: int) -> Sizing:  # type: ignore[override]
-        events = float(self.step_events[index])
+        events, share = float(self.step_events[index]), float(self.smaller_share[index])
         return Sizing(
             cluster_size=int(self.cluster_size[index]) or None,
             fixed_cost=float(self.fixed_cost[index]),
@@ -96,28 +111,26 @@ class Sizings(Sequence[Sizing]):
             step_units=float(self.step_units[index]),
             step_events=None if math.isnan(events) else events,
             step_dof=float(self.step_dof[index]),
+            smaller_share=None if math.isnan(share) else share,
         )
 
 
 def sizings(study: Study, *, ratio: bool, effect: float = 0.0) -> Sizings:
     """Return one sizing for each cluster size on offer, in rising order; none for a plain `se`.
 
-    A design takes the larger of its variances at no effect and at `effect`. Too few units,
-    clusters or events to estimate an SE from are never on offer.
+    A design has its variance at no effect. Too few units, clusters or events to estimate an SE
+    from are never on offer.
     """
-    if study.se is not None:
-        return _sizings(study, np.zeros(0, dtype=np.int64), 1.0, None)
-    if study.unit_sd is not None:
-        return _sizings(study, np.zeros(1, dtype=np.int64), study.unit_sd**2, None)
+    if study.se is not None or study.unit_sd is not None:
+        sizes = np.zeros(0 if study.unit_sd is None else 1, dtype=np.int64)
+        return _sizings(study, sizes, (study.unit_sd or 0.0) ** 2, None)
     given = {key: getattr(study, key) for key in FORMULA_KEYS if getattr(study, key) is not None}
     design = StudyDesign(ratio=ratio, **given)
-    worst = max(0.0, effect, key=design.variance)
-    variance, events = design.variance(worst), design.events_per_unit(worst)
     if study.cluster_size is None:
-        return _sizings(study, np.zeros(1, dtype=np.int64), variance, events)
+        return _sizings(study, np.zeros(1, dtype=np.int64), design.variance(), design)
     offered = cluster_sizes(study)
     sizes = np.arange(offered.start, offered.stop)
-    return _sizings(study, sizes, variance * design.design_effect(sizes), events)
+    return _sizings(study, sizes, design.variance() * design.design_effect(sizes), design)
 
 
 def cluster_sizes(study: Study) -> range:
@@ -129,7 +142,7 @@ def cluster_sizes(study: Study) -> range:
 
 
 def _sizings(
-    study: Study, cluster_size: Ints, variance: Floats | float, unit_events: float | None
+    study: Study, cluster_size: Ints, variance: Floats | float, design: StudyDesign | None
 ) -> Sizings:
     step_units = size = np.maximum(cluster_size, 1.0)
     if study.units is None:
@@ -140,6 +153,12 @@ def _sizings(
         if not study.is_sized:
             # The last cluster may be short, so that the units are those given.
             step_units = study.units / min_steps
+    unit_events, share = None, math.nan
+    if design is not None:
+        unit_events = design.events_per_unit()
+        share = min(design.treated_share, 1.0 - design.treated_share)
+        in_each_arm = math.ceil((_LEAST_IN_AN_ARM - 0.5) / share - 1e-9)
+        min_steps = np.maximum(min_steps, max(in_each_arm, 2 * _LEAST_IN_AN_ARM))
     step_events = step_units * (math.nan if unit_events is None else unit_events)
     analysed = step_units * (1.0 - (study.attrition or 0.0))
     step_dof = np.fmin(np.minimum(analysed, 1.0), step_events)
@@ -157,4 +176,5 @@ def _sizings(
         step_units=step_units,
         step_events=step_events,
         step_dof=step_dof,
+        smaller_share=np.full(len(size), share),
     )

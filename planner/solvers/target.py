@@ -65,7 +65,7 @@ def prove(search: Incumbent, solver: str) -> None:
     """Search the plans that are cheaper than the one in hand, or else all of them."""
     most = -search.floor
     if search.best is None and (everything := search.problem.subproblem) is not None:
-        most = min(most, search.problem.prices.scaled @ everything.expand(everything.upper))
+        most = min(most, float(search.problem.prices.scaled @ everything.expand(everything.upper)))
     subproblem = _with_money(search, most).subproblem
     if subproblem is None or most < 0:
         search.limit(search.below_floor)

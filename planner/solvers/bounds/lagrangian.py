@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from estimators.arrays import Floats, Ints
-from estimators.kernel import DIRECT, OBSERVED, PAIRED
+from estimators.kernel import OBSERVED
+from planner.solvers.model.precision import ON_THE_EFFECT
 from planner.solvers.model.subproblem import Subproblem
 
 
@@ -59,7 +60,7 @@ def family_gates(subproblem: Subproblem) -> Ints:
     offered = np.bincount(group[members], minlength=precision.groups)
     by_all = (np.bincount(key, stands_for[needing]) == offered[family]) & (offered[family] > 0)
     gates[family[by_all]] = gate[by_all]
-    gates[precision.base[[OBSERVED, DIRECT, PAIRED]].any(axis=0)] = -1
+    gates[precision.base[ON_THE_EFFECT].any(axis=0)] = -1
     return gates
 
 
@@ -144,9 +145,8 @@ class DualBound(ReducedCosts):
     def _credit_constants(self) -> float:
         """Credit each family's constant to its gate. Return the sum of those that have none."""
         subproblem, precision = self.subproblem, self.subproblem.precision
-        speaks = precision.base[[OBSERVED, DIRECT, PAIRED]].any(axis=0)
-        speaks[precision.group[precision.gains[OBSERVED] != 0]] = True
-        speaks[precision.group[precision.gains[PAIRED] != 0]] = True
+        offered = precision.base + precision.by_group(np.abs(precision.gains))
+        speaks = offered[ON_THE_EFFECT].any(axis=0)
         constants, gates = self.multipliers.constants * speaks, family_gates(subproblem)
         np.add.at(self.reduced, gates[gates >= 0], constants[gates >= 0])
         return float(constants[gates < 0].sum())

@@ -90,7 +90,7 @@ def rank(subproblem: Subproblem) -> Relaxation:
     if counts @ subproblem.cost > subproblem.budget:
         if kernel.is_additive:
             q, blend = _clearing_price([(f.q, f.spend) for f in families], subproblem.budget)
-            depths = [family.depth(q) @ blend for family in families]
+            depths = np.array([family.depth(q) @ blend for family in families])
         else:
             q, blend, depths, weights = _clear_shared(subproblem, families, terms.precision)
         price = float(blend @ q) ** -2
@@ -119,7 +119,7 @@ def _multipliers(
 
 def _clear_shared(
     subproblem: Subproblem, families: list[_Family], settled: Floats
-) -> tuple[Floats, Floats, list[float], Floats]:
+) -> tuple[Floats, Floats, Floats, Floats]:
     """Return the clearing corners and their blend, each family's depth, and each group's weight.
 
     `settled` is the precision of the groups that have nothing to choose.
@@ -152,7 +152,7 @@ def _clear_shared(
         max(shared[f.group], 1e-30 * f.s[-1]) if is_shared[f.group] else f.depth(q) @ blend
         for f in families
     ]
-    return q, blend, depths, shared / (blend @ q)
+    return q, blend, np.array(depths), shared / (blend @ q)
 
 
 def _side_columns(subproblem: Subproblem, columns: Ints) -> list[Ints]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from estimators.arrays import Floats, Ints
+from estimators.arrays import Bools, Floats, Ints
 from planner.solvers.bounds.lagrangian import Relaxation
 from planner.solvers.bounds.ranking import rank
 from planner.solvers.clock import Clock
@@ -83,7 +83,7 @@ class Relaxed:
         """Return the node with some of these columns made whole. The most doubtful comes first."""
         part = node.proof.subproblem
 
-        def rounding(chosen: Ints, ups: Floats | bool) -> Relaxation | None:
+        def rounding(chosen: Ints, ups: Bools | bool) -> Relaxation | None:
             lower, upper, down = (
                 np.zeros(len(part)),
                 part.upper.copy(),

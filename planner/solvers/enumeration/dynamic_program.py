@@ -14,11 +14,12 @@ from functools import cache
 import numpy as np
 
 from estimators.arrays import Floats, totals
-from estimators.kernel import DIRECT, OBSERVED, PAIRED, FamilyTerms, pool_families
+from estimators.kernel import DIRECT, FamilyTerms, pool_families
 from planner.solvers.bounds.lagrangian import DualBound
 from planner.solvers.clock import Clock
 from planner.solvers.enumeration.sections import BLOCK, LONGEST_RULE, Section, sections
 from planner.solvers.enumeration.states import NOTHING, Check, States, combined
+from planner.solvers.model.precision import ON_THE_EFFECT
 from planner.solvers.model.subproblem import Subproblem
 
 # The pairs of partial plans worth listing before the integer program is likely to be faster.
@@ -29,7 +30,6 @@ _FIRST_COLUMNS = 32
 _BLOCK_PAIRS, _LEAST_BLOCK = 8_000, 8
 # The most combinations of families whose shared bias is worked out one by one.
 _MAX_POOLED = 20_000
-_ON_THE_EFFECT = [OBSERVED, DIRECT, PAIRED]
 
 # Partial plans, and for each tagged column how many of its sections they cover.
 _Piece = tuple[States, Counter[int]]
@@ -210,7 +210,7 @@ class Listing:
         slopes = multipliers.slopes[:, family]
         tangent = slopes[slopes > 0] @ sums[slopes > 0]
         if constant := multipliers.constants[family]:
-            tangent += constant * (sums[_ON_THE_EFFECT] > 0).any(axis=0)
+            tangent += constant * (sums[ON_THE_EFFECT] > 0).any(axis=0)
         pairs = replace(pairs, value=value, loss=pairs.loss + np.maximum(tangent - value, 0.0))
         if precision.kernel.is_additive:
             return self._best(pairs), covered

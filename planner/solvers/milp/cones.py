@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimators.arrays import Floats, Ints
+from estimators.arrays import Floats, Ints, totals
 from planner.solvers.milp.linear import LinearModel
 from planner.solvers.model.rules import Rows
 
@@ -68,4 +68,4 @@ class Cones:
         cone = cone_of_row[rows.row]
         flows = (cone >= 0) & (rows.column == self._columns[cone, 0])
         weighted = rows.value[flows] / 2.0 * duals[rows.row[flows]]
-        return np.bincount(cone[flows], weighted, len(self.loss))
+        return totals(cone[flows], weighted, len(self.loss))

@@ -47,7 +47,7 @@ class LinearModel:
         first = len(self.upper)
         self.upper = np.append(self.upper, upper)
         added = len(self.upper) - first
-        self.lower = np.append(self.lower, np.zeros(np.shape(upper)) + lower)
+        self.lower = np.append(self.lower, np.full(np.shape(upper), lower))
         self.goal = np.append(self.goal, np.zeros(added))
         self.whole = np.append(self.whole, np.full(added, whole))
         return first + np.arange(added).reshape(np.shape(upper))
@@ -70,7 +70,7 @@ class LinearModel:
         if column.shape != value.shape:
             column, value = np.broadcast_arrays(column, value)
         row, place = np.nonzero(value * (np.abs(value).max(axis=1, keepdims=True) < _STEEPEST))
-        limits = np.zeros(len(value)) + limit
+        limits = np.full(len(value), limit, dtype=float)
         kind = CutRows if cuts else Rows
         self.blocks.append(kind(row, column[row, place], value[row, place], limits))
 

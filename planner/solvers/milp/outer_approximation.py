@@ -19,6 +19,7 @@ from planner.solvers.bounds.lagrangian import Multipliers, family_gates
 from planner.solvers.milp.cones import Conductors, Cones
 from planner.solvers.milp.curves import LOOSE, WIDE_FAN, Amounts
 from planner.solvers.milp.linear import SPAN, LinearModel
+from planner.solvers.model.precision import ON_THE_EFFECT
 from planner.solvers.model.rules import Rows
 from planner.solvers.model.subproblem import Subproblem
 
@@ -130,7 +131,7 @@ class OuterApproximation:
         kernel, live, zero = self._precision.kernel, reach > 0, self._zero
         linked = np.zeros(len(self._known), dtype=bool)
         if kernel.coupling is not None:
-            linked = kernel.coupling.any(axis=0)
+            linked |= kernel.coupling.any(axis=0)
         # A flow has a column of its own only where it can differ from the one before it.
         controlled = live[CONTROL] | self._known | linked
         observes = live[OBSERVED] & (controlled | live[PAIRED])
@@ -235,7 +236,7 @@ class OuterApproximation:
         constants = [kernel.own_bias * biased, kernel.own_mismatch * pooled.weights]
         drops = np.vstack([np.sqrt(kernel.tangent(sums).slopes), constants])[:, :-1]
         # A family that is not funded has no drops worth a tangent.
-        drops *= sums[[OBSERVED, DIRECT, PAIRED], :-1].any(axis=0)
+        drops *= sums[ON_THE_EFFECT, :-1].any(axis=0)
         means = (pooled.shift - kernel.bias * pooled.s)[:-1] @ self._modes
         factors = zip(self._top_loadings(), (pooled.s, pooled.t), strict=True)
         shared = [top * factor for top, factor in factors if top]

@@ -114,11 +114,12 @@ class Layout:
         names, sized = self.names, self.sized
         owners = map(names.__getitem__, sized.study.tolist())
         sizes = list(zip(owners, sized.sizings.cluster_size.tolist(), strict=True))
+        choices = [sizes[entry] for entry in self.choices.tolist()]
         return [
             *(("study", study.name, None) for study in self.studies),
             *(("setup", setup.name, None) for setup in self.setups),
-            *(("units", *size) for size in sizes),
-            *(("size", *sizes[entry]) for entry in self.choices.tolist()),
+            *(("units", name, size) for name, size in sizes),
+            *(("size", name, size) for name, size in choices),
             *(("flag", names[column], None) for column in self.flags),
         ]
 

@@ -9,6 +9,7 @@ from estimators.arrays import Floats, Ints, totals
 from estimators.kernel import (
     CONTROL,
     DIRECT,
+    OBSERVED,
     PAIRED,
     FamilyTerms,
     Information,
@@ -17,6 +18,8 @@ from estimators.kernel import (
     pool_families,
 )
 
+# A family that has none of these sums says nothing about the effect.
+ON_THE_EFFECT = [OBSERVED, DIRECT, PAIRED]
 # The most sums that are held at once when many plans are scored.
 _MAX_CELLS = 1_000_000
 _ZERO, _ONE = np.zeros(1), np.ones(1)

@@ -127,7 +127,10 @@ class Problem:
         design, sized = self.pool.design, self.layout.sized
         counts = self.pool.counts(plans[:, : len(self.layout.studies)])
         counts[:, sized.study] = 0.0
-        rows, se, dof, chosen = [], [], [], [counts]
+        rows: list[int] = []
+        se: list[float] = []
+        dof: list[float] = []
+        chosen = [counts]
         for entry in np.flatnonzero(plans[:, sized.steps].any(axis=0)).tolist():
             sizing, column = sized.sizings[entry], plans[:, sized.steps[entry]]
             steps = np.unique(column[column > 0])

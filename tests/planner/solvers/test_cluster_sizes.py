@@ -49,7 +49,7 @@ def options(study, budget):
         yield study.cost, study.se
         return
     for size in range(study.cluster_size[0], study.cluster_size[1] + 1):
-        for clusters in itertools.count(3):
+        for clusters in itertools.count(4):
             units = size * clusters
             cost = study.cost + clusters * study.cluster_cost + units * study.unit_cost
             if cost > budget or units > (study.max_units or math.inf):
@@ -99,8 +99,11 @@ def test_a_purchase_names_its_clusters_and_their_degrees_of_freedom():
     counts = optimise(problem, Goal()).counts
     # √(25 × 0.9 / 0.1) = 15, and a cluster of 15 costs 40.
     assert problem.purchases(counts) == [Purchase("villages", 1, 1_500, 100, 15)]
-    assert problem.design(counts).dof[0] == 98
+    assert problem.design(counts).dof[0] == pytest.approx(98)
 
+    welch = (1 / 3 + 1 / 4) ** 2 / (1 / (9 * 2) + 1 / (16 * 3))
     smaller = problem.counts([Purchase("villages", 1, 70, clusters=7)])
     design, rows_of_plans, _ = problem.designs(np.array([counts, smaller]))
-    assert (rows_of_plans @ np.where(np.isfinite(design.dof), design.dof, 0)).tolist() == [98, 5]
+    assert (
+        rows_of_plans @ np.where(np.isfinite(design.dof), design.dof, 0)
+    ).tolist() == pytest.approx([98, welch])
