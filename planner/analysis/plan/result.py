@@ -131,6 +131,13 @@ class MoreBudget(NamedTuple):
     finished: bool
 
 
+class Reliance(NamedTuple):
+    """What a plan's experiments give by themselves, and the missed bias that leaves no more."""
+
+    experiments_width: float
+    tipping_point: float
+
+
 @dataclass(frozen=True)
 class Checks:
     """What a plan's first screen says beside the plan itself.
@@ -146,6 +153,8 @@ class Checks:
         controls at which its RMSE reaches that of experiments only. Infinite if it never does.
     value_tipping_point
         For a plan by value, the missed bias at which its net value falls to theirs.
+    reliance
+        For a plan that buys no observational study but rests on completed ones, how far it does.
     independent, best_if_independent
         The same studies, and the best found for the same money, if biases were independent.
     cheaper
@@ -160,6 +169,7 @@ class Checks:
     experiments_proven: bool
     tipping_points: dict[str, float]
     value_tipping_point: float
+    reliance: Reliance | None
     independent: Portfolio | None
     best_if_independent: Portfolio | None
     cheaper: Portfolio | None

@@ -113,7 +113,7 @@ def find_optimum(
     if solution is None:
         raise refusals.no_plan(problem, clock)
     if settings.objective != "value" and not _is_informative(problem, solution):
-        raise refusals.no_information(problem, solution.bound)
+        raise refusals.no_information(problem, solution.bound, clock)
     counts = solution.counts
     check_size(problem, counts)
     is_proof = settings.gap == 0 and settings.solver in ("exact", "milp")
@@ -222,7 +222,7 @@ def _published(problem: Problem, settings: PlanSettings, clock: Clock) -> Optimu
     if reference is None:
         raise refusals.no_plan(problem, clock)
     if reference.value <= 0:
-        raise refusals.no_information(problem, reference.bound)
+        raise refusals.no_information(problem, reference.bound, clock)
     found = published_plan(problem, clock)
     precision = problem.objective.value(found.counts) if found else 0.0
     if found is None or precision <= 0:

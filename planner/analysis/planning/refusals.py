@@ -7,7 +7,7 @@ import numpy as np
 
 from estimators.arrays import Floats
 from estimators.design import Kind
-from estimators.errors import NoAnswerError
+from estimators.errors import NoAnswerError, option
 from planner.analysis.planning.portfolio import Portfolio, score
 from planner.solvers.clock import Clock
 from planner.solvers.conflicts import Conflict, find_conflict
@@ -19,7 +19,8 @@ from planner.solvers.solve import optimise
 from scenarios.model import Scenario
 from scenarios.validation.faults import Origin
 
-_EXPLAINING_SECONDS = 10.0
+# The least and the most seconds for saying why there is no plan.
+_LEAST_SECONDS, _MOST_SECONDS = 1.0, 10.0
 _MOST_LISTED = 8
 
 
@@ -32,6 +33,10 @@ def no_answer(scenario: Scenario, text: str, *more: str) -> NoAnswerError:
     return NoAnswerError(Origin(scenario.source).fault(text), *more)
 
 
+def _explaining(clock: Clock) -> Clock:
+    return Clock(min(max(clock.remaining, _LEAST_SECONDS), _MOST_SECONDS))
+
+
 def _out_of_time(problem: Problem) -> NoAnswerError:
     return no_answer(
         problem.scenario, "the search stopped before it found a plan. Raise the time limit."
@@ -41,7 +46,7 @@ def _out_of_time(problem: Problem) -> NoAnswerError:
 def no_plan(problem: Problem, clock: Clock) -> NoAnswerError:
     if clock.expired and problem.subproblem is not None:
         return _out_of_time(problem)
-    conflict = find_conflict(problem, Clock(_EXPLAINING_SECONDS))
+    conflict = find_conflict(problem, _explaining(clock))
     rules = [f"  - {rule.text}" for rule in conflict.rules]
     if conflict.least is not None:
         advice = "Raise the budget, or relax these:"
@@ -70,16 +75,12 @@ def shortfall(problem: Problem, least: Floats) -> str:
     )
 
 
-def no_information(problem: Problem, bound: float) -> NoAnswerError:
+def no_information(problem: Problem, bound: float, clock: Clock) -> NoAnswerError:
     """The best plan has a precision of 0."""
-    clock = Clock(_EXPLAINING_SECONDS)
+    clock = _explaining(clock)
     if not isinstance(problem.objective, Precision):
-        budget = (
-            "no budget buys"
-            if math.isinf(problem.budget)
-            else f"a budget of {plain(problem.budget)} buys no"
-        )
-        return no_answer(problem.scenario, f"{budget} information about any question.")
+        budget = f"a budget of {plain(problem.budget)}"
+        return no_answer(problem.scenario, f"{budget} buys no information about any question.")
     if bound > 0 and (found := optimise(problem, Goal(gap=0.5), clock)) and found.value > 0:
         return no_answer(
             problem.scenario,
@@ -127,7 +128,7 @@ def no_interval(portfolio: Portfolio, *, proven: bool) -> NoAnswerError:
         portfolio.scenario,
         f"{none} enough studies to learn the spread of bias in {families}, so the analysis could "
         "give no interval. Offer more controls or a larger budget, or set bias_sd_known = true. "
-        "The objective `variance` plans as if the spread were known.",
+        f"{option('objective', 'variance')} plans as if the spread were known.",
     )
 
 

@@ -243,11 +243,11 @@ class _TargetSearch:
 
         Experiments lose almost nothing between their precision and their power, and others do.
         """
-        trials, refusals_met = [], []
+        trials, refusal = [], None
         try:
             trials.append(self.cheapest_from(first))
-        except NoAnswerError as refusal:
-            refusals_met.append(refusal)
+        except NoAnswerError as error:
+            refusal = error
         most = trials[0].portfolio.cost if trials else math.inf
         if first.portfolio.buys_observational and most > _MUCH_DEARER * first.portfolio.cost:
             rival = replace(self, problem=only_experiments(self.problem))
@@ -255,8 +255,8 @@ class _TargetSearch:
                 nominal = rival.attempt(first.floors, None)
                 if nominal.solution.reached and nominal.portfolio.cost < most:
                     trials.append(rival.cheapest_from(nominal))
-        if not trials:
-            raise refusals_met[0]
+        if refusal and not trials:
+            raise refusal
         return min(trials, key=lambda trial: trial.portfolio.cost)
 
     def best_at_its_cost(self, portfolio: Portfolio) -> Optimum:
@@ -279,8 +279,8 @@ class _TargetSearch:
     def out_of_reach(self, trial: _Trial) -> NoAnswerError:
         problem, target, best = self.problem, self.target, trial.portfolio
         worst = list(best.prospects.values())[trial.excess.argmax()]
-        if worst.precision <= 0 and not worst.question:
-            return refusals.no_information(problem, 0.0)
+        if worst.precision <= 0 and len(best.prospects) == 1:
+            return refusals.no_information(problem, 0.0, self.clock)
         reach = f"an SE of {worst.se:.4g}"
         if target.power is not None and target.effect is not None:
             wanted = f"{target.power:.4g} power at an effect of {target.effect:.4g}"

@@ -287,3 +287,34 @@ def test_counts_under_an_unknown_header_are_not_taken_as_1(plan, tmp_path):
         "budget = 50\n" + trial("a", more="max_count = 5"), "--against", tmp_path / "mine.csv"
     )
     assert refused.exit_code == 2 and "If 'runs' holds the number of copies" in refused.stderr
+
+
+def test_a_column_can_be_named_and_those_not_read_stand_beside_the_plan(plan, tmp_path):
+    (tmp_path / "c.csv").write_text("name,kind,se,Spend,Owner\na,trial,1,4,me\n")
+    text = 'budget = 5\nstudies = "c.csv"'
+    assert plan(text).exit_code == 2
+    screen = flat(plan(text, "--column", "cost=Spend").stdout)
+    assert "Fund 1 experiment for 4." in screen and "Owner" in screen
+
+
+def test_the_plan_is_printed_before_its_reasons_are_sought(plan, monkeypatch):
+    def interrupted(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("planner.analysis.plan.explain.gather.reasons", interrupted)
+    done = plan("budget = 50\n" + trial("a"), "--details")
+    assert done.exit_code == 130 and "Fund 1 experiment for 10." in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (("--stages", 3), "Give 1 or 2"),
+        (("--stages", 2, "--why", "a"), "for a single stage"),
+        (("--jobs", 2), "serve --stages 2"),
+        (("--objective", "value"), "needs a question with a stake"),
+    ],
+)
+def test_options_that_do_not_go_together(plan, options, message):
+    done = plan("budget = 50\n" + trial("a"), *options)
+    assert done.exit_code == 2 and message in done.stderr

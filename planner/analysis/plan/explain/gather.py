@@ -34,6 +34,7 @@ def checks(variations: Variations) -> Checks:
         value_tipping_point=tipping.of_value(plan, rival.portfolio)
         if points and plan.by_value
         else math.inf,
+        reliance=tipping.of_results(plan),
         independent=score(independent, plan.counts) if independent else None,
         best_if_independent=tradeoffs.best_if_independent(variations, independent)
         if independent

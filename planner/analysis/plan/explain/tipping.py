@@ -10,6 +10,7 @@ from estimators.crossing import first_crossing
 from estimators.design import Kind
 from estimators.distributions import normal_below
 from estimators.forecast import Programme
+from planner.analysis.plan.result import Reliance
 from planner.analysis.planning.portfolio import Portfolio
 from planner.analysis.planning.prospect import Prospect
 from planner.solvers.heuristics.interval import NOMINAL_SES
@@ -42,6 +43,20 @@ def by_question(plan: Portfolio, rival: Portfolio | None) -> dict[str, float]:
         ours, theirs = _relevant(plan.prospects[name]), _relevant(rival.prospects[name])
         points[name] = forecast.tipping_missed_bias(ours, theirs)
     return points
+
+
+def of_results(plan: Portfolio) -> Reliance | None:
+    """Compare a plan of experiments that counts completed observational studies with them alone."""
+    if plan.buys_observational or len(plan.prospects) > 1:
+        return None
+    if not plan.precision or not _observational_share(plan.prospect):
+        return None
+    programme = _relevant(plan.prospect)
+    design = programme.design
+    alone = programme.take(
+        np.flatnonzero((design.kind == Kind.EXPERIMENT) & (design.question == 0))
+    )
+    return Reliance(forecast.stated_width(alone), forecast.tipping_missed_bias(programme, alone))
 
 
 def _relevant(prospect: Prospect) -> Programme:
@@ -88,7 +103,7 @@ def _observational_share(prospect: Prospect) -> float:
         return 0.0
     reduced, sums = kernel.reduced(_relevant(prospect).design)
     weights = reduced.pooled(sums).weights
-    return float(weights[:-1].sum() / weights.sum())
+    return float(weights[:-1].sum() / (weights.sum() or 1.0))
 
 
 def _gain(decisions: Floats, bias: Floats) -> Floats:

@@ -91,6 +91,8 @@ def _checks(plan: PlanData, checks: Checks) -> Fields:
         "cheaper": _optional(checks.cheaper),
         "months": checks.schedule.months if checks.schedule else 0,
     }
+    if checks.reliance:
+        fields["reliance"] = checks.reliance._asdict()
     if plan.by_value:
         fields["value_tipping_missed_bias"] = checks.value_tipping_point
     if more := checks.more_budget:

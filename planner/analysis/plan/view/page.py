@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from planner.analysis.plan.result import Checks, PlanData, Reasons
-from planner.analysis.plan.view import alternatives, figures, funding, reasons, summary
+from planner.analysis.plan.view import alternatives, facts, figures, funding, reasons, summary
 from planner.analysis.planning.assumptions import assumptions
 from planner.analysis.planning.refusals import listed
 from planner.report.document import Block, Report, Text
@@ -35,7 +35,7 @@ def first_screen(plan: PlanData) -> Iterator[Block]:
         yield funding.by_question(plan, plan.checks, whole=False)
     else:
         yield from funding.shopping_list(plan)
-    yield summary.facts(plan, plan.checks)
+    yield facts.facts(plan, plan.checks)
     yield from summary.notes(plan)
     yield from reasons.own_plan(plan)
 
@@ -48,7 +48,7 @@ def later_blocks(plan: PlanData, *, details: bool) -> Iterator[Block]:
 
 
 def _details(plan: PlanData, checks: Checks, found: Reasons) -> Iterator[Block]:
-    yield from summary.detectable(plan)
+    yield from facts.detectable(plan)
     if len(plan.prospects) >= funding.FIRST_ROWS:
         yield funding.by_question(plan, checks, whole=True)
     if plan.selected:
@@ -64,8 +64,8 @@ def _page(plan: PlanData, checks: Checks, found: Reasons) -> Iterator[Block]:
     yield summary.advice(plan)
     yield from figures.intervals(plan, checks)
     yield from summary.cautions(plan, checks)
-    yield summary.facts(plan, checks)
-    yield from summary.detectable(plan)
+    yield facts.facts(plan, checks)
+    yield from facts.detectable(plan)
     yield from reasons.own_plan(plan)
     if len(plan.prospects) > 1:
         yield funding.by_question(plan, checks, whole=True)
