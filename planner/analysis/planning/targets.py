@@ -320,7 +320,7 @@ def find_cheapest(
         best = search.or_experiments(first)
     elif target.power is not None:
         first = search.attempt(floors, first, prove=True)
-        best = first if first.passes else search.loosened(first, best)
+        best = first if first.passes else search.cheapest_from(first)
     check_size(problem, best.portfolio.counts)
     optimum = Optimum(best.portfolio.counts, math.inf)
     if len(floors) == 1:

@@ -145,7 +145,8 @@ def _missed_bias(plan: PlanData, checks: Checks) -> Iterator[str]:
         yield f"Even with no hidden bias, this plan is no {better}{where}."
     elif tipping < math.inf:
         bias = shift(scenario, tipping, question)
-        yield f"A bias of {bias} that {missed} would undo this plan's lead{' there' if where else ''}."
+        lead = "lead there" if where else "lead"
+        yield f"A bias of {bias} that {missed} would undo this plan's {lead}."
 
 
 def _reliance(plan: PlanData, reliance: Reliance) -> Iterator[str]:
