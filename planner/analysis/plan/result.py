@@ -149,8 +149,8 @@ class Checks:
     experiments_proven
         False if the clock cut its search short.
     tipping_points
-        For each question that the plan's observational studies bear on, the bias missed by all
-        controls at which its RMSE reaches that of experiments only. Infinite if it never does.
+        For the questions with the slightest leads over experiments only, the bias missed by all
+        controls at which the two RMSEs meet. Infinite if they never do.
     value_tipping_point
         For a plan by value, the missed bias at which its net value falls to theirs.
     reliance

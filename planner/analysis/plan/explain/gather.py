@@ -18,13 +18,15 @@ from planner.solvers.clock import Clock
 # The page's frontier has this many budgets, up to twice the plan's own.
 _FRONTIER_STEPS = 12
 _FRONTIER_SECONDS = 20.0
+_TIPPING_QUESTIONS = 3
 
 
 def checks(variations: Variations) -> Checks:
     """Compute what the first screen needs. Its solves are few, and most are rough."""
     problem, plan = variations.problem, variations.plan
     rival = tradeoffs.experiments_only(variations)
-    points = tipping.by_question(plan, rival.portfolio)
+    most = 1 if plan.by_value or variations.clock.expired else _TIPPING_QUESTIONS
+    points = tipping.by_question(plan, rival.portfolio, most)
     independent = tradeoffs.independent_problem(variations)
     for_precision = not (plan.by_value or plan.target or plan.claimed_se)
     return Checks(

@@ -15,16 +15,15 @@ from planner.analysis.planning.portfolio import Portfolio
 from planner.analysis.planning.prospect import Prospect
 from planner.solvers.heuristics.interval import NOMINAL_SES
 
-_MOST_QUESTIONS = 12
 # Missed biases to try, in SDs of the widest belief.
 _GRID = np.append(0.0, np.geomspace(1e-3, 1e3, 60))
 
 
-def by_question(plan: Portfolio, rival: Portfolio | None) -> dict[str, float]:
+def by_question(plan: Portfolio, rival: Portfolio | None, most: int) -> dict[str, float]:
     """Return the missed bias at which each question's RMSE reaches its rival's.
 
-    Questions on which no observational study bears are left out. Of many questions, only those
-    with the slightest leads are tried.
+    Questions on which no observational study bears are left out. Each takes a simulation, so
+    only the `most` questions with the slightest leads are tried.
     """
     if not plan.buys_observational:
         return {}
@@ -39,8 +38,8 @@ def by_question(plan: Portfolio, rival: Portfolio | None) -> dict[str, float]:
         return variances if variances > 0 else math.inf
 
     points = {}
-    for name in sorted(names, key=lead)[:_MOST_QUESTIONS]:
-        ours, theirs = _relevant(plan.prospects[name]), _relevant(rival.prospects[name])
+    for name in sorted(names, key=lead)[:most]:
+        ours, theirs = plan.prospects[name].programme, rival.prospects[name].programme
         points[name] = forecast.tipping_missed_bias(ours, theirs)
     return points
 

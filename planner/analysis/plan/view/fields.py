@@ -64,7 +64,8 @@ def _question(plan: PlanData, name: str) -> Fields:
         **_power(plan, name),
     }
     if checks := plan.checks:
-        fields["tipping_missed_bias"] = checks.tipping_points.get(name)
+        if name in checks.tipping_points:
+            fields["tipping_missed_bias"] = checks.tipping_points[name]
         fields["unanswered"] = checks.unanswered.get(name)
     return fields
 
