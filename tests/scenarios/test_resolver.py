@@ -8,7 +8,6 @@ import scenarios
 from estimators import InputError, precision
 from scenarios import Family, Question, Result, Scenario, Study
 from scenarios.evidence.so_far import results_so_far
-from scenarios.evidence.so_far.learning import spread_within_range
 
 HEADER = "name,kind,family,pairs_with,question,estimate,se"
 CONTROLS = " / ".join(
@@ -183,14 +182,16 @@ def test_a_stated_spread_stands_until_the_controls_refute_it(family, expected):
 
 def test_a_range_of_spreads_is_updated_as_importance_sampling_has_it():
     rng = np.random.default_rng(1)
-    y, se = rng.normal(0.1, 0.2, 8), np.full(8, 0.05)
+    y = rng.normal(0.1, 0.2, 8)
     spreads = np.sort(np.exp(rng.normal(np.log(0.06), np.log(3) / 1.96, 200_000)))
     variance = spreads**2 + 0.05**2
     weight = np.cumsum(variance**-3.5 * np.exp(-((y - y.mean()) ** 2).sum() / (2 * variance)))
     family = Family(bias_sd=(0.02, 0.18))
     median = spreads[np.searchsorted(weight, weight[-1] / 2)]
-    assert spread_within_range(family, y, se) == pytest.approx(median, 0.01)
-    assert spread_within_range(family, y[:0], se[:0]) == pytest.approx(0.06)
+    rows = [result(f"c{i}", "calibration", value, 0.05) for i, value in enumerate(y.tolist())]
+    for given, expected in ((rows, median), (rows[:1], 0.06)):
+        so_far = results_so_far(Scenario(families={"claims": family}, results=given))
+        assert so_far.design.families[0].bias_sd == pytest.approx(expected, 0.01)
 
 
 @pytest.mark.parametrize(("stated", "source"), [(None, "learnt"), (0.0, "learnt"), (0.9, "stated")])

@@ -22,6 +22,8 @@ from scenarios.evidence.questions import Questions
 from scenarios.readers.results.studies import Studies
 
 FAMILIES_DRAWN = 4
+# The search for a missed bias refits some fifty times, so it is made for up to this many studies.
+MAX_STUDIES_SEARCHED = 100_000
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Evidence(StudySet):
         Each study's weight, bias, influence and calibrated p-value, for the default method.
     tipping_missed_bias
         The least bias, missed by the controls, that undoes the conclusion. It is infinite if none
-        does, and NaN if the interval holds the threshold already.
+        does, and NaN if the interval holds the threshold already or the studies are too many.
     tipping_mismatch_sd
         The least mismatch that moves a limit of the interval across no effect; inf if none.
     worth_se, worth_experiments
@@ -161,6 +163,8 @@ def undoing_bias(subject: StudySet, answer: Answer, told: Assumptions) -> float:
     used = answer.used_families.values()
     if not used:
         return math.inf
+    if len(subject.studies) > MAX_STUDIES_SEARCHED:
+        return math.nan
     shift = answer.side * subject.of_effect(Kind.OBSERVATIONAL)
 
     def undone(biases: Floats) -> Bools:

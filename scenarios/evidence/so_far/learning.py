@@ -16,14 +16,13 @@ from estimators.calibrated import (
 )
 from estimators.constants import CONFLICT_LEVEL
 from estimators.design import OWN_QUESTION, BiasModel, Design, Kind
-from estimators.distributions import normal_quantile
 from estimators.errors import suggestion
+from estimators.spread_range import spread_quantiles
 from scenarios.draft import Draft
 from scenarios.evidence.batches import Priors, batches
 from scenarios.evidence.beliefs import Finding
 from scenarios.evidence.questions import Questions, ask
 from scenarios.evidence.so_far.record import ResultsSoFar
-from scenarios.parts import Family
 
 # A stated bias_sd stands while it lies in this central interval of the results' posterior.
 STATED_SPREAD_LEVEL = 0.9
@@ -183,7 +182,7 @@ def _with_biases(
         learnt = fits.bias_sd.get(name, median)
         spread = model.bias_sd
         if family.bias_sd_range:
-            spread = spread_within_range(family, *_controls_of(so_far, index))
+            spread = float(spread_quantiles(family.bias_sd_range, *_controls_of(so_far, index)))
         elif family.bias_sd is None and math.isnan(learnt):
             unknown.append(name)
         elif family.bias_sd is None:
@@ -236,29 +235,11 @@ def _raised(value: float, floor: float) -> bool:
 
 
 def _controls_of(so_far: ResultsSoFar, family: int) -> tuple[Floats, Floats]:
-    """Return the estimates and SEs of a family's controls, or else of its benchmarks."""
+    """Return the estimates and SEs of a family's unpaired controls, or else of its benchmarks."""
     design, y = so_far.analysis, so_far.estimates
-    rows = (design.family == family) & (design.kind == Kind.CALIBRATION)
+    rows = (design.family == family) & (design.kind == Kind.CALIBRATION) & (design.partner < 0)
     if rows.sum() > 1:
         return y[rows], design.se[rows]
     benchmarks, difference, se = benchmark_differences(design, y)
     own = design.family[benchmarks] == family
     return difference[own], se[own]
-
-
-def spread_within_range(family: Family, y: Floats, se: Floats) -> float:
-    """Return the median of γ under the family's log-normal range, given controls.
-
-    The controls enter by their restricted likelihood, so fewer than two change nothing.
-    """
-    low, high = np.log(family.bias_sd_range or ())
-    z = np.linspace(-8.0, 8.0, 641)
-    spreads = np.exp((low + high) / 2 + z * (high - low) / (2 * normal_quantile(0.975)))
-    if len(y) < 2:
-        return float(spreads[len(z) // 2])
-    weight = 1.0 / (se**2 + spreads[:, None] ** 2)
-    mean = weight @ y / weight.sum(axis=1)
-    misfit = (weight * (y - mean[:, None]) ** 2 - np.log(weight)).sum(axis=1)
-    log_density = -(misfit + np.log(weight.sum(axis=1)) + z**2) / 2
-    density = np.exp(log_density - log_density.max())
-    return float(np.interp(density.sum() / 2, np.cumsum(density) - density / 2, spreads))
