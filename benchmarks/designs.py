@@ -1,0 +1,117 @@
+"""A design's stated power beside trials drawn unit by unit: `python -m benchmarks.designs`."""
+
+import sys
+from collections.abc import Iterator
+
+import numpy as np
+
+import planner
+from benchmarks.harness import print_table
+from benchmarks.trials import TwoArms
+from estimators.crossing import bisect
+from estimators.design import Design, Kind
+from estimators.forecast import power_curve
+from planner.report.numbers import percent
+from scenarios import Scenario, Study
+
+TRIALS, TOLERANCE = 20_000, 0.02
+# The most outcomes that are drawn at once.
+BLOCK = 2_000_000
+# For each measure, its keys and the events that one untreated unit is expected to have.
+MEASURES = {
+    "mean": ({"sd": 1.0, "baseline": 5.0}, None),
+    "risk": ({"baseline": 0.15}, 0.15),
+    "rate": ({"baseline": 0.2, "follow_up": 1.5}, 0.3),
+    "hazard": ({"baseline": 0.1, "follow_up": 2.0}, 0.181),
+}
+
+
+def settings() -> Iterator[tuple[str, TwoArms]]:
+    """Yield each measure and scale, at sizes from very small to usual."""
+    for measure, (keys, events) in MEASURES.items():
+        for ratio in (True,) if measure == "hazard" else (False, True):
+            if measure == "mean" and not ratio:
+                keys = {"sd": 1.0}
+            elif measure == "mean":
+                keys = MEASURES[measure][0]
+            sizes: dict[str, tuple[int, dict[str, float]]] = {"600 units": (600, {})}
+            if events:
+                sizes["30 events"] = 2 * round(15 / events), {}
+            else:
+                sizes["12 units"] = 12, {}
+            for clusters in (4, 5, 7, 10, 30):
+                size = 20 if clusters > 10 else 100
+                sizes[f"{clusters} clusters"] = clusters, {"cluster_size": size, "icc": 0.01}
+            sizes["a quarter treated"] = 600, {"treated_share": 0.25, "attrition": 0.1}
+            sizes["70% take-up"] = 600, {"take_up": 0.7}
+            if measure == "mean":
+                sizes["a covariate"] = 200, {"r2": 0.4}
+            for label, (steps, more) in sizes.items():
+                yield label, TwoArms(measure, ratio, steps, keys | more)
+
+
+def scenario_of(trial: TwoArms) -> Scenario:
+    units = trial.steps * trial.cluster_size
+    study = Study(
+        name="trial", kind="experiment", cost=1, measure=trial.measure, units=units, **trial.keys
+    )
+    return Scenario(budget=1, scale="ratio" if trial.ratio else "difference", studies=[study])
+
+
+def stated_power(trial: TwoArms, effect: float) -> float:
+    """Return the power that a plan states when it is sized for this effect."""
+    return planner.plan(scenario_of(trial).at_effect(effect)).power(effect)
+
+
+def effect_for(trial: TwoArms, sign: float, power: float = 0.8) -> float | None:
+    """Return the effect in this direction whose stated power is `power`, if it is a sane one."""
+    scenario = scenario_of(trial)
+
+    def reaches(effect: float) -> bool:
+        _, se, dof = scenario.at_effect(effect).copy_of(scenario.studies[0])
+        return bool(power_curve(Design([Kind.EXPERIMENT], se, dof=dof)).power(effect) >= power)
+
+    # At most a fivefold change, or for a mean ten SDs.
+    baseline = trial.keys.get("baseline")
+    if trial.ratio or baseline is None:
+        limit = sign * (np.log(5.0) if trial.ratio else 10.0)
+    else:
+        limit = baseline * (4.0 if sign > 0 else -0.8)
+    return bisect(reaches, 0.0, limit, relative=1e-3).after if reaches(limit) else None
+
+
+def simulated_power(trial: TwoArms, effect: float, trials: int, rng: np.random.Generator) -> float:
+    step = max(BLOCK // (trial.steps * trial.cluster_size), 1)
+    sizes = [min(step, trials - start) for start in range(0, trials, step)]
+    return sum(int(trial.rejects(*trial.draw(effect, size, rng)).sum()) for size in sizes) / trials
+
+
+def main() -> None:
+    trials = int(sys.argv[1]) if len(sys.argv) > 1 else TRIALS
+    rng = np.random.default_rng(0)
+    table: dict[str, dict[str, str]] = {}
+    gaps = []
+    for label, trial in settings():
+        cells = []
+        for sign in (1.0, -1.0):
+            if (effect := effect_for(trial, sign)) is None:
+                cells.append("-")
+                continue
+            gaps.append(simulated_power(trial, effect, trials, rng) - stated_power(trial, effect))
+            cells.append(f"{100 * gaps[-1]:+.1f}")
+        column = f"{trial.measure} {'ratio' if trial.ratio else 'difference'}"
+        table.setdefault(label, {})[column] = " / ".join(cells)
+    columns = list(table["600 units"])
+    print_table(
+        f"Simulated less stated power, in points, for a rise / a fall; {trials:,} trials each",
+        ["Trial", *columns],
+        [[label, *(row.get(column, "") for column in columns)] for label, row in table.items()],
+    )
+    within = np.abs(gaps) <= TOLERANCE
+    print(f"\n{within.sum()} of {len(gaps)} are within {percent(TOLERANCE)}.")
+    if not within.all():
+        sys.exit("A stated power is more than 2 points from the simulated one.")
+
+
+if __name__ == "__main__":
+    main()
