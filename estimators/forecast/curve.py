@@ -16,6 +16,8 @@ Side = Literal["above", "below"] | None
 
 # Simulated steps are merged into at most this many.
 MAX_STEPS = 256
+# A belief is split into this many normals, each with this share of its SD.
+BELIEF_NODES, NARROW = 31, 0.4
 
 
 class Steps(NamedTuple):
@@ -37,7 +39,7 @@ class Steps(NamedTuple):
         sizes = np.diff(starts, append=len(ordered))
         return cls(np.add.reduceat(ordered, starts) / sizes, sizes / len(ordered))
 
-    def smoothed(self, distance: Floats, sd: float) -> Floats:
+    def smoothed(self, distance: Floats, sd: Floats) -> Floats:
         """Return the chance, averaged over an estimate that is normal about `distance`."""
         return normal_below((distance[..., None] - self.positions) / sd) @ self.heights
 
@@ -56,6 +58,9 @@ class PowerCurve:
         How many times the plan was simulated; 0 where a formula is exact.
     noise
         The SD of the new studies' estimate about the true effect.
+    gains
+        If the studies' SEs depend on the effect: distances from the threshold, and at each the
+        log of the planned SE over the actual one. Power there is that at the stretched distance.
     """
 
     median_width: float
@@ -64,6 +69,7 @@ class PowerCurve:
     noise: float
     above: Steps
     below: Steps
+    gains: tuple[Floats, Floats] | None = None
 
     def power(self, effect: ArrayLike, side: Side = None) -> Floats:
         """Return the power at an effect, or at each of an array of them."""
@@ -74,10 +80,15 @@ class PowerCurve:
         if side not in (None, "above", "below"):
             raise InputError(f"There is no side {side!r}. Give 'above', 'below' or None.")
         distance = np.asarray(mean, dtype=float) - self.threshold
-        spread = math.hypot(self.noise, sd)
-        above = 0.0 if side == "below" else self.above.smoothed(distance, spread)
-        below = 0.0 if side == "above" else self.below.smoothed(-distance, spread)
-        return np.clip(np.add(above, below), 0.0, 1.0)
+        if self.gains is None:
+            return self._chance(distance, sd, side)
+        if not sd:
+            return self._chance(distance * np.exp(np.interp(distance, *self.gains)), 0.0, side)
+        # The belief is a mixture of narrow normals, over each of which the SEs hardly change.
+        nodes, weights = np.polynomial.hermite_e.hermegauss(BELIEF_NODES)
+        centres = distance[..., None] + sd * math.sqrt(1.0 - NARROW**2) * nodes
+        factors = np.exp(np.interp(centres, *self.gains))
+        return self._chance(centres * factors, NARROW * sd * factors, side) @ weights / weights.sum()
 
     def detectable_effect(self, power: float = 0.8, side: Side = None) -> float:
         """Return the least distance from the threshold at which the power is this high.
@@ -97,7 +108,13 @@ class PowerCurve:
         # After results the power can fall again, so the search walks outwards.
         before, after = 0.0, self.noise / 2
         while not suffices(after):
-            if after > last + 9.0 * self.noise:
+            if after > 4.0 * last + 20.0 * self.noise:
                 return math.inf
             before, after = after, 1.4 * after
         return bisect(suffices, before, after).after
+
+    def _chance(self, distance: Floats, sd: Floats | float, side: Side) -> Floats:
+        spread = np.hypot(self.noise, sd)[..., None]
+        above = 0.0 if side == "below" else self.above.smoothed(distance, spread)
+        below = 0.0 if side == "above" else self.below.smoothed(-distance, spread)
+        return np.clip(np.add(above, below), 0.0, 1.0)

@@ -5,6 +5,7 @@ which that estimate is 0 then give the whole curve: each shows how far the inter
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,6 +23,8 @@ from estimators.forecast.width import expected_widths
 # The Monte Carlo error aimed at, in power.
 TARGET_ERROR = 0.005
 FIRST_REPS, CONDITIONAL_REPS = 384, 5000
+# The effects, in SEs from the threshold, at which the studies' own SEs are worked out again.
+GAIN_GRID = np.geomspace(1.0, 32.0, 13)
 
 
 def power_curve(
@@ -32,28 +35,8 @@ def power_curve(
     Completed results are kept as they are, so after them it is the conditional power.
     """
     programme = compacted(Programme.of(studies))
-    if not len(programme.design.se):
-        return _curve(np.full((2, 1), np.inf), 0, threshold, 1.0)
-    if (exact := _exact_reaches(programme)) is not None:
-        return _curve(exact, 0, threshold, kernel.precision(programme.design) ** -0.5)
-
-    probe = Probe(programme, np.random.default_rng(rng))
-    reps = affordable(programme, FIRST_REPS)
-    if probe.doubt < math.inf:
-        width = conditional_width(probe, reps)
-        most = affordable(programme, CONDITIONAL_REPS if probe.noise < math.inf else FIRST_REPS)
-        reps, above, below = conditional_steps(probe, threshold, most)
-        noise = probe.noise if probe.noise < math.inf else probe.doubt
-        return PowerCurve(width, reps, threshold, noise, above, below)
-
-    reaches = _reaches(probe, reps)
-    if probe.noise == math.inf or not np.isfinite(reaches).all():
-        return _curve(np.full((2, 1), np.inf), 0, threshold, 1.0)
-    symmetric = not programme.completed.any()
-    needed = affordable(programme, _needed_reps(reaches, probe.noise, symmetric))
-    if needed >= reps + FEWEST_REPS:
-        reaches = np.hstack([reaches, _reaches(probe, needed - reps)])
-    return _curve(reaches, reaches.shape[1], threshold, probe.noise, symmetric=symmetric)
+    curve = _at_planned_ses(programme, threshold, np.random.default_rng(rng))
+    return replace(curve, gains=_gains(programme, threshold))
 
 
 def stated_width(studies: Design | Programme) -> float:
@@ -71,6 +54,44 @@ def stated_width(studies: Design | Programme) -> float:
         return math.inf
     probe = Probe(programme, np.random.default_rng(0))
     return conditional_width(probe, affordable(programme, FIRST_REPS))
+
+
+def _gains(programme: Programme, threshold: float) -> tuple[Floats, Floats] | None:
+    """Return `PowerCurve.gains`."""
+    if not programme.formulas.any() or not (planned := kernel.precision(programme.design)):
+        return None
+    distances = np.concatenate([-GAIN_GRID, [0.0], GAIN_GRID]) / math.sqrt(planned)
+    distances = np.union1d(distances, programme.planned_effect - threshold)
+    varied = [programme.at_effects([threshold + distance]) for distance in distances]
+    if all(each is programme for each in varied):
+        return None
+    precisions = np.array([kernel.precision(each.design) for each in varied])
+    return distances, np.log(np.maximum(precisions / planned, 1e-12)) / 2
+
+
+def _at_planned_ses(programme: Programme, threshold: float, rng: np.random.Generator) -> PowerCurve:
+    if not len(programme.design.se):
+        return _curve(np.full((2, 1), np.inf), 0, threshold, 1.0)
+    if (exact := _exact_reaches(programme)) is not None:
+        return _curve(exact, 0, threshold, kernel.precision(programme.design) ** -0.5)
+
+    probe = Probe(programme, rng)
+    reps = affordable(programme, FIRST_REPS)
+    if probe.doubt < math.inf:
+        width = conditional_width(probe, reps)
+        most = affordable(programme, CONDITIONAL_REPS if probe.noise < math.inf else FIRST_REPS)
+        reps, above, below = conditional_steps(probe, threshold, most)
+        noise = probe.noise if probe.noise < math.inf else probe.doubt
+        return PowerCurve(width, reps, threshold, noise, above, below)
+
+    reaches = _reaches(probe, reps)
+    if probe.noise == math.inf or not np.isfinite(reaches).all():
+        return _curve(np.full((2, 1), np.inf), 0, threshold, 1.0)
+    symmetric = not programme.completed.any()
+    needed = affordable(programme, _needed_reps(reaches, probe.noise, symmetric))
+    if needed >= reps + FEWEST_REPS:
+        reaches = np.hstack([reaches, _reaches(probe, needed - reps)])
+    return _curve(reaches, reaches.shape[1], threshold, probe.noise, symmetric=symmetric)
 
 
 def _reaches(probe: Probe, reps: int) -> Floats:

@@ -1,7 +1,8 @@
 """A set of studies of which some may have reported already."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from copy import copy
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from estimators.arrays import Bools, Floats, Ints
 from estimators.design import Design, Kind
 from estimators.errors import InputError
+from estimators.study_designs import StudyDesign
 
 
 class Programme:
@@ -25,6 +27,9 @@ class Programme:
         `design` where results have raised a spread, or a simulation tries another truth.
     serves
         For a control that calibrates one question only, that question's label; otherwise -1.
+    formulas, planned_effect
+        The `StudyDesign` of each study that has one, or None, and the effect at which it gave
+        that study's SE. The SE of a risk, a rate or a hazard depends on the effect.
     """
 
     def __init__(
@@ -34,6 +39,8 @@ class Programme:
         analysis: Design | None = None,
         serves: Ints | None = None,
     ) -> None:
+        self.formulas = np.full(len(design.se), None)
+        self.planned_effect = 0.0
         self.design = design
         self.serves = np.full(len(design.se), -1) if serves is None else serves
         self.analysis = design if analysis is None else analysis
@@ -54,14 +61,45 @@ class Programme:
     def completed(self) -> Bools:
         return ~np.isnan(self.estimates)
 
+    def replace(self, **changes: Any) -> "Programme":
+        """Return a changed copy, unchecked."""
+        changed = copy(self)
+        vars(changed).update(changes)
+        return changed
+
+    def with_formulas(
+        self, formulas: Sequence[StudyDesign | None], planned_effect: float = 0.0
+    ) -> "Programme":
+        """Return the programme with the formulas that gave its SEs, one for each row."""
+        return self.replace(formulas=np.array(formulas, object), planned_effect=planned_effect)
+
+    def at_effects(self, effects: Sequence[float] | Floats) -> "Programme":
+        """Return the programme with the SEs that it has at these effects, one for each question.
+
+        If no SE depends on them, it is this very programme.
+        """
+        design, factors = self.design, np.ones(len(self.formulas))
+        estimating = (design.kind != Kind.CALIBRATION) & (design.question < len(effects))
+        for row in np.flatnonzero(self.formulas.astype(bool) & estimating & ~self.completed):
+            variance = self.formulas[row].variance
+            factors[row] = variance(effects[design.question[row]]) / variance(self.planned_effect)
+        if (factors == 1).all():
+            return self
+        return self.changed(lambda part: part.replace(se=part.se * np.sqrt(factors)))
+
     def take(self, rows: Ints) -> "Programme":
         """Return the programme of these rows alone."""
-        design, analysis = self.design.take(rows), self.analysis.take(rows)
-        return Programme(design, self.estimates[rows], analysis, self.serves[rows])
+        return self.replace(
+            design=self.design.take(rows),
+            analysis=self.analysis.take(rows),
+            estimates=self.estimates[rows],
+            serves=self.serves[rows],
+            formulas=self.formulas[rows],
+        )
 
     def changed(self, change: Callable[[Design], Design]) -> "Programme":
         """Return the programme with one change made to both designs. It must keep their rows."""
-        return Programme(change(self.design), self.estimates, change(self.analysis), self.serves)
+        return self.replace(design=change(self.design), analysis=change(self.analysis))
 
     def asking(self, question: int) -> "Programme":
         """Return the programme in which this question is the effect: it swaps labels with 0.

@@ -17,7 +17,7 @@ import numpy as np
 from estimators import kernel
 from estimators.arrays import Floats, Ints
 from estimators.calibrated.census import Census, Status
-from estimators.calibrated.combine import Evidence
+from estimators.calibrated.combine import FamilyLikelihood
 from estimators.calibrated.data import student_ratio
 from estimators.calibrated.product import SILENT, Source
 from estimators.calibrated.quadrature import blocks, normalised
@@ -44,7 +44,7 @@ class Expected(NamedTuple):
         The posterior mean of ρ, and how many studies of the effect that rests on.
     """
 
-    evidence: Evidence
+    evidence: FamilyLikelihood
     variance: Floats
     correlation: Floats
     repeats: Floats
@@ -127,12 +127,16 @@ def expected_family(
     exposure = mean(exposure)
     variance = np.where(used[:, None] & (weight > 0), mean(variance), SILENT)
     log_weight = np.log(weight, out=np.full(weight.shape, -np.inf), where=weight > 0)
-    evidence = Evidence(
+    linked, overlap = _linked_variance(controls, model)
+    size = np.maximum(counts.sum(axis=1) + controls.counts.sum(axis=1), 1e-300)
+    evidence = FamilyLikelihood(
         source=Source(normalised(log_weight), np.zeros(weight.shape), variance),
         shared_sd=np.sqrt(shared / left) * exposure * used[:, None],
         bias_variance=np.broadcast_to(values, weight.shape),
         insight=(1.0 / np.vecdot(weight, left) - 1.0) * used * (census.pairs > 0),
-        linked_variance=_linked_variance(controls, model) * np.vecdot(weight, exposure) ** 2 * used,
+        linked_variance=linked * np.vecdot(weight, exposure) ** 2 * used,
+        overlap=overlap,
+        noise_variance=np.sqrt(size / np.maximum(squared[:, 0], 1e-300)),
     )
     nominal = np.where(status == Status.USED, variance[:, assumed], variance[:, -1])
     return Expected(evidence, nominal, correlation, census.studies * used)
@@ -207,13 +211,12 @@ def _control_sums(controls: ControlQuestions, spread: Floats) -> Floats:
     return sums.reshape(2, len(controls.counts), *spread.shape)
 
 
-def _linked_variance(controls: ControlQuestions, model: BiasModel) -> Floats | float:
-    """Return the part of the variance of the estimated mean bias that other families share."""
-    if not controls.linked.any():
-        return 0.0
+def _linked_variance(controls: ControlQuestions, model: BiasModel) -> tuple[Floats, Floats]:
+    """Return the variance of the estimated mean bias that other families share, and its share."""
     weight = kernel.weight(controls.noise, controls.loading * model.bias_sd**2)
     total = np.maximum(controls.counts @ weight + model.prior_weight, EMPTY)
-    return controls.counts @ (weight**2 * controls.linked) / total**2
+    overlap = controls.counts @ (weight**2 * controls.linked) / total
+    return overlap / total, overlap
 
 
 def _spread_nodes(variances: Floats, model: BiasModel) -> tuple[Floats, Floats, int]:

@@ -53,7 +53,7 @@ def _squared_error(programme: Programme, bias: float) -> float:
     design = programme.design
     observational = (design.kind == Kind.OBSERVATIONAL) & (design.question == 0)
     # The completed studies hold the bias already.
-    unbiased = Programme(design, programme.estimates - bias * observational, programme.analysis)
+    unbiased = programme.replace(estimates=programme.estimates - bias * observational)
     reps = affordable(programme, REPS if design.families else EXPERIMENT_REPS)
     return Probe(unbiased, np.random.default_rng(0)).squared_error(reps, bias)
 

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators import kernel
-from estimators.arrays import Floats, Ints
-from estimators.calibrated.combine import Evidence, pooled_sources
+from estimators.arrays import Bools, Floats, Ints
+from estimators.calibrated.combine import pooled_sources
 from estimators.calibrated.experiments import (
     estimated_spread_factor,
     experiments_source,
@@ -13,6 +13,7 @@ from estimators.calibrated.experiments import (
 )
 from estimators.calibrated.product import AUDIBLE, SILENT, Product, Source, Student
 from estimators.calibrated.quadrature import blocks, normalised
+from estimators.constants import MIN_REPEATS, WIDENING_SHARE
 from estimators.design import Design, Kind
 from estimators.distributions import normal_quantile
 from estimators.forecast.controls import ControlQuestions, control_questions
@@ -21,9 +22,6 @@ from estimators.forecast.spreads import Expected, expected_family
 BLOCK_PLANS = 512
 # Nodes less likely than this many powers of e are left out.
 DEPTH = 12.0
-# On real data the families' weights are less even than on expected data, and so get about this
-# share of the widening for estimated weights. `python -m benchmarks.simulation widths` checks it.
-WIDENING_SHARE = 0.5
 _SCORES = np.array([normal_quantile((i + 0.5) / 32) for i in range(32)])
 
 
@@ -62,7 +60,11 @@ def _widths(design: Design, counts: Floats) -> Floats:
             families.append(family)
             mismatches.append(design.families[index].mismatch_sd ** 2)
 
-    sources = _pooled(families, np.array(mismatches), experiments) if families else []
+    # The estimator trusts its weights where the families repeat enough controls to check them.
+    repeats = controls.counts @ (controls.linked > 0) / max(len(families), 2)
+    sources = []
+    if families:
+        sources = _pooled(families, np.array(mismatches), experiments, repeats >= MIN_REPEATS)
     informed = np.any(
         [experiments.variance < AUDIBLE, *(f.variance < AUDIBLE for f in families)], 0
     )
@@ -95,18 +97,16 @@ def _family(
     if not (family := expected_family(design, index, rows, counts[distinct], controls)):
         return None
     evidence = family.evidence
-    kept = np.ix_(plan, (evidence.source.log_weight > -DEPTH).any(axis=0))
-    evidence = Evidence(
-        source=Source(*(part[kept] for part in evidence.source[:3])),
-        shared_sd=evidence.shared_sd[kept],
-        bias_variance=evidence.bias_variance[kept],
-        insight=np.asarray(evidence.insight)[plan],
-        linked_variance=np.asarray(evidence.linked_variance)[plan],
-    )
+    kept = (evidence.source.log_weight > -DEPTH).any(axis=0)
+    evidence = evidence._replace(
+        source=Source(*(part[:, kept] for part in evidence.source[:3])),
+        shared_sd=evidence.shared_sd[:, kept],
+        bias_variance=evidence.bias_variance[:, kept],
+    ).take(plan)
     return Expected(evidence, family.variance[plan], family.correlation[plan], family.repeats[plan])
 
 
-def _pooled(families: list[Expected], mismatch: Floats, experiments: Student) -> list[Source]:
+def _pooled(families: list[Expected], mismatch: Floats, experiments: Student, checked: Bools) -> list[Source]:
     """Return the families' sources as the estimator pools them."""
     # The family with the most studies of the effect says the most about the correlation.
     leader = np.argmax([family.repeats for family in families], axis=0)
@@ -115,7 +115,7 @@ def _pooled(families: list[Expected], mismatch: Floats, experiments: Student) ->
     ]
     mismatch = np.broadcast_to(mismatch, (len(leader), len(families)))
     evidence = [family.evidence for family in families]
-    sources = pooled_sources(evidence, mismatch, correlation, WIDENING_SHARE)
+    sources = pooled_sources(evidence, mismatch, correlation, WIDENING_SHARE, checked)
 
     # One more squared residual lies between a family's own answer and the joint one.
     own = np.minimum([family.variance for family in families] + mismatch.T, SILENT)

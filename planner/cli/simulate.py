@@ -75,6 +75,9 @@ def _spread_option(flag: str, text: str) -> Any:
     metavar="X",
     help="A missed bias for that table, in place of the default range. Repeatable.",
 )
+@click.option("--target-se", type=POSITIVE, help="Simulate the cheapest plan with this SE.")
+@click.option("--power", type=NUMBER, help="Or the cheapest with this power at the effect.")
+@click.option("--stages", type=int, default=1, metavar="N", help="2: follow a plan in two stages.")
 @against_option
 @column_option
 @budget_option

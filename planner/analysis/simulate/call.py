@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
@@ -33,6 +33,9 @@ from scenarios.loader import ScenarioSource, load
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+    from planner.analysis.stages.call import StagedPlan
+    from planner.analysis.stages.simulation import StagedSimulation
+
 # The effect, in SEs, at which a normal interval has a power of 80%.
 NOMINAL_DETECTABLE = 2.8
 
@@ -43,8 +46,16 @@ class Simulation(SimulationData, CommandResult):
     view = view
 
 
+@overload
 def simulate(
-    scenario: ScenarioSource | Plan,
+    scenario: ScenarioSource | Plan, *, stages: Literal[1] = 1, **options: Any
+) -> Simulation: ...
+@overload
+def simulate(
+    scenario: "ScenarioSource | StagedPlan", *, stages: int = 2, **options: Any
+) -> "Simulation | StagedSimulation": ...
+def simulate(
+    scenario: "ScenarioSource | Plan | StagedPlan",
     *,
     reps: int | None = None,
     rng: int | np.random.Generator = 0,
@@ -60,7 +71,7 @@ def simulate(
     executor: "Executor | None" = None,
     progress: Progress | None = None,
     **plan_options: Any,
-) -> Simulation:
+) -> "Simulation | StagedSimulation":
     """Draw a plan's results many times, and analyse each set as `estimate` would.
 
     Completed results are kept as they are, and the unknowns are drawn from their posterior.
@@ -69,7 +80,8 @@ def simulate(
     ----------
     scenario
         A scenario or its path, which is planned first with `plan_options`, those of
-        `planner.plan`. Or a plan that is already made.
+        `planner.plan`. Or a plan that is already made. With `power`, the plan is sized for
+        `effect`. With `stages=2`, the whole policy is followed.
     reps
         By default 10,000, and fewer for a large plan.
     rng
@@ -89,7 +101,7 @@ def simulate(
     executor, progress
         Where to run the blocks of replications, and a function of how many are done and in all.
     """
-    if isinstance(scenario, Plan):
+    if isinstance(scenario, Portfolio):
         if plan_options:
             raise InputError(f"The plan is already made, so '{min(plan_options)}' cannot apply.")
         loaded = scenario.scenario
@@ -109,22 +121,49 @@ def simulate(
         raise InputError(*faults)
     if ratio is not None:
         effect = stated_effect(loaded, effect, ratio)
-    plan = scenario if isinstance(scenario, Plan) else planning.plan(loaded, **plan_options)
-    _check_answerable(plan)
+    if plan_options.get("power") is not None:
+        plan_options |= {"ratio": ratio} if ratio else {"effect": effect}
+    if plan_options.get("stages", 1) != 1:
+        plan_options |= {"rng": seed, "executor": executor, "stage_progress": progress}
+    plan = scenario if isinstance(scenario, Portfolio) else planning.plan(loaded, **plan_options)
+    if isinstance(plan, Plan):
+        table = bias_table is True or biases
+        return _one_stage(plan, truth, reps, seed, effect, table, executor, progress)
+    if bias_table is True or biases:
+        raise InputError(
+            f"A table of missed biases is for one stage. With two, give {option('missed_bias')}."
+        )
+    from planner.analysis.stages.simulation import simulate_stages
 
+    return simulate_stages(plan, truth, reps, seed, effect, executor, progress)
+
+
+def _one_stage(
+    plan: Plan,
+    truth: Truth,
+    reps: int | None,
+    seed: int,
+    effect: float | None,
+    bias_table: bool | list[float],
+    executor: "Executor | None",
+    progress: Progress | None,
+) -> Simulation:
+    _check_answerable(plan)
+    scenario = plan.scenario
     portfolios = _portfolios(plan)
     effects = _tested_effects(plan, effect)
     runs = {
         name: Run(
-            trial=truth.trial(portfolios[name].programme, loaded),
+            trial=truth.trial(portfolios[name].programme, scenario),
             reps=allowed,
             tested=effects[None],
             every_method=len(effects) == 1,
-            valued=loaded.has_stakes,
+            valued=scenario.has_stakes,
         )
         for name, allowed in sizes.replications(portfolios, reps).items()
     }
-    if bias_table is True:
+    biases = bias_table
+    if isinstance(biases, bool):
         rival = portfolios.get("experiments_only", plan)
         biases = missed.default_biases([prospect.se for prospect in rival.prospects.values()])
     every_run: dict[Hashable, Run] = dict(runs.items())
@@ -136,7 +175,7 @@ def simulate(
     finished = [name for name in runs if name in blocks]
     plans = {name: _simulated(portfolios[name], runs[name], blocks[name]) for name in finished}
     answered = any(DEFAULT in each.methods for each in plans["plan"].questions.values())
-    if not (answered or loaded.has_stakes):
+    if not (answered or scenario.has_stakes):
         raise NoAnswerError("The default estimator has no answer for this plan's results.")
     return Simulation(
         plan=plan,

@@ -1,7 +1,7 @@
 """Run blocks of replications, here or on an executor, and score them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -9,7 +9,6 @@ import numpy as np
 
 from estimators.arrays import Floats
 from estimators.calibrated.fit import Interval
-from estimators.forecast.programme import Results
 from planner.analysis.parallel import Progress, sweep
 from planner.analysis.simulate.scoring import Block, Tally
 from planner.analysis.simulate.trial import DEFAULT, Trial
@@ -65,19 +64,19 @@ def replicate(run: Run, reps: int, rng: np.random.Generator) -> Block:
     """Draw and analyse one block.
 
     Errors are measured with the effects drawn from their posterior. Every method moves with an
-    effect on which no result is in, so those same draws then serve for any other effect.
+    effect on which no result is in, so the same draws serve for any other effect, unless the
+    studies' SEs depend on it.
     """
-    trial, sampler = run.trial, run.trial.sampler
-    analyse = trial.answers_by_method if run.every_method else partial(_default_answers, trial)
-    drawn = sampler.effects(reps, rng)
-    answers = analyse(sampler.results(drawn, rng))
+    trial = run.trial
+    drawn = trial.sampler.effects(reps, rng)
+    answers = _analysed(trial, drawn, rng, run.every_method)
 
-    def answers_at(effects: Floats, by: Callable[[Results], dict[str, Interval]]) -> dict:
-        if sampler.holds_effects:
-            return by(sampler.results(np.broadcast_to(effects, drawn.shape), rng))
-        return {method: _moved(answer, effects - drawn) for method, answer in answers.items()}
+    def answers_at(case: Trial, effects: Floats, every_method: bool) -> dict[str, Interval]:
+        if case is trial and not trial.sampler.holds_effects:
+            return {method: _moved(answer, effects - drawn) for method, answer in answers.items()}
+        return _analysed(case, np.broadcast_to(effects, drawn.shape), rng, every_method)
 
-    cases = [answers_at(effects, analyse) for effects in run.tested]
+    cases = [answers_at(trial.at_effects(at), at, run.every_method) for at in run.tested]
     threshold = trial.column("threshold")
     tallies = {
         method: Tally.of(_moved(answer, -drawn), [case[method] for case in cases], threshold)
@@ -86,7 +85,7 @@ def replicate(run: Run, reps: int, rng: np.random.Generator) -> Block:
     gains = None
     if run.valued:
         effects = trial.believed_effects(reps, rng)
-        found = answers_at(effects, partial(_default_answers, trial))
+        found = answers_at(trial, effects, every_method=False)
         gains = trial.gains(effects, found[DEFAULT]) if found else np.zeros(effects.shape)
     return Block.of(reps, tallies, gains)
 
@@ -104,8 +103,11 @@ def _job(runs: Mapping[Key, Run], seed: int, job: tuple[Key, int, int]) -> Block
     return replicate(runs[key], reps, np.random.default_rng((seed, number)))
 
 
-def _default_answers(trial: Trial, results: Results) -> dict[str, Interval]:
-    return {DEFAULT: trial.answers(results)}
+def _analysed(
+    trial: Trial, effects: Floats, rng: np.random.Generator, every_method: bool
+) -> dict[str, Interval]:
+    results = trial.sampler.results(effects, rng)
+    return trial.answers_by_method(results) if every_method else {DEFAULT: trial.answers(results)}
 
 
 def _moved(answer: Interval, shift: Floats) -> Interval:

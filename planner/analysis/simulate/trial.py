@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -48,6 +48,11 @@ class Trial:
     def column(self, key: str) -> Floats:
         """Return one field of `Decision` for every question."""
         return np.array([getattr(decision, key) for decision in self.decisions], dtype=float)
+
+    def at_effects(self, effects: Floats) -> "Trial":
+        """Return the trial with the SEs that the studies have at these effects; itself if the same."""
+        programme = self.programme.at_effects(effects)
+        return self if programme is self.programme else replace(self, programme=programme)
 
     def believed_effects(self, reps: int, rng: np.random.Generator) -> Floats:
         """Draw the effects from the beliefs, as the completed results have updated them."""

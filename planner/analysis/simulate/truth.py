@@ -68,9 +68,9 @@ class Truth:
     def trial(self, programme: Programme, scenario: Scenario) -> Trial:
         """Return a programme's trial in this world. Its analysis keeps the scenario's values."""
         design = self._design(programme.design, sorted(scenario.all_families))
-        drawn = Programme(design, programme.estimates, programme.analysis, programme.serves)
+        drawn = programme.replace(design=design).single_copies()
         decisions = [scenario.decision(name) for name in scenario.questions] or [UNNAMED]
-        return Trial(drawn.single_copies(), decisions, self.bias_shape, self.missed_bias)
+        return Trial(drawn, decisions, self.bias_shape, self.missed_bias)
 
     def _by_family(self, key: str, families: Sequence[str]) -> Mapping[str, float]:
         """Return the values given for `bias_sd` or `mismatch_sd`."""
