@@ -27,7 +27,7 @@ class ControlQuestions(NamedTuple):
     counts: Floats
 
     def take(self, columns: Ints) -> "ControlQuestions":
-        return ControlQuestions(*(part[..., columns] for part in self))
+        return self._make(part[..., columns] for part in self)
 
 
 def control_questions(design: Design, counts: Floats) -> ControlQuestions:
@@ -53,7 +53,7 @@ def _other_questions(design: Design, counts: Floats) -> ControlQuestions:
     other, experiment = design.question > 0, design.kind == Kind.EXPERIMENT
     trials = np.flatnonzero(other & experiment)
     tested = np.zeros((len(counts), design.question.max() + 1))
-    np.add.at(tested, (slice(None), design.question[trials]), counts[:, trials] * weights[trials])
+    np.add.at(tested.T, design.question[trials], (counts[:, trials] * weights[trials]).T)
 
     rows = np.flatnonzero(other & ~experiment)
     rows = rows[np.lexsort((design.family[rows], design.question[rows]))]

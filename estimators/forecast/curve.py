@@ -88,7 +88,9 @@ class PowerCurve:
         nodes, weights = np.polynomial.hermite_e.hermegauss(BELIEF_NODES)
         centres = distance[..., None] + sd * math.sqrt(1.0 - NARROW**2) * nodes
         factors = np.exp(np.interp(centres, *self.gains))
-        return self._chance(centres * factors, NARROW * sd * factors, side) @ weights / weights.sum()
+        return (
+            self._chance(centres * factors, NARROW * sd * factors, side) @ weights / weights.sum()
+        )
 
     def detectable_effect(self, power: float = 0.8, side: Side = None) -> float:
         """Return the least distance from the threshold at which the power is this high.

@@ -7,7 +7,7 @@ only the residuals need simulating, and a forecast integrates over that estimate
 
 import numpy as np
 
-from estimators.arrays import Floats
+from estimators.arrays import Floats, Ints
 from estimators.calibrated import Interval, calibrated_interval
 from estimators.design import Design, Kind
 from estimators.distributions import normal_quantile
@@ -126,7 +126,7 @@ def compacted(programme: Programme) -> Programme:
     The order makes a forecast the same however the plan's rows were listed.
     """
     programme = programme.take(programme.relevant_rows())
-    programme = _anchored_families(programme)
+    programme = programme.take(_anchored_rows(programme.design)).without_empty_families()
     design = programme.design
     partner_se = np.where(design.partner >= 0, design.se[design.partner], 0.0)
     estimates = np.nan_to_num(programme.estimates, nan=np.inf)
@@ -139,24 +139,12 @@ def compacted(programme: Programme) -> Programme:
     return programme.single_copies(few & (design.dof < STEADY_DOF))
 
 
-def _anchored_families(programme: Programme) -> Programme:
-    """Drop the families of which nothing says what the mean bias is."""
-    design = programme.design
-    anchored = {*design.family[design.question != 0], *design.family[design.partner >= 0]}
-    kept = [
-        index
-        for index in np.unique(design.family[design.family >= 0]).tolist()
-        if index in anchored or design.families[index].prior_weight > 0
-    ]
-    renumbered = np.full(len(design.families) + 1, -1)
-    renumbered[kept] = np.arange(len(kept))
-    family = renumbered[design.family]
-
-    def with_kept(part: Design) -> Design:
-        return part.replace(family=family, families=tuple(part.families[index] for index in kept))
-
-    rows = np.flatnonzero((family >= 0) | (design.kind == Kind.EXPERIMENT))
-    return programme.changed(with_kept).take(rows)
+def _anchored_rows(design: Design) -> Ints:
+    """Return the rows, but for those of families of which nothing says what the mean bias is."""
+    # The last entry is that of the experiments.
+    anchored = np.array([model.prior_weight > 0 for model in design.families] + [True])
+    anchored[design.family[(design.question != 0) | (design.partner >= 0)]] = True
+    return np.flatnonzero(anchored[design.family])
 
 
 def _binned(programme: Programme) -> Programme:

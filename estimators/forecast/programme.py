@@ -112,17 +112,21 @@ class Programme:
         return self.changed(lambda part: part.replace(question=swapped, count=part.count * usable))
 
     def relevant_rows(self) -> Ints:
-        """Return the rows that can bear on the effect.
-
-        Experiments on another question do so only as benchmarks of an observational study.
-        """
+        """Return the rows that are present and can bear on the effect."""
         design = self.design
-        present = (design.count > 0) & np.isfinite(design.se)
-        experiment = design.kind == Kind.EXPERIMENT
-        observed = design.question[present & (design.kind == Kind.OBSERVATIONAL)]
-        if 0 not in observed:
-            return np.flatnonzero(present & experiment & (design.question == 0))
-        return np.flatnonzero(present & (~experiment | np.isin(design.question, observed)))
+        return np.flatnonzero(
+            bearing_on_effect(design, (design.count > 0) & np.isfinite(design.se))
+        )
+
+    def without_empty_families(self) -> "Programme":
+        """Return the programme with only the families that have a study, numbered afresh."""
+        kept, family = np.unique(np.append(-1, self.design.family), return_inverse=True)
+
+        def renumbered(part: Design) -> Design:
+            models = tuple(part.families[index] for index in kept[1:].tolist())
+            return part.replace(family=family[1:] - 1, families=models)
+
+        return self.changed(renumbered)
 
     def single_copies(self, rows: Bools | bool = True) -> "Programme":
         """Return the programme with a row for each copy of these rows, which are all by default."""
@@ -149,3 +153,18 @@ class Results(NamedTuple):
     def take(self, studies: Ints) -> "Results":
         """Return the results of these studies alone."""
         return Results(self.y[:, studies], self.se[..., studies])
+
+
+def bearing_on_effect(design: Design, present: Bools) -> Bools:
+    """Mark the present rows that a chain of shared questions and families ties to question 0."""
+    reached = present & (design.question == 0)
+    while True:
+        # The last entries, for experiments and for controls that stand alone, tie nothing.
+        families = np.zeros(len(design.families) + 1, bool)
+        questions = np.zeros(design.question.max(initial=0) + 2, bool)
+        families[design.family[reached]] = questions[design.question[reached]] = True
+        families[-1] = questions[-1] = False
+        wider = present & (families[design.family] | questions[design.question])
+        if (wider == reached).all():
+            return reached
+        reached = wider

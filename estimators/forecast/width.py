@@ -17,6 +17,7 @@ from estimators.constants import MIN_REPEATS, WIDENING_SHARE
 from estimators.design import Design, Kind
 from estimators.distributions import normal_quantile
 from estimators.forecast.controls import ControlQuestions, control_questions
+from estimators.forecast.programme import bearing_on_effect
 from estimators.forecast.spreads import Expected, expected_family
 
 BLOCK_PLANS = 512
@@ -40,7 +41,7 @@ def expected_widths(design: Design, counts: ArrayLike) -> Floats:
     One width a plan, which is infinite if the plan gives no answer.
     """
     counts = np.asarray(counts, dtype=float)
-    funded = np.flatnonzero(counts.any(axis=0) & np.isfinite(design.se))
+    funded = np.flatnonzero(bearing_on_effect(design, counts.any(axis=0) & np.isfinite(design.se)))
     design, counts = design.take(funded), counts[:, funded]
     widths = np.empty(len(counts))
     for plans in blocks(len(counts), 1, BLOCK_PLANS):
@@ -106,7 +107,9 @@ def _family(
     return Expected(evidence, family.variance[plan], family.correlation[plan], family.repeats[plan])
 
 
-def _pooled(families: list[Expected], mismatch: Floats, experiments: Student, checked: Bools) -> list[Source]:
+def _pooled(
+    families: list[Expected], mismatch: Floats, experiments: Student, checked: Bools
+) -> list[Source]:
     """Return the families' sources as the estimator pools them."""
     # The family with the most studies of the effect says the most about the correlation.
     leader = np.argmax([family.repeats for family in families], axis=0)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, overload
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from planner.analysis.plan import call as planning
 from planner.analysis.plan.call import Plan
 from planner.analysis.planning.portfolio import Portfolio
 from planner.analysis.planning.settings import stated_effect
-from planner.analysis.result import CommandResult
+from planner.analysis.result import CommandResult, View
 from planner.analysis.simulate import missed_bias as missed
 from planner.analysis.simulate import sizes, view
 from planner.analysis.simulate.replications import Run, run_all
@@ -43,7 +43,7 @@ NOMINAL_DETECTABLE = 2.8
 class Simulation(SimulationData, CommandResult):
     """The result of `simulate`."""
 
-    view = view
+    view: ClassVar[View] = view
 
 
 @overload
@@ -123,16 +123,18 @@ def simulate(
         effect = stated_effect(loaded, effect, ratio)
     if plan_options.get("power") is not None:
         plan_options |= {"ratio": ratio} if ratio else {"effect": effect}
+    is_staged = isinstance(scenario, Portfolio) and not isinstance(scenario, Plan)
     if plan_options.get("stages", 1) != 1:
         plan_options |= {"rng": seed, "executor": executor, "stage_progress": progress}
+        is_staged = True
+    if is_staged and (bias_table is True or biases):
+        raise InputError(
+            f"A table of missed biases is for one stage. With two, give {option('missed_bias')}."
+        )
     plan = scenario if isinstance(scenario, Portfolio) else planning.plan(loaded, **plan_options)
     if isinstance(plan, Plan):
         table = bias_table is True or biases
         return _one_stage(plan, truth, reps, seed, effect, table, executor, progress)
-    if bias_table is True or biases:
-        raise InputError(
-            f"A table of missed biases is for one stage. With two, give {option('missed_bias')}."
-        )
     from planner.analysis.stages.simulation import simulate_stages
 
     return simulate_stages(plan, truth, reps, seed, effect, executor, progress)
@@ -167,7 +169,7 @@ def _one_stage(
         rival = portfolios.get("experiments_only", plan)
         biases = missed.default_biases([prospect.se for prospect in rival.prospects.values()])
     every_run: dict[Hashable, Run] = dict(runs.items())
-    every_run.update(missed.biased_runs(runs, biases, reps or sizes.TABLE_REPS))
+    every_run.update(missed.biased_runs(runs, biases, reps or sizes.TABLE_REPS).items())
     blocks, interrupted = run_all(every_run, seed, executor, progress)
     if "plan" not in blocks:
         raise KeyboardInterrupt

@@ -48,6 +48,10 @@ def replications(portfolios: Mapping[str, Portfolio], reps: int | None) -> dict[
 
 
 def _results(portfolio: Portfolio) -> int:
-    """Return the work of one replication. Every question is analysed with all the studies."""
-    families = len(set(portfolio.programme.design.family.tolist()) - {-1})
-    return max(studies(portfolio), FAMILY_RESULTS * families, 1) * len(portfolio.prospects)
+    """Return the work of one replication. Each question is analysed with all that bears on it."""
+    work = 0
+    for prospect in portfolio.prospects.values():
+        design = prospect.programme.analysis.take(prospect.programme.relevant_rows())
+        families = len(set(design.family.tolist()) - {-1})
+        work += max(int(design.count.sum()), FAMILY_RESULTS * families)
+    return max(work, studies(portfolio), 1)

@@ -50,7 +50,7 @@ class Trial:
         return np.array([getattr(decision, key) for decision in self.decisions], dtype=float)
 
     def at_effects(self, effects: Floats) -> "Trial":
-        """Return the trial with the SEs that the studies have at these effects; itself if the same."""
+        """Return the trial with the studies' SEs at these effects; itself if they are the same."""
         programme = self.programme.at_effects(effects)
         return self if programme is self.programme else replace(self, programme=programme)
 
@@ -127,4 +127,4 @@ class Trial:
         asked = self.programme.asking(question)
         asked = asked.changed(lambda part: part.replace(count=part.count * run))
         rows = asked.relevant_rows()
-        return asked.analysis.take(rows), results.take(rows)
+        return asked.take(rows).without_empty_families().analysis, results.take(rows)
