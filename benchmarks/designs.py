@@ -8,13 +8,12 @@ import numpy as np
 import planner
 from benchmarks.harness import print_table
 from benchmarks.trials import TwoArms
-from estimators.crossing import bisect
-from estimators.design import Design, Kind
-from estimators.forecast import power_curve
+from estimators.forecast.curve import Side
 from planner.report.numbers import percent
 from scenarios import Scenario, Study
 
 TRIALS, TOLERANCE = 20_000, 0.02
+SIDES: tuple[Side, ...] = ("above", "below")
 # The most outcomes that are drawn at once.
 BLOCK = 2_000_000
 # For each measure, its keys and the events that one untreated unit is expected to have.
@@ -28,12 +27,10 @@ MEASURES = {
 
 def settings() -> Iterator[tuple[str, TwoArms]]:
     """Yield each measure and scale, at sizes from very small to usual."""
-    for measure, (keys, events) in MEASURES.items():
+    for measure, (given, events) in MEASURES.items():
         for ratio in (True,) if measure == "hazard" else (False, True):
-            if measure == "mean" and not ratio:
-                keys = {"sd": 1.0}
-            elif measure == "mean":
-                keys = MEASURES[measure][0]
+            # A difference of means has no baseline.
+            keys = {"sd": given["sd"]} if measure == "mean" and not ratio else given
             sizes: dict[str, tuple[int, dict[str, float]]] = {"600 units": (600, {})}
             if events:
                 sizes["30 events"] = 2 * round(15 / events), {}
@@ -59,25 +56,17 @@ def scenario_of(trial: TwoArms) -> Scenario:
 
 
 def stated_power(trial: TwoArms, effect: float) -> float:
-    """Return the power that a plan states when it is sized for this effect."""
-    return planner.plan(scenario_of(trial).at_effect(effect)).power(effect)
+    return planner.plan(scenario_of(trial)).power(effect)
 
 
-def effect_for(trial: TwoArms, sign: float, power: float = 0.8) -> float | None:
-    """Return the effect in this direction whose stated power is `power`, if it is a sane one."""
-    scenario = scenario_of(trial)
-
-    def reaches(effect: float) -> bool:
-        _, se, dof = scenario.at_effect(effect).copy_of(scenario.studies[0])
-        return bool(power_curve(Design([Kind.EXPERIMENT], se, dof=dof)).power(effect) >= power)
-
-    # At most a fivefold change, or for a mean ten SDs.
-    baseline = trial.keys.get("baseline")
-    if trial.ratio or baseline is None:
-        limit = sign * (np.log(5.0) if trial.ratio else 10.0)
-    else:
-        limit = baseline * (4.0 if sign > 0 else -0.8)
-    return bisect(reaches, 0.0, limit, relative=1e-3).after if reaches(limit) else None
+def detectable_effect(trial: TwoArms, side: Side) -> float | None:
+    """Return the effect on this side whose stated power is 80%, unless it is over fivefold."""
+    curve = planner.plan(scenario_of(trial)).prospect.power_curve
+    effect = curve.detectable_effect(0.8, side) * (1 if side == "above" else -1)
+    if not trial.ratio and trial.measure == "mean":
+        return effect
+    factor = np.exp(effect) if trial.ratio else 1.0 + effect / trial.keys["baseline"]
+    return effect if 0.2 <= factor <= 5.0 else None
 
 
 def simulated_power(trial: TwoArms, effect: float, trials: int, rng: np.random.Generator) -> float:
@@ -93,8 +82,8 @@ def main() -> None:
     gaps = []
     for label, trial in settings():
         cells = []
-        for sign in (1.0, -1.0):
-            if (effect := effect_for(trial, sign)) is None:
+        for side in SIDES:
+            if (effect := detectable_effect(trial, side)) is None:
                 cells.append("-")
                 continue
             gaps.append(simulated_power(trial, effect, trials, rng) - stated_power(trial, effect))

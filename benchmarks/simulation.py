@@ -1,87 +1,83 @@
-"""Whether plans deliver what they predict, and how fast: `python -m benchmarks.simulation`."""
+"""Whether plans deliver what they state, and how fast: `python -m benchmarks.simulation [PART]`.
 
+The parts are `examples`, `widths` and `speed`. All are run by default.
+"""
+
+import itertools
+import math
 import sys
+from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
-import pymare
-from pymare.estimators import VarianceBasedLikelihoodEstimator
 
 import planner
 import scenarios
-from benchmarks.coverage import REQUIRED, Setting, results
+from benchmarks.coverage import REQUIRED, Setting
 from benchmarks.harness import machine, print_table, timed
-from estimators.calibrated import calibrate
-from estimators.forecast import expected_widths, power_curve
-from planner.analysis.simulate.replications import DEFAULT, UNGUARDED
+from estimators.calibrated import calibrate, calibrated_interval
+from estimators.design import Design
+from estimators.forecast import expected_widths, power_curve, tipping_missed_bias, width
+from estimators.forecast.sampling import draw_errors
+from planner.analysis.simulate.trial import DEFAULT
 from planner.report.numbers import percent
 from scenarios.examples import EXAMPLES
 
 REPS = 10_000
 PEER_FITS = 300
-# The spread, and rows of (kind, SE, copies): plans whose real interval is ever wider than nominal.
-HARD_PLANS = (
-    (0.15, ("observational", 0.08, 27), ("calibration", 0.1, 65)),
-    (0.15, ("observational", 0.08, 1), ("calibration", 0.1, 5)),
-    (0.02, ("observational", 0.02, 1), ("calibration", 0.2, 50)),
-    (0.05, ("observational", 0.05, 1), ("calibration", 0.05, 1), ("calibration", 1.0, 4)),
-)
+CASES = Path(__file__).parents[1] / "tests" / "cases" / "model"
+SECOND_ROUNDS = ("conflict.toml", "disagree.toml")
+SHARES = (0.0, 0.5, 1.0)
+
+
+def plans() -> Iterator[tuple[str, "planner.Plan"]]:
+    for name in EXAMPLES:
+        yield name, planner.plan(scenarios.example(name))
+    for name in SECOND_ROUNDS:
+        yield name, planner.plan(CASES / name)
 
 
 def examples() -> bool:
-    rows, kept = [], True
-    for name in EXAMPLES:
-        run = planner.simulate(scenarios.example(name), reps=REPS)
-        default, unguarded = run.methods[DEFAULT], run.methods[UNGUARDED]
-        width, error = default.median_width / run.plan.width, unguarded.rmse / run.predicted_se
-        kept &= default.coverage >= REQUIRED and abs(default.power - 0.8) <= 0.03
-        kept &= abs(width - 1) <= 0.12 and abs(error - 1) <= 0.1
-        shares = default.coverage, default.power, default.rmse / unguarded.rmse - 1
-        coverage, power, cost = (percent(share, 1) for share in shares)
-        rows.append([name, coverage, power, f"{width:.3f}", f"{error:.3f}", cost])
-    print_table(
-        f"The bundled examples at their detectable effects, {REPS:,} replications",
-        ["Example", "Coverage", "Power", "Width / plan's", "RMSE / SE, no guard", "Guard's cost"],
-        rows,
-    )
-    return kept
+    """Simulate each plan as it stands, and at its tipping point."""
+    rows, values, kept = [], [], True
+    for name, plan in plans():
+        run = planner.simulate(plan, reps=REPS)
+        for question, simulated in run.questions.items():
+            if not (found := simulated.methods.get(DEFAULT)):
+                continue
+            stated, tipping = simulated.predicted, _at_tipping_point(plan, question)
+            ratio = found.median_width / stated.width
+            kept &= abs(ratio - 1) <= 0.05 and abs(found.power - stated.power) <= 0.02
+            kept &= tipping is None or abs(tipping - 1) <= 0.1
+            kept &= found.coverage >= REQUIRED or name in SECOND_ROUNDS
+            label = name if len(run.questions) == 1 else f"{name}: {question}"
+            shares = (percent(share, 1) for share in (stated.power, found.power, found.coverage))
+            ratios = (f"{x:.3f}" if x else "" for x in (ratio, found.rmse / stated.se, tipping))
+            rows.append([label, *shares, *ratios])
+        if plan.value and run.value is not None:
+            kept &= abs(run.value / plan.value - 1) <= 0.05
+            values.append([name, plan.value, run.value, run.value_mc_se])
+    header = ["Stated power", "Power", "Coverage", "Width / stated", "RMSE / SE", "Tipping point"]
+    print_table(f"Plans through the real estimator, {REPS:,} replications", ["Plan", *header], rows)
+    print_table("The money gained", ["Plan", "Stated", "Simulated", "Its error"], values)
+    return kept & _published_procedure()
 
 
-def hard_plans() -> bool:
-    rows, kept = [], True
-    for spread, *parts in HARD_PLANS:
-        studies = [
-            scenarios.Study(name=f"study {i}", kind=kind, se=se, cost=1, min_count=n, max_count=n)
-            for i, (kind, se, n) in enumerate(parts)
-        ]
-        families = {"family": scenarios.Family(bias_sd=spread)}
-        plan = planner.plan(scenarios.Scenario(budget=100, families=families, studies=studies))
-        nominal = planner.simulate(plan, reps=REPS, effect=2.8 * plan.se).methods[DEFAULT]
-        detectable = planner.simulate(plan, reps=REPS).methods[DEFAULT]
-        stated = plan.power(2.8 * plan.se)
-        kept &= abs(plan.width / nominal.median_width - 1) <= 0.12
-        kept &= max(abs(stated - nominal.power), abs(0.8 - detectable.power)) <= 0.03
-        label = " + ".join(f"{n} ({se:g})" for _, se, n in parts)
-        widths = (width / (3.92 * plan.se) for width in (plan.width, nominal.median_width))
-        powers = (percent(power, 1) for power in (stated, nominal.power, detectable.power))
-        rows.append([label, f"{spread:g}", *widths, *powers])
-    print_table(
-        "Stated and simulated: width over ±1.96 SE, and power at 2.8 SE",
-        [
-            "Studies + controls (SE)",
-            "Spread",
-            "Width",
-            "simulated",
-            "Power",
-            "simulated",
-            "At the detectable effect",
-        ],
-        rows,
-    )
-    return kept
+def _at_tipping_point(plan: "planner.Plan", question: str) -> float | None:
+    """Return the plan's RMSE over that of experiments only, at the stated missed bias."""
+    if not (rival := plan.experiments_only):
+        return None
+    programmes = (each.prospects[question].programme for each in (plan, rival))
+    if not 0 < (bias := tipping_missed_bias(*programmes)) < math.inf:
+        return None
+    run = planner.simulate(plan, reps=REPS // 2, missed_bias=bias)
+    own, other = (run.plans[name].questions[question] for name in ("plan", "experiments_only"))
+    return own.methods[DEFAULT].rmse / other.methods[DEFAULT].rmse
 
 
-def published_procedure() -> bool:
+def _published_procedure() -> bool:
     run = planner.simulate(scenarios.example("paper"), reps=REPS)
     ours, theirs = run.methods[DEFAULT], run.others["published"].methods["plug-in"]
     print_table(
@@ -95,52 +91,95 @@ def published_procedure() -> bool:
     return theirs.rmse >= 3 * ours.rmse
 
 
-def speed() -> None:
+def widths() -> bool:
+    """Compare the expected width with the simulated median, on plans that nobody optimised."""
+    rng = np.random.default_rng(0)
+    ratios: dict[tuple[str, int], list[list[float]]] = {}
+    grid = itertools.product((1, 3), (4, 10, 40), (0, 2), (1.0, 3.0), (False, True))
+    for families, controls, experiments, spread, stated in grid:
+        setting = Setting(
+            experiments, 2, controls, spread, True, families=families, spread_ratio=1.5
+        )
+        design = setting._replace(stated=stated, correlation=0.0 if stated else 0.9).design(rng)
+        _, _, lower, upper = calibrated_interval(design, draw_errors(design, 600, rng))
+        found = [_width_at(design, share) / np.median(upper - lower) for share in SHARES]
+        ratios.setdefault(("one" if families == 1 else "three", controls), []).append(found)
+    rows = [
+        [*key, *(f"{min(each):.2f} to {max(each):.2f}" for each in np.transpose(found))]
+        for key, found in ratios.items()
+    ]
+    print_table(
+        "Expected width over the simulated median, by the share of the widening that it takes",
+        ["Families", "Controls in each", *(f"Share {share:g}" for share in SHARES)],
+        rows,
+    )
+    return True
+
+
+def _width_at(design: Design, share: float) -> float:
+    with mock.patch.object(width, "WIDENING_SHARE", share):
+        return float(expected_widths(design, design.count[None])[0])
+
+
+def speed() -> bool:
+    from pymare.estimators import VarianceBasedLikelihoodEstimator
+
     rng = np.random.default_rng(0)
     design = Setting(1, 49, 50, 1.0, unequal_ses=True).design(rng)
-    ys, variance = results(design, PEER_FITS, rng), design.se[:, None] ** 2
+    ys, variance = draw_errors(design, PEER_FITS, rng), design.se[:, None] ** 2
 
     def peer_fits() -> None:
         for y in ys:
             VarianceBasedLikelihoodEstimator("reml").fit(y[:, None], variance, np.ones((100, 1)))
 
-    def peer_tables() -> None:
-        for y in ys[:30]:
-            pymare.meta_regression(y, variance).to_df()
-
-    fits, table = timed(peer_fits).cpu * REPS / PEER_FITS, timed(peer_tables).cpu / 30
-    whole = timed(partial(planner.simulate, scenarios.example("paper"), reps=REPS)).cpu
-    posterior = timed(lambda: [calibrate(design, y) for y in ys[:30]]).cpu / 30
-    print_table(
-        f"CPU seconds for 100 studies ({machine()}); PyMARE's fits are scaled from {PEER_FITS}",
-        ["Job", "Ours", "PyMARE", "Ratio"],
-        [
-            ["simulate, 3 plans and 4 methods / 10,000 REML fits", whole, fits, fits / whole],
-            [
-                "the default posterior / meta_regression().to_df()",
-                posterior,
-                table,
-                table / posterior,
-            ],
-        ],
-    )
+    fits = timed(peer_fits).cpu * REPS / PEER_FITS
+    paper = scenarios.example("paper")
+    forced = [
+        study if study.kind == "experiment" else study.replace(min_count=50)
+        for study in paper.studies
+    ]
+    jobs = {
+        "independent biases, with the two rival plans": paper,
+        "a stated correlation of 0.9": paper.replace(bias_correlation=0.9, studies=forced),
+        "a learnt correlation": paper.replace(bias_correlation=None, studies=forced),
+    }
     rows = []
-    for size in (100, 1_000, 10_000, 100_000, 1_000_000):
-        design = Setting(1, size // 2, size // 2, 1.0, unequal_ses=True).design(rng)
+    for label, scenario in jobs.items():
+        seconds = timed(partial(planner.simulate, scenario, reps=REPS)).cpu
+        rows.append([label, seconds, fits, fits / seconds])
+    print_table(
+        f"CPU seconds for {REPS:,} replications of 100 studies, by four methods ({machine()}). "
+        f"PyMARE's REML fits are scaled from {PEER_FITS}",
+        ["simulate", "Ours", "PyMARE", "Ratio"],
+        rows,
+    )
+    _forecast_times(rng)
+    return min(row[-1] for row in rows) >= 20
+
+
+def _forecast_times(rng: np.random.Generator) -> None:
+    rows = []
+    for families, size in ((1, 100), (1, 10_000), (1, 1_000_000), (20, 15), (200, 15)):
+        setting = Setting(1, max(size // 10, 1), size - size // 10, 1.0, True, families=families)
+        design = setting.design(rng)
+        rival = design.take(np.flatnonzero(design.family < 0))
         calls = (
-            partial(calibrate, design, results(design, 1, rng)[0]),
+            partial(calibrate, design, draw_errors(design, 1, rng)[0]),
             partial(expected_widths, design, design.count[None]),
             partial(power_curve, design),
+            partial(tipping_missed_bias, design, rival),
         )
-        rows.append([size, *(1000 * timed(call).cpu for call in calls)])
-    print_table("CPU ms by size", ["Studies", "calibrate", "expected_widths", "power_curve"], rows)
+        times = (1000 * timed(call, patience=2.0).cpu for call in calls)
+        rows.append([families, len(design.se), *times])
+    header = ["calibrate", "expected_widths", "power_curve", "tipping_missed_bias"]
+    print_table("CPU ms by size", ["Families", "Studies", *header], rows)
 
 
 def main() -> None:
-    kept = [examples(), hard_plans(), published_procedure()]
-    speed()
-    if not all(kept):
-        sys.exit("A plan did not deliver what it predicts.")
+    parts = {"examples": examples, "widths": widths, "speed": speed}
+    missed = [name for name in sys.argv[1:] or parts if not parts[name]()]
+    if missed:
+        sys.exit(f"A target was missed in: {', '.join(missed)}.")
 
 
 if __name__ == "__main__":

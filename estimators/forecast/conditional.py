@@ -8,16 +8,16 @@ It is importance sampling: pilot draws find where the verdict is in doubt, and m
 import numpy as np
 
 from estimators.arrays import Bools, Floats
-from estimators.forecast.curve import Steps
+from estimators.forecast.curve import MAX_STEPS, Steps
 from estimators.forecast.probe import Probe
 
 # Points from -1 to 1 span the threshold, the completed estimate, and this many SDs beyond both.
-MARGIN = 4.0
-_TAIL = np.array([1.4, 3.0, 20.0])
-GRID = np.concatenate([-_TAIL[::-1], np.linspace(-1.0, 1.0, 19), _TAIL])
+MARGIN = 6.0
+_TAIL = np.array([1.3, 2.5, 20.0])
+GRID = np.concatenate([-_TAIL[::-1], np.linspace(-1.0, 1.0, 15), _TAIL])
 PILOT_REPS = 160
 # The share of the draws that is spread evenly over the grid.
-EVEN_SHARE = 0.1
+EVEN_SHARE = 0.2
 # The doubt at a pilot draw comes from the verdicts of its neighbours, with these weights.
 NEIGHBOURS = 0.03 + np.pad(np.ones(5), 12)
 # The draws for each pair of pilot draws that disagree. They give an error of about 0.7 points.
@@ -71,15 +71,17 @@ def _where_in_doubt(places: Floats, differ: Bools, size: int) -> Floats:
     """Return rising places from 0 to 1, closest around the gaps that are marked."""
     gaps = np.diff(places)
     doubt = gaps * np.sqrt(np.convolve(differ, NEIGHBOURS, "same"))
-    # In the grid's tails one draw stands for many SDs, and few effects of interest lie there.
-    doubt[np.abs(places[1:] - 0.5) > 0.5 - len(_TAIL) / (len(GRID) - 1)] /= 4
     mass = EVEN_SHARE * gaps + (1.0 - EVEN_SHARE) * doubt / (doubt.sum() or 1.0)
     below = np.append(0.0, mass.cumsum())
     return np.interp((np.arange(size) + 0.5) / size * below[-1], below, places)
 
 
 def _steps(distances: Floats, clear: Bools) -> Steps:
-    """Return the step function that takes the verdict of the nearest draw."""
-    heights = np.diff(clear * 1.0, prepend=0.0)
-    positions = np.append(-np.inf, (distances[1:] + distances[:-1]) / 2)
+    """Return the step function that takes the mean verdict of each run of neighbouring draws."""
+    size = len(distances)
+    starts = np.arange(0, size, max(size // MAX_STEPS, 1))
+    heights = np.diff(
+        np.add.reduceat(clear * 1.0, starts) / np.diff(starts, append=size), prepend=0.0
+    )
+    positions = np.append(-np.inf, (distances[starts[1:]] + distances[starts[1:] - 1]) / 2)
     return Steps(positions[heights != 0], heights[heights != 0])

@@ -61,7 +61,6 @@ def _gains(programme: Programme, threshold: float) -> tuple[Floats, Floats] | No
     if not programme.formulas.any() or not (planned := kernel.precision(programme.design)):
         return None
     distances = np.concatenate([-GAIN_GRID, [0.0], GAIN_GRID]) / math.sqrt(planned)
-    distances = np.union1d(distances, programme.planned_effect - threshold)
     varied = [programme.at_effects([threshold + distance]) for distance in distances]
     if all(each is programme for each in varied):
         return None

@@ -27,9 +27,9 @@ class Programme:
         `design` where results have raised a spread, or a simulation tries another truth.
     serves
         For a control that calibrates one question only, that question's label; otherwise -1.
-    formulas, planned_effect
-        The `StudyDesign` of each study that has one, or None, and the effect at which it gave
-        that study's SE. The SE of a risk, a rate or a hazard depends on the effect.
+    formulas
+        The `StudyDesign` of each study that has one, or None. The designs hold the SEs at no
+        effect, and that of a risk, a rate or a hazard changes with the effect.
     """
 
     def __init__(
@@ -40,7 +40,6 @@ class Programme:
         serves: Ints | None = None,
     ) -> None:
         self.formulas = np.full(len(design.se), None)
-        self.planned_effect = 0.0
         self.design = design
         self.serves = np.full(len(design.se), -1) if serves is None else serves
         self.analysis = design if analysis is None else analysis
@@ -67,11 +66,9 @@ class Programme:
         vars(changed).update(changes)
         return changed
 
-    def with_formulas(
-        self, formulas: Sequence[StudyDesign | None], planned_effect: float = 0.0
-    ) -> "Programme":
+    def with_formulas(self, formulas: Sequence[StudyDesign | None]) -> "Programme":
         """Return the programme with the formulas that gave its SEs, one for each row."""
-        return self.replace(formulas=np.array(formulas, object), planned_effect=planned_effect)
+        return self.replace(formulas=np.array(formulas, object))
 
     def at_effects(self, effects: Sequence[float] | Floats) -> "Programme":
         """Return the programme with the SEs that it has at these effects, one for each question.
@@ -82,7 +79,7 @@ class Programme:
         estimating = (design.kind != Kind.CALIBRATION) & (design.question < len(effects))
         for row in np.flatnonzero(self.formulas.astype(bool) & estimating & ~self.completed):
             variance = self.formulas[row].variance
-            factors[row] = variance(effects[design.question[row]]) / variance(self.planned_effect)
+            factors[row] = variance(effects[design.question[row]]) / variance(0.0)
         if (factors == 1).all():
             return self
         return self.changed(lambda part: part.replace(se=part.se * np.sqrt(factors)))
