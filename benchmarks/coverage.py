@@ -80,7 +80,7 @@ class Setting(NamedTuple):
 
 
 class Measured(NamedTuple):
-    """The default's coverage, its median width over that at known spreads, and plug-in's coverage."""
+    """The default's coverage and median width over that at known spreads; plug-in's coverage."""
 
     coverage: float
     width: float

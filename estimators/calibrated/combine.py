@@ -51,8 +51,12 @@ class FamilyLikelihood(NamedTuple):
     noise_variance: Floats | float = 0.0
 
     def take(self, rows: Ints) -> "FamilyLikelihood":
-        figures = (part[rows] if np.ndim(part) else part for part in self[1:])  # type: ignore[index]
-        return FamilyLikelihood(self.source.take(rows), *figures)
+        by_row = {
+            name: part[rows]
+            for name, part in self._asdict().items()
+            if isinstance(part, np.ndarray)
+        }
+        return self._replace(source=self.source.take(rows), **by_row)
 
     @classmethod
     def normal(
@@ -176,7 +180,7 @@ class _Summary(NamedTuple):
             shared = family._replace(source=source).shared_fraction()
             log_spread, log_spread_variance = family.log_spread()
             # Errors in the spreads that the families have in common do not sway their weights.
-            apart = 1.0 - np.square(family.overlap)
+            apart = np.maximum(1.0 - np.square(family.overlap), 0.0)
             figures[..., index] = (
                 variance,
                 shared * variance,

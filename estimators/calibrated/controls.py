@@ -96,7 +96,7 @@ def held_out_p_values(y: ArrayLike, se: ArrayLike) -> Floats:
         posterior = held_out_posterior(block)
         estimates, variance, count = (part[:, 0] for part in block.one_by_one())
         p_values = np.empty(estimates.shape)
-        for part in blocks(p_values.shape[1], posterior.log_weight.size):
+        for part in blocks(estimates.shape[-1], np.size(posterior.log_weight)):
             answer = held_out(posterior, estimates[:, part], variance[:, part])
             z = answer.mean / np.sqrt(answer.variance)
             below = np.vecdot(np.exp(answer.log_weight), normal_below(z))

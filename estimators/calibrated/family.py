@@ -334,7 +334,7 @@ def _repeated_sums(group: RepeatedControls, own: Floats, common: Floats) -> _Sum
     return totals
 
 
-def _inverse(weight: Floats) -> Floats:
+def _inverse(weight: Floats | float) -> Floats:
     """The variance that goes with a precision: `SILENT` for none."""
     return 1.0 / np.maximum(weight, 1.0 / SILENT)
 

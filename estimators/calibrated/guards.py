@@ -142,7 +142,7 @@ class ConflictTests:
     def taken_in(self) -> Floats:
         """How far each row's interval must take in the experiments' own, from 0 to 1."""
         least = np.fmin.reduce(self.p_values, axis=1, initial=1.0)
-        return np.interp(least, _P_VALUES, _SHARES)
+        return np.asarray(np.interp(least, _P_VALUES, _SHARES))
 
     def _rejects(self, level: float, margin: float) -> Bools:
         """Whether a test of each row would reject at this level, with variances times `margin`."""

@@ -22,8 +22,10 @@ FIRST_NODE = -2.8
 FEW_NODES = 64
 SCAN_NODES = 24
 MAX_NODES = 2048
-# A correlation is kept this far from 1 wherever the remainder divides.
+# Rounding must leave the shared bias some variance, however much the pairs say of it.
 LEAST_UNSHARED = 1e-12
+# A node of less weight counts for nothing: its weight times a variance could underflow.
+LEAST_WEIGHT = 1e-200
 
 
 class Ruler(NamedTuple):
@@ -176,6 +178,8 @@ class SpreadTable:
                 log_weight = np.where(excluded[:, :, None], -np.inf, log_weight)
         top = log_weight.max(axis=-1, keepdims=True)
         log_weight -= top
+        # With one ρ there is nothing to add up, and a weight too small for a float stays exact.
+        self._log_weight = log_weight[:, :, 0].copy() if len(within) == 1 else None
         self._weight = np.exp(np.maximum(log_weight, -700.0, out=log_weight), out=log_weight)
         self._total = self._weight.sum(axis=-1)
         self._top = top[..., 0]
@@ -201,7 +205,7 @@ class SpreadTable:
         else:
             correlation = (probability @ self._correlations)[..., None, None]
             joint = self._weight / self._total[..., None]
-        weight = np.maximum(joint.sum(axis=2), 1e-300)
+        weight = np.maximum(joint.sum(axis=2), LEAST_WEIGHT)
 
         def mean(values: Floats) -> Floats:
             """The mean over ρ at each γ."""
@@ -212,25 +216,19 @@ class SpreadTable:
         effect, variance = mean(nodes.effect), mean(nodes.variance)
         if nodes.effect.shape[2] > 1:
             variance = variance + mean((nodes.effect - effect[:, :, None]) ** 2)
+            variance[weight == LEAST_WEIGHT] = SILENT
 
         spread = self._ruler.variance(self._u)
         if model.bias_sd_known:
             spread = np.full(spread.shape, model.bias_sd**2)
-        shared = correlation * spread[:, :, None]
-        insight = pull = np.zeros((*family.shape, 1))
-        exposure = np.ones(insight.shape)
-        if np.ndim(nodes.insight):
-            # The shared bias is √shared·u. These are the moments of u given this family alone.
-            u_mean = np.sqrt(shared) * nodes.pull
-            u_variance = np.maximum(1.0 - shared * nodes.insight, LEAST_UNSHARED)
-            shared = shared * nodes.exposure**2 / u_variance
-            centre = _expected(joint, u_mean)
-            doubt = _expected(joint, u_variance + (u_mean - centre[..., None]) ** 2)
-            insight = np.maximum(1.0 / doubt - 1.0, 0.0)
-            pull, exposure = centre * (1.0 + insight), _expected(joint, nodes.exposure)
+        shared, insight, pull, exposure = _after_pairs(
+            nodes, joint, correlation * spread[:, :, None]
+        )
 
         # Each data set keeps only the run of nodes that matter to it.
-        log_weight = np.log(weight, out=np.full(weight.shape, -np.inf), where=weight > 1e-300)
+        log_weight = self._log_weight
+        if log_weight is None:
+            log_weight = np.where(weight > LEAST_WEIGHT, np.log(weight), -np.inf)
         start, stop = _hull(log_weight > -self._depth)
         width = int((stop - start).max()) + 1
         start = np.minimum(start, weight.shape[-1] - width)
@@ -238,9 +236,8 @@ class SpreadTable:
         window = start + np.arange(width)
 
         def kept(values: Floats) -> Floats:
-            return values[sets, replications if values.shape[1] > 1 else 0, window].reshape(
-                -1, width
-            )
+            own = replications if values.shape[1] > 1 else 0
+            return values[sets, own, window].reshape(-1, width)
 
         def by_row(values: np.ndarray) -> np.ndarray:
             return (values + np.zeros(start.shape, values.dtype)).reshape(-1, 1)
@@ -259,9 +256,9 @@ class SpreadTable:
             bias_mean=kept(mean(nodes.bias_mean)),
             mean_variance=kept(mean(nodes.mean_variance)),
             shared_sd=np.sqrt(kept(mean(shared))),
-            insight=insight.ravel(),
-            pull=pull.ravel(),
-            exposure=exposure.ravel(),
+            insight=insight,
+            pull=pull,
+            exposure=exposure,
             ruler=Ruler(*map(by_row, self._ruler)),
             first=by_row(u[..., :1] + step * start),
             step=by_row(step),
@@ -314,9 +311,25 @@ def spread_posterior(
     return SpreadTable(family, np.ones(1), np.log(certain), strain, spare).posterior(certain)
 
 
-def _expected(joint: Floats, values: Floats | float) -> Floats:
-    """The mean over both ρ and γ: shape (sets, replications, 1)."""
-    return (joint * values).sum(axis=(2, 3))[..., None]
+def _after_pairs(nodes: Nodes, joint: Floats, shared: Floats) -> tuple[Floats, ...]:
+    """What a family's pairs do to the shared bias √shared·u, given the nodes' probabilities.
+
+    Returns the variance that u still adds to the estimate at each node, and for each row the
+    `insight`, `pull` and `exposure` of `FamilyPosterior`.
+    """
+    if not np.ndim(nodes.insight):
+        none = np.zeros(joint.shape[0] * joint.shape[1])
+        return shared, none, none, none + 1.0
+
+    def expected(values: Floats | float) -> Floats:
+        return (joint * values).sum(axis=(2, 3), keepdims=True)
+
+    u_mean = np.sqrt(shared) * nodes.pull
+    u_variance = np.maximum(1.0 - shared * nodes.insight, LEAST_UNSHARED)
+    centre = expected(u_mean)
+    precision = np.maximum(1.0 / expected(u_variance + (u_mean - centre) ** 2), 1.0)
+    by_row = precision - 1.0, centre * precision, expected(nodes.exposure)
+    return shared * nodes.exposure**2 / u_variance, *(figure.ravel() for figure in by_row)
 
 
 def _hull(marked: Bools) -> tuple[Ints, Ints]:

@@ -41,8 +41,8 @@ def subtract_experiments(design: Design, rows: StudyRows) -> Differenced:
         rows.variance[..., experiments] + design.experiment_sd**2
     )
     total, weighted = (np.zeros((*part.shape[:2], len(labels))) for part in (weights, rows.y))
-    np.add.at(total, (..., position[experiments]), weights)
-    np.add.at(weighted, (..., position[experiments]), weights * rows.y[..., experiments])
+    np.add.at(total.T, position[experiments], weights.T)
+    np.add.at(weighted.T, position[experiments], (weights * rows.y[..., experiments]).T)
 
     y, variance, count = (part.copy() for part in rows)
     weight = total[..., position[studies]]

@@ -93,6 +93,7 @@ class QuestionLayout:
         """
         first, model = self.members[index].first, self.design.families[index]
         _, variance, count = self._as_controls(first)
+        count = np.where(self.design.question[first] > 0, np.minimum(count, 1.0), count)
         shape = *self.rows.y.shape[:2], 1
         weight = count / (variance + bias_variance.reshape(shape))
         total = weight.sum(axis=-1, keepdims=True) + model.prior_weight

@@ -125,9 +125,8 @@ class Network(NamedTuple):
         for row, needed in enumerate(np.hstack(parts)):
             needed = needed[~np.isnan(needed)]
             if len(needed) >= MIN_REPEATS:
-                # One covers 95% of these controls, and the other is unbiased for new ones.
-                methods = "inverted_cdf", "median_unbiased"
-                widening[row] = max(
-                    1.0, *(np.quantile(needed, COVERAGE, method=m) for m in methods)
-                )
+                # The quantile of these controls, and an estimate of that of new questions.
+                seen = np.quantile(needed, COVERAGE, method="inverted_cdf")
+                unseen = np.quantile(needed, COVERAGE, method="median_unbiased")
+                widening[row] = max(1.0, seen, unseen)
         return np.where(self.checked, widening[self.repeats.owner], 1.0)

@@ -133,9 +133,8 @@ def _profiled(
             curve = curves[index] = trace(measured, *normal_guess(measured))
             own[:, 0] = _peak(curve.effect, curve.height), _se(curve.effect, curve.height) ** 2
             biases.mean[0, index], biases.sd[0, index] = curve.bias_mean, curve.bias_sd
-        evidence.append(
-            FamilyLikelihood.normal(*own, normal.effect.families[index].shared_fraction())
-        )
+        shared = normal.effect.families[index].shared_fraction()
+        evidence.append(FamilyLikelihood.normal(own[0], own[1], shared))
     if not curves and np.isinf(experiments.variance[0]):
         raise NoAnswerError("There is no experiment, and no family has both studies and controls.")
 
