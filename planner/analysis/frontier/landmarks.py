@@ -16,6 +16,7 @@ from planner.analysis.planning.settings import PlanSettings
 from planner.analysis.sweeps.gauge import Gauge
 from planner.analysis.sweeps.mixes import Mix
 from planner.analysis.sweeps.summary import Summary
+from planner.analysis.sweeps.timing import eased
 from planner.solvers.clock import Clock
 from planner.solvers.model.problem import Problem
 
@@ -73,16 +74,22 @@ def _narrowed(
 ) -> tuple[_Probe, _Probe]:
     """Return two close budgets whose plans differ in kind.
 
-    A plan is the best from its own cost up, so the upper end moves further than a halving would.
+    A plan is the best from its own cost up, and a change is often where a plan can first be paid
+    for. So the budget just below that cost is tried first, and the rest is bisection.
     """
+    settings = eased(settings)
+    share = 1.0 - 0.99 * CHANGE_TOLERANCE
+    first_try = share * other.budget if other.budget == other.cost else None
     while other.budget - same.budget > CHANGE_TOLERANCE * other.budget and not clock.expired:
-        budget = (same.budget + other.budget) / 2
+        budget = first_try or (same.budget + other.budget) / 2
+        first_try = None
         if budget < _SMALLEST_SHARE * problem.budget:
             break
         own = problem.with_budget(budget)
         turn = Clock(settings.time_limit, within=clock)
         try:
-            plan = score(own, find_optimum(own, settings, turn, same.counts).counts)
+            optimum = find_optimum(own, settings, turn, same.counts, rival=False)
+            plan = score(own, optimum.counts, optimum.width)
             middle = _Probe(budget, Mix.of(plan), plan.cost, plan.counts)
         except NoAnswerError:
             middle = _Probe(budget)
