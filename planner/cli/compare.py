@@ -11,6 +11,7 @@ from planner.cli.shared.delivery import Delivery
 from planner.cli.shared.planning import budget_option
 from planner.cli.shared.sweeps import sweep_options
 from planner.cli.shared.workers import progress_bar, workers
+from planner.report.numbers import percent
 
 _RANGE = re.compile(r"([^:]+):([^:]+):\s*(\d{1,9})\s*")
 
@@ -87,15 +88,23 @@ def command(
     find the one plan that does best in its worst case. Ctrl-C keeps what is done.
 
     \b
-    Keys: budget, experiment_sd, deadline_months, limits.NAME,
-      family.NAME.FIELD, study.NAME.FIELD, setup.NAME.FIELD,
-      cost_factor.KIND, cost_factor.FAMILY, cost_factor.NAME
+    Keys: budget, bias_correlation, experiment_sd, deadline_months,
+      limits.NAME, family.NAME.FIELD, study.NAME.FIELD, setup.NAME.FIELD,
+      question.NAME.FIELD, cost_factor.all, cost_factor.KIND,
+      cost_factor.FAMILY, cost_factor.NAME
     """
     loaded = load_all(scenarios, columns)
     delivery.check(path for scenario in loaded for path in scenario.files)
     as_json = delivery.as_json or any(path.suffix.lower() == ".json" for path in delivery.paths)
     with workers(jobs, scheduler) as executor, progress_bar("Planning") as progress:
-        result = compare(loaded, power=as_json, executor=executor, progress=progress, **options)
+
+        def show_gap(gap: float) -> None:
+            if progress and gap < math.inf:
+                progress.describe(f"Robust plan within {percent(gap)} of the best")
+
+        result = compare(
+            loaded, power=as_json, executor=executor, progress=progress, proving=show_gap, **options
+        )
     delivery.deliver(result)
     if result.interrupted:
         raise KeyboardInterrupt

@@ -31,13 +31,15 @@ def command(
       studyfolio frontier scenario.toml
       studyfolio frontier scenario.toml --from 1e5 --to 1e6 --steps 10
 
-    Show the SE that each budget buys, beside that of experiments only, and the budgets at which
-    the best mix of studies changes.
+    Show what each budget buys, beside experiments only: the interval, or with stakes the net value.
+    Mark the budgets at which the best mix changes, and the one beyond which money adds nothing.
     """
     loaded = load(scenario, columns=columns)
     delivery.check(loaded.files)
     with workers(jobs, scheduler) as executor, progress_bar("Planning") as progress:
         result = planner.frontier(loaded, executor=executor, progress=progress, **options)
+        if progress:
+            progress.describe("Finding where the plan changes")
         result = result.explain()
     delivery.deliver(result)
     if result.interrupted:

@@ -1,7 +1,7 @@
 """`planner.compare`: plans across scenarios, and the one plan that serves them all."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -76,6 +76,7 @@ def compare(
     power: bool = False,
     executor: "Executor | None" = None,
     progress: Progress | None = None,
+    proving: Callable[[float], None] | None = None,
 ) -> Comparison:
     """Plan for each scenario, and find the one plan whose worst case is the best.
 
@@ -105,6 +106,8 @@ def compare(
     progress
         Called with the number of scenarios done and their total, and then likewise for the
         assumptions of a sensitivity analysis.
+    proving
+        Called with the gap so far, while the robust plan is sought.
 
     Raises
     ------
@@ -144,7 +147,7 @@ def compare(
         if len(plans) <= MOST_SIDE_BY_SIDE:
             result = replace(result, side_by_side=result.cross or ())
         stage = deadline.part(_STAGE_SHARE if sensitivity else 1.0)
-        result = _with_compromises(result, settings, stage)
+        result = _with_compromises(result, settings, stage, proving)
         if sensitivity and not result.interrupted:
             found = around(first, deadline, executor=executor, progress=progress)
             result = replace(result, sensitivity=found, interrupted=found.interrupted)
@@ -215,7 +218,12 @@ def _no_plans(plans: Sequence[ScenarioPlan]) -> Exception:
     return InputError(*faults) if bad_input else NoAnswerError(*faults)
 
 
-def _with_compromises(result: Comparison, settings: PlanSettings, deadline: Deadline) -> Comparison:
+def _with_compromises(
+    result: Comparison,
+    settings: PlanSettings,
+    deadline: Deadline,
+    proving: Callable[[float], None] | None,
+) -> Comparison:
     """Add the robust plan and, if there are weights, the best expected one.
 
     Neither is sought while some scenario's own plan is unknown, since it might not fit there.
@@ -229,6 +237,7 @@ def _with_compromises(result: Comparison, settings: PlanSettings, deadline: Dead
     searches = {"robust": None} | ({} if joint.weights is None else {"expected": joint.weights})
     for done, (name, weights) in enumerate(searches.items()):
         clock = deadline.part(1 / (len(searches) - done)).clock()
+        clock.progress = proving
         try:
             with clock.interruptible():
                 found: dict[str, Any] = {name: joint.find(weights, clock)}

@@ -83,7 +83,7 @@ class Compromises:
     def find(self, weights: Floats | None, clock: Clock) -> Compromise:
         """Return the plan of the best worst case, or with `weights` the best on average."""
         terms = Terms.of(self._joint, self._best, weights, self._money)
-        proof_time = Clock(_PROOF_SHARE * clock.remaining, within=clock)
+        proof_time = Clock(_PROOF_SHARE * clock.remaining, clock, clock.progress)
         solution = best_compromise(terms, self._goal, proof_time, self._starts)
         if solution is None or (self._is_one_precision and solution.value <= 0):
             if solution is None or proof_time.expired:

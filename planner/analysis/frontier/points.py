@@ -51,6 +51,8 @@ def plan_points(
         seconds = deadline.remaining + GRACE_SECONDS
         one_by_one = sweep(lambda _: next(stream), budgets, progress=advance, seconds=seconds)
         found.update(one_by_one.results.values())
+        if not (found or one_by_one.interrupted):
+            found.update([next(stream)])
         interrupted = one_by_one.interrupted
     else:
         swept = sweep_until(deadline, job, runs, executor, lambda n, _: advance(n * _RUN, 0))

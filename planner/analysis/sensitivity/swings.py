@@ -14,11 +14,11 @@ from planner.analysis.sensitivity.assumptions import Assumption
 from planner.analysis.sensitivity.result import Setting, Swing
 from planner.analysis.sweeps.gauge import Gauge
 from planner.analysis.sweeps.mixes import Mix
-from planner.analysis.sweeps.timing import Deadline, passing_on_ctrl_c
+from planner.analysis.sweeps.timing import Deadline, eased, passing_on_ctrl_c
 from planner.solvers.model.problem import Problem, Purchase
 from planner.solvers.robust.scenario_set import missing
 from scenarios.model import Scenario
-from scenarios.variation.changes import changed, find_target
+from scenarios.variation.changes import COST_FACTOR, changed, find_target
 
 FLIP_TOLERANCE = 0.02
 _MAX_HALVINGS = 12
@@ -63,7 +63,7 @@ class Mover:
         self._finished = True
 
     def swing(self) -> Swing:
-        """Raises InputError if the scenario does not allow the nearest value each way."""
+        """Return the swing. Raises InputError if the scenario does not allow its low or high."""
         assumption, present = self._assumption, self._present
         low, high = self._setting(assumption.lower[0]), self._setting(assumption.higher[0])
         gauge = Gauge.of(present.scenario, present.settings.objective)
@@ -86,19 +86,34 @@ class Mover:
         same = self._assumption.value
         # A value that the scenario does not allow, such as a size too small, ends the search.
         with suppress(InputError):
+            if self._stays_throughout(values):
+                return None
             for value in values:
                 if self._differs(value):
+                    snap = round if self._assumption.is_whole else _three_digits
                     bracket = bisect(
                         self._differs,
                         same,
                         value,
                         relative=FLIP_TOLERANCE,
-                        snap=round if self._assumption.is_whole else _three_digits,
+                        snap=snap,
                         steps=_MAX_HALVINGS,
                     )
                     return self._setting(bracket.after)
                 same = value
         return None
+
+    def _stays_throughout(self, values: Sequence[float]) -> bool:
+        """Return whether the mix is the same at both ends, so that the values between can be left.
+
+        Prices are tried at every value, since whole studies make the mix jump back and forth.
+        """
+        if self._target.field == COST_FACTOR:
+            return False
+        try:
+            return not (self._differs(values[0]) or self._differs(values[-1]))
+        except InputError:
+            return False
 
     def _differs(self, value: float) -> bool:
         if self._changes_nothing(value):
@@ -129,9 +144,11 @@ class Mover:
             return _Trial(problem, None, score(problem, problem.counts(present.selected)))
         clock = self._deadline.clock(_SEARCHES)
         start = self._nearest(value, problem)
+        is_shown = value in (self._assumption.lower[0], self._assumption.higher[0])
+        settings = present.settings if is_shown else eased(present.settings)
         try:
             with passing_on_ctrl_c(clock):
-                optimum = find_optimum(problem, present.settings, clock, start, rival=False)
+                optimum = find_optimum(problem, settings, clock, start, rival=False)
         except NoAnswerError:
             self._finished &= not clock.expired
             return _Trial(problem, None, None)

@@ -180,7 +180,8 @@ def _flips(result: SensitivityData, most: int) -> Iterator[Block]:
     now, named = Mix.of(result.plan), len(result.plan.families) > 1
     flips = _nearest_flips(result)
     if not flips:
-        if result.assumptions:
+        complete = not (result.failures or result.interrupted)
+        if complete and result.assumptions and all(s.finished for s in result.assumptions):
             yield Text(f"The best plan stays {mix_words(now, named=named)} at each value tried.")
         return
     table = [

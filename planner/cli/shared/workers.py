@@ -4,9 +4,8 @@ import os
 import signal
 import sys
 import threading
-import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +15,6 @@ from planner.cli.shared.delivery import tell
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from planner.analysis.parallel import Progress
 
 CONNECT_SECONDS = 10
 QUIET_SECONDS = 0.5
@@ -43,37 +41,52 @@ def workers(jobs: int | None, scheduler: str | None) -> Iterator["Executor | Non
             yield None
 
 
+class ProgressBar:
+    """A `Progress` callback that draws on stderr, once the work has lasted long enough."""
+
+    def __init__(self, label: str) -> None:
+        from rich import progress
+        from rich.console import Console
+
+        self._label = label
+        self._bar = progress.Progress(
+            progress.SpinnerColumn("line", finished_text="-"),
+            "{task.description}",
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TimeRemainingColumn(),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+        )
+        self._task = self._bar.add_task(label, total=None)
+        self._timer = threading.Timer(QUIET_SECONDS, self._bar.start)
+        self._timer.start()
+
+    def __call__(self, done: int, total: int) -> None:
+        if done == 0:
+            self._bar.reset(self._task, description=self._label)
+        self._bar.update(self._task, completed=done, total=total)
+
+    def describe(self, words: str) -> None:
+        """Name the step that follows the counted jobs."""
+        self._bar.update(self._task, description=words)
+
+    def close(self) -> None:
+        self._timer.cancel()
+        self._timer.join()
+        if self._bar.live.is_started:
+            self._bar.stop()
+
+
 @contextmanager
-def progress_bar(label: str) -> Iterator["Progress | None"]:
-    """Yield a callback that draws a bar on stderr, if that is a terminal and work is slow."""
+def progress_bar(label: str) -> Iterator[ProgressBar | None]:
+    """Yield a progress bar if stderr is a terminal."""
     if not sys.stderr.isatty():
         yield None
         return
-    from rich import progress
-    from rich.console import Console
-
-    bar = progress.Progress(
-        label,
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeRemainingColumn(),
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-    )
-    task, start = bar.add_task(label), time.monotonic()
-
-    def advance(done: int, total: int) -> None:
-        if done == 0:
-            bar.reset(task)
-        bar.update(task, completed=done, total=total)
-        if not bar.live.is_started and time.monotonic() - start > QUIET_SECONDS:
-            bar.start()
-
-    try:
-        yield advance
-    finally:
-        bar.stop()
+    with closing(ProgressBar(label)) as bar:
+        yield bar
 
 
 @contextmanager

@@ -1,14 +1,18 @@
 import math
 
+import numpy as np
 import pytest
 
 import planner
 from estimators.errors import InputError, NoAnswerError
 from planner.analysis.compare import call as comparison
 from planner.analysis.compare import outcomes
+from planner.analysis.planning import budgets
 from planner.analysis.planning.portfolio import score
+from planner.analysis.sweeps import timing
 from planner.cli.shared.workers import workers
-from scenarios import Family, Scenario, Study, Variant
+from planner.solvers.model.build import build_problem
+from scenarios import Family, Question, Scenario, Study, Variant
 from tests.support.clusters import local_cluster
 from tests.support.enumeration import random_scenario
 
@@ -168,3 +172,147 @@ def test_the_frontier_finds_where_the_mix_changes():
     changes = planner.frontier(scenario, start=0, stop=1000, steps=5).changes
     found = [(change.budget, change.after.kind) for change in changes]
     assert found == [(10, "observational"), (333, "experiments"), (343, "mixed")]
+
+
+def test_scenarios_may_be_given_one_by_one():
+    other = WORLD.replace(name="poor", budget=100)
+    result = planner.compare(WORLD, other)
+    assert [row["scenario"] for row in result.rows()] == ["base", "poor", "(robust plan)"]
+    assert result.robust.selected == planner.compare([WORLD, other]).robust.selected
+
+
+def test_a_bug_in_a_job_is_not_taken_for_a_scenario_without_a_plan(monkeypatch):
+    monkeypatch.setattr(outcomes, "find_optimum", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        planner.compare(WORLD, vary={"budget": [100, 200]})
+
+
+VILLAGES = Study(
+    name="villages",
+    kind="experiment",
+    cost=50,
+    measure="risk",
+    baseline=0.3,
+    attrition=0.2,
+    icc=0.1,
+    cluster_size=[4, 6],
+    cluster_cost=10,
+    unit_cost=1,
+)
+
+
+def test_cells_that_share_parts_have_the_numbers_of_their_own_scenarios():
+    scenario = WORLD.replace(studies=[*WORLD.studies[1:], VILLAGES])
+    vary = {
+        "budget": [300, 400],
+        "icc": [0.02, 0.4],
+        "cost_factor.all": [1, 1.5],
+        "bias_sd": [0.1, 1],
+    }
+    result = planner.compare(scenario, vary=vary, objective="variance")
+    selected = result.robust.selected
+    for each, found in zip(result.scenarios, result.score(selected), strict=True):
+        problem = build_problem(each.plan.scenario)
+        alone = score(problem, problem.counts(selected))
+        assert (found.se, found.cost) == pytest.approx((alone.se, alone.cost))
+        assert found.feasible
+
+
+def test_sensitivity_moves_each_number_of_a_design():
+    study = VILLAGES.replace(cluster_size=5, units=200)
+    swings = planner.sensitivity(Scenario(budget=2000, studies=[study])).assumptions
+    swings = {swing.key.removeprefix("study.villages."): swing for swing in swings}
+    assert {"baseline", "attrition", "icc", "cluster_size", "units"} <= set(swings)
+
+    def se(baseline=0.3, attrition=0.2, icc=0.1):
+        return math.sqrt(baseline * (1 - baseline) * (1 + 4 * icc) / (1 - attrition) / 50)
+
+    # Shares move by their odds.
+    assert swings["attrition"].high.se == pytest.approx(se(attrition=1 / 3))
+    assert swings["icc"].low.se == pytest.approx(se(icc=1 / 19))
+    assert swings["baseline"].high.se == pytest.approx(se(baseline=6 / 13))
+
+
+def decision(stake, **changes):
+    """One trial of SE 1 on a belief of SD 1 at the threshold is worth stake / √(4π)."""
+    question = Question(belief=[-1.959964, 1.959964], stake=stake)
+    trial = Study(name="trial", kind="experiment", cost=100, se=1, max_count=3, uses={"sites": 1})
+    return Scenario(budget=500, studies=[trial], questions={"lift": question}, **changes)
+
+
+def test_sensitivity_moves_stakes_and_beliefs():
+    result = planner.sensitivity(decision(500))
+    swings = {swing.key.removeprefix("question.lift."): swing for swing in result.assumptions}
+    assert result.plan.net_value == pytest.approx(500 / math.sqrt(4 * math.pi) - 100)
+    stake = swings["stake"]
+    assert stake.flip_below.value == pytest.approx(100 * math.sqrt(4 * math.pi), rel=0.02)
+    assert (stake.low.net_value, stake.low.mix.kind) == (0, "nothing")
+    assert stake.low.kept_net_value == pytest.approx(250 / math.sqrt(4 * math.pi) - 100)
+    wider = 500 * 4 / math.sqrt(5) / math.sqrt(2 * math.pi) - 100
+    assert swings["belief.width"].high.net_value == pytest.approx(wider)
+    assert swings["belief.centre"].flip_above.mix.kind == "nothing"
+
+
+def test_a_frontier_names_the_limit_behind_its_plateau():
+    limited = planner.frontier(decision(10_000, limits={"sites": 2}), steps=10)
+    assert (limited.plateau.plan.cost, limited.plateau.limits) == (200, ["sites"])
+    assert "the limit on 'sites', not money" in limited.report().blocks[0].text
+    free = planner.frontier(decision(500, limits={"sites": 2}), steps=10)
+    assert (free.plateau.plan.cost, free.plateau.limits) == (100, [])
+    assert "No further study on offer is worth its cost" in free.report().blocks[0].text
+    beyond = planner.frontier(decision(10_000), stop=100, steps=2)
+    assert beyond.to_dict()["plateau"]["budget"] == 300
+
+
+def test_a_step_is_not_called_a_plateau():
+    dear = Study(name="dear", kind="experiment", cost=900, se=0.1)
+    scenario = Scenario(studies=[WORLD.studies[0].replace(max_count=1), dear])
+    result = planner.frontier(scenario, stop=400, steps=4)
+    assert result.plateau is None
+    lead, table = result.report().blocks[:2]
+    assert "Within this range" in lead.text
+    assert [row[:2] for row in table.rows] == [["100 to 400", "25"]]
+
+
+def test_a_larger_budget_never_has_a_worse_plan(monkeypatch):
+    """As when the search at one budget is cut short."""
+    find = budgets.find_optimum
+
+    def poor_at_300(problem, *more):
+        return find(problem.with_budget(50) if problem.budget == 300 else problem, *more)
+
+    monkeypatch.setattr(budgets, "find_optimum", poor_at_300)
+    monkeypatch.setattr(budgets, "_stands", lambda *_: False)
+    errors = [point.plan.se for point in planner.frontier(WORLD, stop=400, steps=4).points]
+    assert errors[2] == errors[1] and (np.diff(errors) <= 0).all()
+
+
+def test_what_the_time_limit_left_is_said_and_no_robust_plan_is_claimed(monkeypatch):
+    monkeypatch.setattr(timing, "GRACE_SECONDS", 0.0)
+    monkeypatch.setattr("planner.analysis.frontier.points.GRACE_SECONDS", 0.0)
+    compared = planner.compare(WORLD, vary={"budget": range(100, 400)}, time_limit=0)
+    assert compared.unreached == 300 - len(compared.scenarios) > 0
+    assert compared.robust is None and "time ran out" in compared.obstacle
+
+    curve = planner.frontier(WORLD, steps=300, time_limit=0)
+    assert len(curve.unreached) == 300 - len(curve.points) > 0
+    assert any("time ran out" in getattr(block, "text", "") for block in curve.report().blocks)
+
+    moved = planner.sensitivity(WORLD, time_limit=0)
+    assert moved.failures and not any(swing.finished for swing in moved.assumptions)
+    assert "stays" not in " ".join(getattr(block, "text", "") for block in moved.report().blocks)
+
+
+def test_ctrl_c_keeps_the_budgets_that_are_done():
+    def progress(done, total):
+        if done == 3:
+            raise KeyboardInterrupt
+
+    result = planner.frontier(WORLD, stop=500, steps=5, progress=progress)
+    assert result.interrupted and result.unreached == [100, 200]
+    assert [point.budget for point in result.points] == [300, 400, 500]
+
+
+def test_scenarios_that_no_one_measure_compares_are_refused():
+    with pytest.raises(InputError, match="has stakes"):
+        planner.compare(decision(500), WORLD)

@@ -8,6 +8,7 @@ import pytest
 import planner
 from estimators.errors import InputError, NoAnswerError
 from tests.support.enumeration import Judge, as_plan, exact, random_scenario
+from tests.support.questions import QuestionsJudge, random_questions
 
 SEEDS = range(16)
 
@@ -34,9 +35,12 @@ def what_ifs(seed):
             name: family.replace(bias_sd=rng.uniform(0, 0.5), mismatch_sd=rng.choice([0, 0.2]))
             for name, family in base.families.items()
         }
+        correlation = float(rng.choice([0, 0.5, 0.9]))
+        families = {name: f.replace(bias_correlation=None) for name, f in families.items()}
         limits = base.limits | ({"calibration": 2} if rng.random() < 0.2 else {})
         world = {"name": f"world {len(worlds)}", "weight": int(rng.integers(1, 4))}
         world |= {"budget": base.budget + int(rng.integers(-3, 10)), "limits": limits}
+        world["bias_correlation"] = correlation
         try:
             worlds.append(base.replace(studies=studies, families=families, **world))
         except InputError:
@@ -116,3 +120,63 @@ def test_frontier_points_equal_enumeration(seed):
             trials = {study.name for study in scenario.studies if study.kind == "experiment"}
             rival = max(p for p, _, plan in within if {name for name, _ in key(plan)} <= trials)
             assert point.plan.experiments_only.precision == pytest.approx(rival, abs=1e-9)
+
+
+def question_worlds(seed, stakes):
+    """Three worlds that differ in prices, spreads and what each question counts for."""
+    rng = np.random.default_rng([seed, 2])
+    base = random_questions(seed, stakes=stakes, size=60)
+    field = "stake" if stakes else "weight"
+    worlds = []
+    for index in range(3):
+        questions = {
+            name: question.replace(**{field: getattr(question, field) * rng.choice([0.3, 1, 3])})
+            for name, question in base.questions.items()
+        }
+        families = {n: f.replace(bias_sd=rng.uniform(0, 0.4)) for n, f in base.families.items()}
+        studies = [s.replace(cost=s.cost * int(rng.choice([1, 1, 2]))) for s in base.studies]
+        changes = {"questions": questions, "families": families, "studies": studies}
+        worlds.append(base.replace(name=f"world {index}", weight=index + 1, **changes))
+    return worlds
+
+
+@pytest.mark.parametrize("objective", ["value", "variance"])
+@pytest.mark.parametrize("seed", [1, 2, 3, 5, 6, 7, 9])
+def test_compromises_over_questions_equal_enumeration(seed, objective):
+    worlds = question_worlds(seed, stakes=objective == "value")
+    judges = [QuestionsJudge(world) for world in worlds]
+    tables = [{key(p): judge.score(p, objective) for p, _ in judge.plans()} for judge in judges]
+    if not (common := set.intersection(*map(set, tables))):
+        pytest.skip("no plan fits every world")
+    result = planner.compare(worlds, objective=objective, gap=0)
+    best = np.array([max(table.values()) for table in tables])
+    scores = {plan: np.array([table[plan] for table in tables]) for plan in common}
+    weights = np.array([1, 2, 3]) / 6
+    if objective == "value":
+        regrets = [best - score for score in scores.values()]
+        close = {"abs": 1e-4 * max(best.max(), 1)}
+        assert result.robust.worst_regret == pytest.approx(min(map(max, regrets)), **close)
+        assert result.expected.expected_regret == pytest.approx(min(regrets @ weights), **close)
+        own = best - scores[key(as_plan(result.robust.selected))]
+        assert result.robust.regrets == pytest.approx(own, **close)
+    else:
+        ratios = [score / best for score in scores.values()]
+        assert result.robust.worst_efficiency == pytest.approx(1 / min(map(max, ratios)))
+        assert result.expected.expected_efficiency == pytest.approx(1 / min(ratios @ weights))
+    assert result.robust.status == result.expected.status == "optimal"
+
+
+@pytest.mark.parametrize("seed", [0, 3, 6])
+def test_a_frontier_by_value_and_its_best_budget_equal_enumeration(seed):
+    scenario = random_questions(seed, stakes=True, size=60)
+    capped = [s.replace(max_count=2) if s.most_copies > 2 else s for s in scenario.studies]
+    scenario = scenario.replace(studies=[s for s in capped if s.se is not None or s.max_units])
+    judge = QuestionsJudge(scenario)
+    plans = [(judge.score(plan, "value"), float(cost)) for plan, cost in judge.plans(10**4)]
+    result = planner.frontier(scenario, start=0, steps=6, gap=0)
+    for point in result.points:
+        top = max(value for value, cost in plans if cost <= point.budget)
+        assert point.plan.net_value == pytest.approx(top, rel=1e-4, abs=1e-6)
+    top, cost = max(plans)
+    assert result.plateau.plan.net_value == pytest.approx(top, rel=1e-4, abs=1e-6)
+    assert result.plateau.plan.cost == pytest.approx(cost)

@@ -145,6 +145,23 @@ def test_a_table_of_the_scenario_is_not_overwritten(run, scenario, tmp_path, com
     assert table.read_text() == text
 
 
+def test_a_column_can_be_named_and_those_not_read_are(run, scenario, tmp_path):
+    (tmp_path / "more.csv").write_text("name,kind,se,Quote,Owner\nextra,experiment,0.01,5,Ops\n")
+    scenario.write_text(f'studies = "more.csv"\n{SCENARIO}')
+    for command in ("compare", "frontier"):
+        done = run(command, scenario, "--column", "cost=Quote")
+        assert done.exit_code == 0 and "Owner" in done.stdout
+
+
+def test_a_frontier_of_examples_in_processes(run, tmp_path):
+    """These hold results, designs and questions, all of which must reach the workers."""
+    for name in ("drug-safety", "channels"):
+        run("init", path := tmp_path / f"{name}.toml", "--example", name)
+        done = run("frontier", path, "--steps", 2, "--jobs", 2)
+        assert done.exit_code == 0 and not done.stderr
+        assert len(done.stdout.splitlines()) <= 35
+
+
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()

@@ -50,13 +50,17 @@ def test_a_closed_pipe_is_quiet(scenario, option):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
-def test_ctrl_c_on_a_sweep_in_processes_prints_what_is_done(scenario):
+@pytest.mark.parametrize("sign", ["SIGINT", "SIGTERM"])
+def test_a_stopped_sweep_prints_what_is_done_and_leaves_no_worker(scenario, sign):
     import json
     import pty
     import re
 
+    import psutil
+
     terminal, stderr = pty.openpty()
-    arguments = ["compare", scenario, "--vary", "budget=3e5:9e5:6000", "--jobs", "2", "--json"]
+    arguments = ["compare", scenario, "--vary", "budget=3e5:9e5:1000", "--no-variants"]
+    arguments += ["--jobs", "2", "--json"]
     with subprocess.Popen(
         [sys.executable, "-c", MAIN, *arguments],
         stdout=subprocess.PIPE,
@@ -67,11 +71,17 @@ def test_ctrl_c_on_a_sweep_in_processes_prints_what_is_done(scenario):
     ) as process:
         os.close(stderr)
         seen = b""
-        while not re.search(rb"[1-9]\d*/18000", seen):
+        while not re.search(rb"[1-9]\d*/1000", seen):
             seen += os.read(terminal, 4096)
-        os.killpg(process.pid, signal.SIGINT)
+        children = psutil.Process(process.pid).children(recursive=True)
+        if sign == "SIGINT":
+            os.killpg(process.pid, signal.SIGINT)
+        else:
+            process.terminate()
         found = json.loads(process.communicate(timeout=120)[0])
     seen += os.read(terminal, 1 << 16)
     os.close(terminal)
     assert process.returncode == 130 and b"Traceback" not in seen
-    assert found["interrupted"] and 0 < len(found["scenarios"]) < 18_000
+    _, alive = psutil.wait_procs(children, timeout=30)
+    assert children and all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
+    assert found["interrupted"] and 0 < len(found["scenarios"]) < 1000

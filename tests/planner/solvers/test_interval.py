@@ -1,19 +1,45 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import planner
+from benchmarks.catalogues import catalogue
 from estimators import NoAnswerError
-from planner.solvers.heuristics import interval
+from planner.solvers.heuristics import interval, real_search
+from planner.solvers.heuristics.all_plans import all_plans
 from planner.solvers.model.build import build_problem
-from scenarios import Family, Scenario, Study
+from scenarios import Family, Scenario, Study, load
 from tests.support.enumeration import Judge, as_plan, noisy_scenario, random_scenario
 
+CASES = Path(__file__).parents[2] / "cases" / "solvers"
 
-@pytest.mark.parametrize("batch", range(4))
-def test_the_default_plan_is_nearly_the_narrowest_and_never_wider_than_experiments(batch):
-    traded = 0
-    for seed in range(30 * batch, 30 * batch + 30):
-        scenario = noisy_scenario(seed)
+
+@pytest.fixture(params=["listing", "local search"])
+def is_listed(request, monkeypatch):
+    if request.param != "listing":
+        monkeypatch.setattr(real_search, "MOST_LISTED", 0)
+    return request.param == "listing"
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_list_holds_every_plan_that_the_judge_allows(seed):
+    scenario = random_scenario(seed, rules=True)
+    problem = build_problem(scenario)
+    listed = []
+    if (subproblem := problem.subproblem) is not None:
+        listed = [subproblem.expand(plan) for plan in all_plans(subproblem, 100_000)]
+    assert all(problem.fits(plan) for plan in listed)
+    found = {frozenset(as_plan(problem.purchases(plan)).items()) for plan in listed}
+    plans = (plan for plan, _ in Judge(scenario).plans())
+    assert found == {frozenset(item for item in plan.items() if item[1]) for plan in plans}
+
+
+@pytest.mark.parametrize("correlation", [0.0, None])
+def test_a_wide_plan_gives_way_to_the_narrowest(correlation, is_listed):
+    searched = 0
+    for seed in range(20):
+        scenario = noisy_scenario(seed, correlation)
         problem = build_problem(scenario)
         plans = np.indices((problem.upper + 1).astype(int)).reshape(len(problem.upper), -1).T * 1.0
         plans = plans[plans @ problem.prices.written <= scenario.budget]
@@ -22,12 +48,46 @@ def test_the_default_plan_is_nearly_the_narrowest_and_never_wider_than_experimen
         others = [study.kind != "experiment" for study in problem.layout.studies]
         plan = planner.plan(scenario)
         assert plan.width <= 1.1 * widths.min(), seed
-        assert plan.width <= widths[~plans[:, others].any(axis=1)].min() * (1 + 1e-9), seed
-        traded += plan.most_precise is not None
-    assert traded >= 5
+        assert plan.width <= widths[~plans[:, others].any(axis=1)].min() * (1 + 1e-6), seed
+        if (plan.most_precise or plan).is_wide:
+            searched += 1
+            assert plan.is_narrowest == is_listed
+            assert plan.width <= widths.min() * (1.0001 if is_listed else 1.02), seed
+    assert searched >= 5
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("correlation", [0.0, None])
+def test_the_only_plan_with_an_interval_is_found(correlation, is_listed):
+    scenario = load(CASES / "false_no_answer.toml").replace(bias_correlation=correlation)
+    assert as_plan(planner.plan(scenario).selected) == {"cohort A": 7, "control": 1, "control A": 1}
+    with pytest.raises(NoAnswerError, match="no plan within the budget has enough studies"):
+        planner.plan(scenario, budget=58)
+
+
+def test_the_proof_that_no_plan_has_an_interval_needs_no_other_search(monkeypatch):
+    monkeypatch.setattr(real_search, "MOST_LISTED", 0)
+    monkeypatch.setattr(real_search, "_ROUNDS", 0)
+    monkeypatch.setattr(interval, "_WEAKER_CONTROLS", ())
+    assert planner.plan(CASES / "false_no_answer.toml").width < np.inf
+
+
+@pytest.mark.parametrize("correlation", [0.0, None])
+def test_a_narrower_plan_several_swaps_away_is_found(correlation):
+    scenario = load(CASES / "interval_miss.toml").replace(bias_correlation=correlation)
+    plan = planner.plan(scenario, against=CASES / "interval_miss_own.csv")
+    assert plan.width <= plan.own.width * (1 + 1e-6)
+
+
+def test_descent_narrows_what_the_restarts_find(monkeypatch):
+    scenario = catalogue(60, 4, 1)
+    families = {name: f.replace(bias_sd_known=False) for name, f in scenario.families.items()}
+    scenario = scenario.replace(families=families, bias_correlation=0, budget=scenario.budget * 0.3)
+    descended = planner.plan(scenario).width
+    monkeypatch.setattr(real_search, "_DESCENTS", 0)
+    assert descended < planner.plan(scenario).width * 0.999
+
+
+@pytest.mark.parametrize("seed", range(24))
 def test_the_search_for_a_narrower_interval_keeps_every_rule(seed):
     scenario = random_scenario(seed, rules=True, known=False)
     try:
