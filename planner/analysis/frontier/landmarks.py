@@ -16,7 +16,6 @@ from planner.analysis.planning.settings import PlanSettings
 from planner.analysis.sweeps.gauge import Gauge
 from planner.analysis.sweeps.mixes import Mix
 from planner.analysis.sweeps.summary import Summary
-from planner.analysis.sweeps.timing import eased
 from planner.solvers.clock import Clock
 from planner.solvers.model.problem import Problem
 
@@ -77,7 +76,6 @@ def _narrowed(
     A plan is the best from its own cost up, and a change is often where a plan can first be paid
     for. So the budget just below that cost is tried first, and the rest is bisection.
     """
-    settings = eased(settings)
     share = 1.0 - 0.99 * CHANGE_TOLERANCE
     first_try = share * other.budget if other.budget == other.cost else None
     while other.budget - same.budget > CHANGE_TOLERANCE * other.budget and not clock.expired:

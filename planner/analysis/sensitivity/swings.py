@@ -14,7 +14,7 @@ from planner.analysis.sensitivity.assumptions import Assumption
 from planner.analysis.sensitivity.result import Setting, Swing
 from planner.analysis.sweeps.gauge import Gauge
 from planner.analysis.sweeps.mixes import Mix
-from planner.analysis.sweeps.timing import Deadline, eased, passing_on_ctrl_c
+from planner.analysis.sweeps.timing import Deadline, passing_on_ctrl_c
 from planner.solvers.model.problem import Problem, Purchase
 from planner.solvers.robust.scenario_set import missing
 from scenarios.model import Scenario
@@ -22,6 +22,8 @@ from scenarios.variation.changes import COST_FACTOR, changed, find_target
 
 FLIP_TOLERANCE = 0.02
 _MAX_HALVINGS = 12
+# A mix that is better by less than this share is no reason to change a plan, and may be missed.
+_FLIP_GAP = 1e-3
 # About how many plans one assumption takes, for sharing out its time.
 _SEARCHES = 8
 
@@ -145,7 +147,9 @@ class Mover:
         clock = self._deadline.clock(_SEARCHES)
         start = self._nearest(value, problem)
         is_shown = value in (self._assumption.lower[0], self._assumption.higher[0])
-        settings = present.settings if is_shown else eased(present.settings)
+        settings = present.settings
+        if settings.gap and not is_shown:
+            settings = replace(settings, gap=max(settings.gap, _FLIP_GAP))
         try:
             with passing_on_ctrl_c(clock):
                 optimum = find_optimum(problem, settings, clock, start, rival=False)

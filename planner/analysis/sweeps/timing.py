@@ -4,12 +4,12 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from planner.analysis.parallel import Item, Progress, Sweep, Value, sweep
 from planner.analysis.planning.budgets import GREED
-from planner.analysis.planning.settings import DEFAULT_TIME_LIMIT, PlanSettings
+from planner.analysis.planning.settings import DEFAULT_TIME_LIMIT
 from planner.solvers.clock import Clock
 
 if TYPE_CHECKING:
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 
 # After the deadline, jobs that only round a relaxation may still start for this long.
 GRACE_SECONDS = 1.0
-# A plan within this gap of the best has an SE that is right to its third digit.
-_LOCATING_GAP = 1e-3
 
 
 @dataclass(frozen=True)
@@ -51,11 +49,6 @@ class Deadline:
         """Return the time for one search, of so many that are still to be done."""
         share = min(1.0, GREED / waiting)
         return Clock(min(self.longest_search, share * self.remaining), within)
-
-
-def eased(settings: PlanSettings) -> PlanSettings:
-    """Return the settings for a search that only locates a change. A gap of 0 stays."""
-    return replace(settings, gap=max(settings.gap, _LOCATING_GAP)) if settings.gap else settings
 
 
 @contextmanager

@@ -80,7 +80,9 @@ def find_narrowest(
         if witness is None:
             return Found(counts, 0.0, exhaustive=not clock.expired)
         found = best_real(problem, real, [witness], clock)
-    return found._replace(counts=problem.tidied(found.counts))
+    # The forecast's quadrature depends a little on its batch, so the plan is forecast alone.
+    best_plan = problem.tidied(found.counts)
+    return Found(best_plan, float(real(best_plan[None])[0]), found.exhaustive)
 
 
 def _with_more_controls(problem: Problem, clock: Clock) -> Iterator[Floats]:

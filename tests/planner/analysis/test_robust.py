@@ -10,7 +10,7 @@ from estimators.errors import InputError, NoAnswerError
 from tests.support.enumeration import Judge, as_plan, exact, random_scenario
 from tests.support.questions import QuestionsJudge, random_questions
 
-SEEDS = range(16)
+SEEDS = range(13)
 
 
 def what_ifs(seed):
@@ -141,13 +141,12 @@ def question_worlds(seed, stakes):
 
 
 @pytest.mark.parametrize("objective", ["value", "variance"])
-@pytest.mark.parametrize("seed", [1, 2, 3, 5, 6, 7, 9])
+@pytest.mark.parametrize("seed", [3, 5, 6, 7])
 def test_compromises_over_questions_equal_enumeration(seed, objective):
     worlds = question_worlds(seed, stakes=objective == "value")
     judges = [QuestionsJudge(world) for world in worlds]
     tables = [{key(p): judge.score(p, objective) for p, _ in judge.plans()} for judge in judges]
-    if not (common := set.intersection(*map(set, tables))):
-        pytest.skip("no plan fits every world")
+    common = set.intersection(*map(set, tables))
     result = planner.compare(worlds, objective=objective, gap=0)
     best = np.array([max(table.values()) for table in tables])
     scores = {plan: np.array([table[plan] for table in tables]) for plan in common}

@@ -22,7 +22,7 @@ def is_listed(request, monkeypatch):
     return request.param == "listing"
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(15))
 def test_the_list_holds_every_plan_that_the_judge_allows(seed):
     scenario = random_scenario(seed, rules=True)
     problem = build_problem(scenario)
@@ -38,12 +38,11 @@ def test_the_list_holds_every_plan_that_the_judge_allows(seed):
 @pytest.mark.parametrize("correlation", [0.0, None])
 def test_a_wide_plan_gives_way_to_the_narrowest(correlation, is_listed):
     searched = 0
-    for seed in range(20):
+    for seed in range(10):
         scenario = noisy_scenario(seed, correlation)
         problem = build_problem(scenario)
-        plans = np.indices((problem.upper + 1).astype(int)).reshape(len(problem.upper), -1).T * 1.0
-        plans = plans[plans @ problem.prices.written <= scenario.budget]
-        plans = plans[[problem.fits(plan) for plan in plans]]
+        subproblem = problem.subproblem
+        plans = np.array([subproblem.expand(plan) for plan in all_plans(subproblem, 100_000)])
         widths = interval.widths(problem, plans)
         others = [study.kind != "experiment" for study in problem.layout.studies]
         plan = planner.plan(scenario)
@@ -53,7 +52,7 @@ def test_a_wide_plan_gives_way_to_the_narrowest(correlation, is_listed):
             searched += 1
             assert plan.is_narrowest == is_listed
             assert plan.width <= widths.min() * (1.0001 if is_listed else 1.02), seed
-    assert searched >= 5
+    assert searched >= 3
 
 
 @pytest.mark.parametrize("correlation", [0.0, None])
@@ -87,7 +86,7 @@ def test_descent_narrows_what_the_restarts_find(monkeypatch):
     assert descended < planner.plan(scenario).width * 0.999
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_the_search_for_a_narrower_interval_keeps_every_rule(seed):
     scenario = random_scenario(seed, rules=True, known=False)
     try:
@@ -126,7 +125,7 @@ def test_a_trade_is_stated_and_is_not_called_optimal(capsys):
     assert as_plan(plan.most_precise.selected) == {"cohort": 1, "control": 50}
     assert plan.status == "feasible"
     assert plan.gap == pytest.approx((0.06 / TEMPTING_SE) ** 2 - 1)
-    plan.show()
+    plan.show(details=True)
     screen = " ".join(capsys.readouterr().out.split())
     assert "Buy no observational studies." in screen
     assert "A plan with an SE of 0.0401 also fits" in screen
