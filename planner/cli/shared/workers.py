@@ -105,6 +105,7 @@ def _handling(number: signal.Signals, handler: Any) -> Iterator[None]:
 @contextmanager
 def _processes(number: int) -> Iterator["Executor"]:
     from concurrent.futures import Executor
+    from multiprocessing import active_children
 
     from loky import get_reusable_executor
 
@@ -126,14 +127,19 @@ def _processes(number: int) -> Iterator["Executor"]:
         def submit(self, *arguments: Any, **keywords: Any) -> Any:
             return current_pool().submit(*arguments, **keywords)
 
+    others = set(active_children())
     try:
         # Workers that start now ignore Ctrl-C even before their initializer has run.
         with _handling(signal.SIGINT, signal.SIG_IGN):
             current_pool().submit(int)
         yield Restarting()
     finally:
-        # After Ctrl-C a worker may be deep in a solve that nobody is waiting for.
-        current_pool().shutdown(kill_workers=True)
+        # After Ctrl-C a worker may be deep in a solve that nobody is waiting for. Loky's own
+        # `kill_workers` would do, but it fails on futures that were cancelled.
+        pool = current_pool()
+        for worker in set(active_children()) - others:
+            worker.terminate()
+        pool.shutdown()
 
 
 @contextmanager

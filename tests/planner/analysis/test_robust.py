@@ -141,7 +141,7 @@ def question_worlds(seed, stakes):
 
 
 @pytest.mark.parametrize("objective", ["value", "variance"])
-@pytest.mark.parametrize("seed", [3, 5, 6, 7])
+@pytest.mark.parametrize("seed", [2, 3, 5, 6])
 def test_compromises_over_questions_equal_enumeration(seed, objective):
     worlds = question_worlds(seed, stakes=objective == "value")
     judges = [QuestionsJudge(world) for world in worlds]

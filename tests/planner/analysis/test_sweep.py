@@ -149,5 +149,5 @@ def test_stopping_busy_processes_raises_nothing_in_the_background(monkeypatch):
     raised = []
     monkeypatch.setattr(threading, "excepthook", raised.append)
     with workers(2, None) as pool:
-        assert sweep(time.sleep, [0] + [600] * 30, executor=pool, progress=progress).interrupted
+        assert sweep(time.sleep, [0] + [600] * 300, executor=pool, progress=progress).interrupted
     assert not raised

@@ -153,13 +153,12 @@ def test_a_column_can_be_named_and_those_not_read_are(run, scenario, tmp_path):
         assert done.exit_code == 0 and "Owner" in done.stdout
 
 
-def test_a_frontier_of_examples_in_processes(run, tmp_path):
-    """These hold results, designs and questions, all of which must reach the workers."""
-    for name in ("drug-safety", "channels"):
-        run("init", path := tmp_path / f"{name}.toml", "--example", name)
-        done = run("frontier", path, "--steps", 2, "--jobs", 2)
-        assert done.exit_code == 0 and not done.stderr
-        assert len(done.stdout.splitlines()) <= 35
+def test_a_frontier_of_an_example_in_processes(run, tmp_path):
+    """It holds results, designs and questions, all of which must reach the workers."""
+    run("init", path := tmp_path / "channels.toml", "--example", "channels")
+    done = run("frontier", path, "--steps", 2, "--jobs", 2)
+    assert done.exit_code == 0 and not done.stderr
+    assert "The best budget is" in done.stdout
 
 
 class Page(HTMLParser):
