@@ -91,7 +91,9 @@ def _in_one_stage(delivery: Delivery, options: dict[str, Any]) -> None:
 
         def show_first(plan: "Plan") -> None:
             delivery.check(plan.inputs)
-            with status.paused("Finding the reasons"), suppress(BrokenPipeError):
+            # A reader who closes the pipe early must still get the files. Rich then asks to exit.
+            closed_pipe = (BrokenPipeError, SystemExit) if delivery.paths else ()
+            with status.paused("Finding the reasons"), suppress(*closed_pipe):
                 print_report(Report(plan.scenario.name, list(view.first_screen(plan))))
 
         plan = planner.plan(

@@ -241,8 +241,6 @@ def plan(  # type: ignore[misc]
     if target and objective is None:
         objective = "interval"
     settings = PlanSettings.of(scenario, objective, solver, gap, time_limit)
-    if target and target.effect:
-        scenario = scenario.at_effect(target.effect)
     names = [why] if isinstance(why, str) else list(why)
     share = _SEARCH_SHARE_WITH_WHY if names else _SEARCH_SHARE
     clock = Clock(share * time_limit, progress=progress)

@@ -227,8 +227,7 @@ def score(
     selected = problem.purchases(counts)
     paid = counts[len(layout.studies) : len(layout.names)]
     total = problem.prices.total(counts)
-    design = problem.design(counts)
-    programme = problem.pool.programme(design).take(np.flatnonzero(design.count))
+    programme = _programme(problem, counts)
     prospects = _prospects(problem, counts, programme)
     if len(prospects) == 1:
         [(name, only)] = prospects.items()
@@ -283,6 +282,17 @@ def broken_rules(problem: Problem, counts: Floats) -> list[str]:
 def _total(amounts: Iterable[float | None]) -> float | None:
     known = [amount for amount in amounts if amount is not None]
     return math.fsum(known) if known else None
+
+
+def _programme(problem: Problem, counts: Floats) -> Programme:
+    """Return the funded and completed studies. A design's SE follows the effect, by its formula."""
+    design, studies = problem.design(counts), problem.layout.studies
+    rows = np.flatnonzero(design.count)
+    formulas = [
+        problem.scenario.design_of(studies[candidate]) if candidate >= 0 else None
+        for candidate in problem.pool.candidate[rows].tolist()
+    ]
+    return problem.pool.programme(design).take(rows).with_formulas(formulas)
 
 
 def _prospects(problem: Problem, counts: Floats, programme: Programme) -> dict[str, Prospect]:

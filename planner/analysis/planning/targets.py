@@ -97,8 +97,8 @@ class Target:
         if self.power is not None and self.effect is not None:
             distance = self.effect - prospect.threshold
             side = prospect.side(self.effect)
-            if side is None and distance < 0 and prospect.programme.completed.any():
-                # Results have a sign, so the two directions no longer have the same power.
+            if distance < 0:
+                # Designs and completed results give the two directions different power.
                 side = "below"
             detected = prospect.power_curve.detectable_effect(self.power, side)
             return detected / abs(distance) * (1 - 1e-7)

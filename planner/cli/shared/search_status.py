@@ -27,7 +27,7 @@ class SearchStatus:
 
     def show_gap(self, gap: float) -> None:
         if math.isfinite(gap):
-            self._words = f"Searching: no plan is more than {percent(gap)} better (the gap)"
+            self._words = f"Searching: within {percent(gap)} of the best (gap)"
         if spinner := self._spinner:
             spinner.update(f"{self._words}. {_HINT}.")
 

@@ -11,7 +11,7 @@ from planner.report.numbers import money, number
 from planner.solvers.model.scenario_rules import plain
 
 _MOST_BROKEN = 20
-_OUT_OF_TIME = "Not checked: the time ran out."
+_OUT_OF_TIME = "Not checked: the search was cut short."
 
 
 def own_plan(plan: PlanData) -> Iterator[Block]:
@@ -59,9 +59,7 @@ def what_would_change(plan: PlanData, checks: Checks, reasons: Reasons) -> Itera
         rows = [_limit_row(plan, use) for use in reasons.limits]
         yield Table("Limits", [*columns, Column("Binds?", False)], rows)
     if not reasons.finished:
-        yield Text(
-            "The time ran out before every reason was checked. Raise the time limit.", "note"
-        )
+        yield Text("The time limit or Ctrl-C came before every reason was checked.", "note")
 
 
 def _changes(plan: PlanData, checks: Checks, reasons: Reasons) -> Iterator[tuple[str, str]]:
