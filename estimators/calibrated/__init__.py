@@ -1,14 +1,14 @@
 """The default estimator: the posterior of the effect, over unknown spreads and correlation.
 
-Each family is integrated over its own spread (`family`, `spread`). Other questions give the
+Each family is integrated over its own spread (`family`). Other questions give the
 correlation and more controls (`questions`). The families are then tested (`guards`), weighed
 (`combine`) and multiplied with the experiments (`effect`, `product`). docs/methods/estimator.md
 has the formulas.
 """
 
 from estimators.calibrated.census import Status
-from estimators.calibrated.controls import ControlsPosterior, held_out_p_values
 from estimators.calibrated.experiments import Experiments, pool_experiments
+from estimators.calibrated.family.controls import ControlsPosterior, held_out_p_values
 from estimators.calibrated.fit import (
     NetworkFit,
     bias_sd_quantiles,

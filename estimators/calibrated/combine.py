@@ -106,9 +106,6 @@ class FamilyLikelihood(NamedTuple):
         return self._replace(source=source, shared_sd=shared_sd)
 
 
-Evidence = FamilyLikelihood  # TRANSITION
-
-
 def pooled_sources(
     families: Sequence[FamilyLikelihood],
     mismatch_variances: Floats,

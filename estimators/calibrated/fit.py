@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators.arrays import Floats
-from estimators.calibrated.controls import bias_quantiles
 from estimators.calibrated.data import BLOCK_RESULTS, design_blocks, per_data_set
+from estimators.calibrated.family.controls import bias_quantiles
 from estimators.calibrated.guards import Guards
 from estimators.calibrated.posterior import Posterior
 from estimators.calibrated.quadrature import blocks

@@ -8,11 +8,11 @@ from estimators.calibrated.census import Status
 from estimators.calibrated.data import DataSets
 from estimators.calibrated.effect import EffectPosterior
 from estimators.calibrated.experiments import Experiments
+from estimators.calibrated.family.spread import FamilyPosterior, SpreadTable
 from estimators.calibrated.guards import Guards
 from estimators.calibrated.questions.correlation import Correlation, learn_correlation
 from estimators.calibrated.questions.layout import QuestionLayout
 from estimators.calibrated.questions.network import Network
-from estimators.calibrated.spread import FamilyPosterior, SpreadTable
 from estimators.design import Design
 
 # A χ² among the sources above which they pull a spread outside its own posterior.

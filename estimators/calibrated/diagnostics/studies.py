@@ -8,8 +8,8 @@ import numpy as np
 from estimators import kernel
 from estimators.arrays import Floats, Ints
 from estimators.bias.moments import ratio
-from estimators.calibrated.controls import held_out_p_values
 from estimators.calibrated.data import data_blocks
+from estimators.calibrated.family.controls import held_out_p_values
 from estimators.calibrated.fit import calibrate, leave_one_out
 from estimators.calibrated.guards import Guards
 from estimators.calibrated.questions.benchmarks import benchmarks_as_controls

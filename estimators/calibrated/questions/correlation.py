@@ -17,10 +17,10 @@ from numpy.typing import ArrayLike
 
 from estimators.arrays import Bools, Floats, Ints
 from estimators.bias.moments import ratio
-from estimators.calibrated.family import FamilyRegression
+from estimators.calibrated.family.regression import FamilyRegression
+from estimators.calibrated.family.spread import DEPTH, SpreadTable
 from estimators.calibrated.quadrature import Cumulative, normalised
 from estimators.calibrated.questions.repeats import RepeatGrid
-from estimators.calibrated.spread import DEPTH, SpreadTable
 from estimators.constants import CONFLICT_LEVEL, CORRELATION_PRIOR, REJECTION_LEVEL
 from estimators.distributions import chi_square_critical
 

@@ -9,7 +9,8 @@ import numpy as np
 from estimators.arrays import Floats, Ints
 from estimators.bias.moments import ratio
 from estimators.calibrated.data import ABSENT, StudyRows
-from estimators.calibrated.family import FamilyRegression, RepeatedControls
+from estimators.calibrated.family.regression import FamilyRegression
+from estimators.calibrated.family.sums import RepeatedControls
 from estimators.calibrated.questions.benchmarks import benchmark_mismatch, subtract_experiments
 from estimators.design import Design, Kind
 

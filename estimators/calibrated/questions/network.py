@@ -8,7 +8,7 @@ import numpy as np
 from estimators.arrays import Bools, Floats
 from estimators.calibrated.effect import EffectPosterior
 from estimators.calibrated.experiments import Experiments
-from estimators.calibrated.family import FamilyRegression
+from estimators.calibrated.family.regression import FamilyRegression
 from estimators.calibrated.product import SILENT
 from estimators.calibrated.quadrature import blocks
 from estimators.calibrated.questions.correlation import Correlation, learn_correlation

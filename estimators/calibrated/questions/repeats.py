@@ -7,8 +7,8 @@ import numpy as np
 from estimators.arrays import Floats, Ints
 from estimators.bias.moments import ratio
 from estimators.calibrated.combine import FamilyLikelihood
-from estimators.calibrated.controls import held_out, held_out_posterior
 from estimators.calibrated.data import StudyRows
+from estimators.calibrated.family.controls import held_out, held_out_posterior
 from estimators.calibrated.product import SILENT, Source
 from estimators.calibrated.quadrature import blocks
 

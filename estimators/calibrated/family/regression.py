@@ -18,19 +18,16 @@ from estimators.arrays import Floats, Ints
 from estimators.bias.moments import ratio
 from estimators.calibrated.census import Census
 from estimators.calibrated.data import StudyRows
+from estimators.calibrated.family.sums import (
+    RepeatedControls,
+    WeightedSums,
+    independent_sums,
+    paired_sums,
+    repeated_sums,
+)
 from estimators.calibrated.product import SILENT
 from estimators.calibrated.quadrature import blocks
 from estimators.design import BiasModel
-
-
-class RepeatedControls(NamedTuple):
-    """Control questions that each have equally many rows, listed question by question.
-
-    `common`, of shape (sets, 1, questions), is the variance of noise that a question's rows share.
-    """
-
-    rows: StudyRows
-    common: Floats
 
 
 class Nodes(NamedTuple):
@@ -59,15 +56,6 @@ class Nodes(NamedTuple):
     exposure: Floats | float
     insight: Floats | float
     pull: Floats | float
-
-
-class _Sums(NamedTuple):
-    """Σw, Σw·y, Σw·y² and Σ log w, at each node."""
-
-    weight: Floats
-    pull: Floats
-    squares: Floats
-    logs: Floats
 
 
 class _Question(NamedTuple):
@@ -184,7 +172,7 @@ class FamilyRegression:
         spread = bias_variance[:, :, None]
         common = correlations[:, None] * spread
         own = (1.0 - correlations[:, None]) * spread
-        lone, squared_weights = _sums(self._controls, spread, squared=True)
+        lone, squared_weights = independent_sums(self._controls, spread, squared=True)
         weight, mean, deviance = self._mean_bias(lone, own, common)
         deviance -= _log(squared_weights + self._squared_weights(spread))
         question = self._question(own)
@@ -220,10 +208,10 @@ class FamilyRegression:
             pull=pull,
         )
 
-    def _mean_bias(self, sums: _Sums, own: Floats, common: Floats) -> tuple[Floats, ...]:
+    def _mean_bias(self, sums: WeightedSums, own: Floats, common: Floats) -> tuple[Floats, ...]:
         """What the controls and the prior say of μ: its precision, its estimate, their deviance."""
         for group in self._repeated:
-            sums = _Sums(*map(np.add, sums, _repeated_sums(group, own, common)))
+            sums = WeightedSums(*map(np.add, sums, repeated_sums(group, own, common)))
         weight, pull, squares, logs = sums
         prior = self.model.prior_weight
         weight = weight + prior
@@ -236,30 +224,15 @@ class FamilyRegression:
 
     def _question(self, own: Floats) -> _Question:
         """Reduce the effect's studies and pairs, given the variance of their own biases."""
-        observed, on_effect, squares, logs = _sums(self._studies, own)[0]
+        observed, on_effect, squares, logs = independent_sums(self._studies, own)[0]
         if not self._paired.y.shape[-1]:
             level = on_effect * ratio(1.0, observed)
             squares -= np.multiply(on_effect, level, out=on_effect)
             squares += _log(observed) - logs
             return _Question(level, observed, squares)
 
-        flat = own.reshape(len(own), 1, -1)
-        terms = np.zeros((4, *flat.shape))
-        data = np.zeros((3, *self.shape, flat.shape[-1]))
-        for part in blocks(self._paired.y.shape[-1], flat.size):
-            y, variance, count = self._paired.take(part)
-            partner = self._partners.take(part)
-            slope, weight = kernel.paired_row(variance.mT, partner.variance.mT, flat)
-            added = kernel.paired_information(slope * partner.count.mT, weight * count.mT)
-            shared = slope * added.direct
-            terms[:3] += np.sum(added, axis=2, keepdims=True)
-            terms[3] += count @ np.log(weight)
-            data[0] += partner.y @ shared - y @ added.direct
-            data[1] += y @ added.control + partner.y @ added.observed
-            data[2] += (count * y**2) @ weight - 2.0 * (y * partner.y) @ added.direct
-            data[2] += partner.y**2 @ shared
-        moved, control, direct, paired_logs = terms.reshape(4, *own.shape)
-        data = data.reshape(3, *squares.shape)
+        terms, data = paired_sums(self._paired, self._partners, own)
+        moved, control, direct, paired_logs = terms
 
         # The normal equations, with the effect eliminated first.
         observed = np.maximum(observed + moved, 0.0)
@@ -283,55 +256,6 @@ class FamilyRegression:
             weight = kernel.weight(variance.mT, spread[:, 0])
             total[:, 0] += count @ np.square(weight, out=weight)
         return total
-
-
-def _sums(rows: StudyRows, bias_variance: Floats, squared: bool = False) -> tuple[_Sums, Floats]:
-    """The sums of independent rows whose biases have these variances, and if `squared`, Σw²."""
-    sets, replications, size = rows.y.shape
-    flat = bias_variance.reshape(sets, 1, -1)
-    counted = rows.count * rows.y
-    factors = np.concatenate([rows.count, counted, counted * rows.y], axis=1)
-    linear = np.empty((sets, factors.shape[1], flat.shape[-1]))
-    logs, squares = np.zeros((2, *flat.shape))
-    # Blocks of sets, and of nodes where one set is large, stay in the processor's cache.
-    for part in blocks(sets, size * flat.shape[-1]):
-        for nodes in blocks(flat.shape[-1], size, 2**18):
-            weight = rows.variance[part].mT + flat[part, :, nodes]
-            np.reciprocal(weight, out=weight)
-            np.matmul(factors[part], weight, out=linear[part, :, nodes])
-            if squared:
-                squares[part, :, nodes] = rows.count[part] @ np.square(weight)
-            logs[part, :, nodes] = rows.count[part] @ np.log(weight, out=weight)
-    linear = linear.reshape(sets, -1, *bias_variance.shape[2:])
-    total, pull, sum_of_squares = np.split(linear, [1, 1 + replications], axis=1)
-    shape = bias_variance.shape
-    return _Sums(total, pull, sum_of_squares, logs.reshape(shape)), squares.reshape(shape)
-
-
-def _repeated_sums(group: RepeatedControls, own: Floats, common: Floats) -> _Sums:
-    """The sums of control questions whose rows share a bias of variance `common`."""
-    sets, replications, size = group.rows.y.shape
-    questions = group.common.shape[-1]
-    each = size // questions
-    totals = _Sums(*np.zeros((4, 1)))
-    for part in blocks(questions, own.size * replications, 2**18):
-        noise = group.common[:, 0, part]
-        held = noise.shape[-1]
-        columns = slice(part.start * each, (part.start + held) * each)
-        # Each question becomes a set of its own.
-        rows = StudyRows(
-            *(
-                values.reshape(sets, -1, held, each).swapaxes(1, 2).reshape(sets * held, -1, each)
-                for values in group.rows.take(columns)
-            )
-        )
-        weight, pull, squares, logs = _sums(rows, own.repeat(held, axis=0))[0]
-        shared = common.repeat(held, axis=0) + noise.reshape(-1, 1, 1, 1)
-        kept = 1.0 / (1.0 + weight * shared)
-        added = weight * kept, pull * kept, squares - pull**2 * (shared * kept), logs + np.log(kept)
-        summed = (sums.reshape(sets, held, *sums.shape[1:]).sum(axis=1) for sums in added)
-        totals = _Sums(*map(np.add, totals, summed))
-    return totals
 
 
 def _inverse(weight: Floats | float) -> Floats:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from estimators.arrays import Bools, Floats, Ints
 from estimators.calibrated.census import Status
 from estimators.calibrated.combine import FamilyLikelihood
-from estimators.calibrated.family import FamilyRegression, Nodes
+from estimators.calibrated.family.regression import FamilyRegression, Nodes
 from estimators.calibrated.product import SILENT, Source
 from estimators.calibrated.quadrature import Cumulative, normalised
 

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from estimators.arrays import Floats
 from estimators.calibrated.data import StudyRows, data_blocks
-from estimators.calibrated.family import FamilyRegression
+from estimators.calibrated.family.regression import FamilyRegression
+from estimators.calibrated.family.spread import FamilyPosterior, spread_posterior
 from estimators.calibrated.product import Product, Source
 from estimators.calibrated.quadrature import blocks, normalised
-from estimators.calibrated.spread import FamilyPosterior, spread_posterior
 from estimators.design import BiasModel
 from estimators.distributions import normal_below
 

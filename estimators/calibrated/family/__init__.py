@@ -1,0 +1,1 @@
+"""One family by itself: its sums, its regression, and the posterior of its spread."""
