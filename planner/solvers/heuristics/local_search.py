@@ -13,6 +13,8 @@ from planner.solvers.model.subproblem import Subproblem, affordable
 SHORTLIST = 28
 _MAX_STEPS = 200
 _MAX_FLIPS = 12
+# Swaps of a few units between sized studies can go on for hundreds of steps that gain less.
+_LEAST_GAIN = 1e-5
 
 # Scores each row of a matrix of a subproblem's counts; higher is better.
 Merit = Callable[[Subproblem, Floats], Floats]
@@ -28,24 +30,24 @@ def improved(subproblem: Subproblem, counts: Floats, price: float, clock: Clock)
 
 
 def swapped(subproblem: Subproblem, counts: Floats, price: float, clock: Clock) -> Floats:
-    """A plan, as counts of the whole problem, that no move among the closest calls improves."""
+    """Return the plan after local search among its closest calls, as the whole problem's counts."""
     if len(subproblem) > SHORTLIST:
         whole = subproblem.expand(counts)
         if (part := around(subproblem, counts, closest_calls(subproblem, counts, price))) is None:
             return whole
         subproblem, counts = part, part.restrict(whole)
-    return subproblem.expand(descend(subproblem, counts, value_merit, clock))
+    return subproblem.expand(descend(subproblem, counts, value_merit, clock, _LEAST_GAIN))
 
 
 def around(subproblem: Subproblem, counts: Floats, columns: Ints) -> Subproblem | None:
-    """The subproblem in which only these columns of a plan may change."""
+    """Return the subproblem in which only these columns of a plan may change."""
     lower, upper = counts.copy(), counts.copy()
     lower[columns], upper[columns] = 0.0, subproblem.upper[columns]
     return subproblem.narrowed(lower, upper)
 
 
 def closest_calls(subproblem: Subproblem, counts: Floats, price: float) -> Ints:
-    """The funded columns least worth their cost, and the unfunded ones most worth theirs."""
+    """Return the funded columns least worth their cost, and the others most worth theirs."""
     objective = subproblem.objective
     saving = (
         likely_changes(objective, counts, np.maximum(counts - 1, 0.0)) + price * subproblem.cost
@@ -71,14 +73,20 @@ def closest_calls(subproblem: Subproblem, counts: Floats, price: float) -> Ints:
 
 
 def best_of(score: Floats, eligible: np.ndarray, most: int) -> Ints:
+    """Return up to `most` of the eligible positions, those of the highest score."""
     columns = np.flatnonzero(eligible)
     if len(columns) <= most:
         return columns
     return columns[np.argpartition(-score[columns], most)[:most]]
 
 
-def descend(subproblem: Subproblem, counts: Floats, merit: Merit, clock: Clock) -> Floats:
-    """Take the best move until none is better, or as good and cheaper. For few columns only."""
+def descend(
+    subproblem: Subproblem, counts: Floats, merit: Merit, clock: Clock, least_gain: float = 0.0
+) -> Floats:
+    """Take the best move until none is better, or as good and cheaper. For few columns only.
+
+    It also ends after a move that gains less than the share `least_gain`.
+    """
     matrix = subproblem.rows.dense(len(subproblem))
     for _ in range(_MAX_STEPS):
         if clock.expired or not len(subproblem):
@@ -90,11 +98,13 @@ def descend(subproblem: Subproblem, counts: Floats, merit: Merit, clock: Clock) 
         if best == 0:
             break
         counts = plans[best]
+        if 0 < top - score[0] < least_gain * abs(top):
+            break
     return counts
 
 
 def _moves(subproblem: Subproblem, matrix: Floats, counts: Floats) -> Floats:
-    """Every feasible plan that drops some of at most one column and adds some of another."""
+    """Return every feasible plan that drops some of at most one column and adds some of another."""
     unit = np.eye(len(subproblem))
     funded, wanted = np.flatnonzero(counts), np.flatnonzero(counts < subproblem.upper)
     several = funded[counts[funded] > 1]
@@ -137,7 +147,7 @@ def _moves(subproblem: Subproblem, matrix: Floats, counts: Floats) -> Floats:
 
 
 def scattered(subproblem: Subproblem, number: int, rng: np.random.Generator) -> Floats:
-    """Distinct random plans that leave room for nothing more. For few columns only."""
+    """Return distinct random plans that leave room for nothing more. For few columns only."""
     plans, every = np.zeros((number, len(subproblem))), np.arange(number)
     matrix = subproblem.rows.dense(len(subproblem))
     # A random share of what fits at first, and then all of it.
@@ -154,7 +164,7 @@ def scattered(subproblem: Subproblem, number: int, rng: np.random.Generator) -> 
 
 
 def flips(subproblem: Subproblem, counts: Floats) -> Iterator[Subproblem | None]:
-    """The subproblem with one family, or one dear prerequisite, the other way from this plan.
+    """Yield the subproblem with one family, or one dear prerequisite, the other way from this plan.
 
     A family needs two kinds at once, and a set-up pays only with its studies, so no single
     move opens either.
