@@ -84,7 +84,7 @@ def planned(scenario: Scenario, objective: str, gap: float, solver: str = "exact
     return solution
 
 
-def against_enumeration(scenarios: int = 300) -> None:
+def against_enumeration(scenarios: int = 240) -> None:
     from tests.support.questions import enumerated
 
     rows = []

@@ -23,7 +23,9 @@ _FAN = np.array([1.0, 0.85, 1.18])
 _STEPS = 20
 # An intercept's iteration ends once the precision moves by less than this share.
 _SETTLED = 2e-3
-_MAX_STEPS = 6
+_MAX_STEPS = 12
+# A payoff may start with an infinite slope, so no cut touches it below this share of its range.
+_LEAST_SHARE = 1e-4
 
 
 class Multipliers(NamedTuple):
@@ -74,7 +76,8 @@ def multipliers_at(score: Score, options: Options, means: Floats) -> Multipliers
     pooled, outside = pooled_at(score, options, means), means[options.question]
     y = (pooled.shift - kernel.bias * pooled.s[:, None])[:, : score.kernel.linked]
     low = pooled.precision - np.einsum("ki,kij,kj->k", y, outside, y)
-    slope, _ = _line(score.payoff.at(options.question), low, pooled.precision, options.most)
+    point = np.maximum(pooled.precision, _LEAST_SHARE * options.most)
+    slope, _ = _line(score.payoff.at(options.question), low, point, options.most)
     return Multipliers(options.question, np.sqrt(slope)[:, None] * y)
 
 
@@ -83,12 +86,13 @@ def intercepts(score: Score, options: Options, gamma: Floats) -> Floats:
 
     For any c > 0 and y = γ/√c, precision ≤ ψ(y) + γᵀ·M·γ/c, where ψ is the kernel's objective
     with the linked means held at y. So a_k may be the most by which the payoff exceeds
-    c·(precision − ψ). A fixed-point iteration looks for the c that makes this least.
+    c·(precision − ψ). The best c is the payoff's slope at the precision to which it leads: a
+    fixed point, which is found by iteration within a bracket.
     """
     least = score.payoff.at(options.question).value(options.most)
     rows = np.flatnonzero(gamma.any(axis=1) & options.precision[:, : gamma.shape[1]].any(axis=1))
     point = options.most[rows]
-    low = point / 2
+    low, below, above = point / 2, _LEAST_SHARE * point, point
     for _ in range(_MAX_STEPS):
         if not rows.size:
             break
@@ -103,8 +107,13 @@ def intercepts(score: Score, options: Options, gamma: Floats) -> Floats:
             least[rows], (payoff.value(ends) - slope * (ends - low)).max(axis=0)
         )
         moved = np.clip(low + pull, 0.0, part.most)
-        going = np.abs(moved - point) > _SETTLED * point
-        rows, point, low = rows[going], moved[going], np.minimum(low, moved)[going]
+        going = (np.abs(moved - point) > _SETTLED * point) & (above > below * (1.0 + _SETTLED))
+        below, above = np.where(moved > point, [point, above], [below, point])
+        # A step that nearly undoes the last one would go on swinging.
+        inside = (below < moved) & (moved < above) & (np.abs(moved - point) < (above - below) / 2)
+        point = np.where(inside, moved, np.sqrt(below * above))[going]
+        rows, below, above = rows[going], below[going], above[going]
+        low = np.minimum(low[going], point)
     return least
 
 

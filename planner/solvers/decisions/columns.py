@@ -7,7 +7,7 @@ from itertools import count, pairwise
 import numpy as np
 
 from estimators.arrays import Bools, Floats, Ints
-from planner.solvers.clock import GRACE_SECONDS
+from planner.solvers.clock import GRACE_SECONDS, Clock
 from planner.solvers.decisions.master import Master, Menu
 from planner.solvers.decisions.options import Options
 from planner.solvers.decisions.pricing import Pricing, best_by_question
@@ -24,6 +24,8 @@ _MAX_PRICINGS = 40
 # Options further below the best than this share of the score get only a crude price.
 _DEEPEST = 0.02
 _MAX_CUT_ROUNDS = 12
+# Without any cuts the relaxation would buy no controls, so they get this long once time is up.
+_CUT_GRACE_SECONDS = 0.5
 # Each pricing halves, this many times, that many of each question's most profitable wide boxes.
 _HALVINGS, _HALVED = 3, 24
 _MAX_REFINEMENTS = 8
@@ -162,11 +164,11 @@ def _solved(
     model = LinearModel.of(subproblem)
     master = Master(model, subproblem, score, menu)
     model.goal[master.total] = 1.0
-    highs = HighsModel(model, search.clock)
+    highs, grace = HighsModel(model, search.clock), Clock(_CUT_GRACE_SECONDS)
 
     def separate(values: Floats) -> bool:
         blocks = len(model.blocks)
-        if not search.clock.expired:
+        if not (search.clock.expired and grace.expired):
             master.separate_options(values, tolerance)
         return len(model.blocks) > blocks
 

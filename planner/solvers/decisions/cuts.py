@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from estimators.arrays import Floats, Ints
+from estimators.arrays import Bools, Floats, Ints
 from estimators.kernel import CONTROL, OBSERVED
 from planner.solvers.decisions.envelope import Envelope
 from planner.solvers.decisions.score import Score
@@ -17,6 +17,8 @@ from planner.solvers.model.subproblem import Subproblem
 _NARROW = 1e4
 # Tangents are also laid where the observational studies, or the controls, are this much more.
 _SIDES = (0.6, 1.6)
+# In the model's unit of precision, less than this is rounding.
+_NOTHING = 1e-12
 
 
 class ScoreCuts:
@@ -102,11 +104,12 @@ class ScoreCuts:
         claimed = self._low[held] + values[self._runs[held]] * self._run_units[held]
         points = np.clip(np.minimum(claimed, true), self._low[held], self._high[held])
         over = self._excess(values, held, points) > self.allowance(values, tolerance)
+        wanted = true - self._low[held] <= _NOTHING * self._run_units[held]
         if self._single is not None:
             self._single.separate(values, tolerance)
         else:
-            slack = 1e-9 * self._run_units[held]
-            self._add_tangents(sums, held[over & (claimed > true * (1.0 + 1e-12) + slack)])
+            wanted |= claimed > true * (1.0 + 1e-12) + 1e-9 * self._run_units[held]
+        self._add_tangents(sums, held[over & wanted])
         is_whole = self.is_whole(values)
         for question, point in zip(held[over].tolist(), points[over].tolist(), strict=True):
             envelope = self._envelopes[question]
@@ -184,5 +187,23 @@ class ScoreCuts:
             np.column_stack([self._runs[questions], columns]),
             np.column_stack([np.ones(len(questions)), values]),
             np.maximum(limits, 0.0) / units,
+            cuts=True,
+        )
+        starts = limits <= _NOTHING * units
+        if starts.any():
+            self._add_starts(questions[starts], -values[starts] > _NOTHING)
+
+    def _add_starts(self, questions: Ints, helps: Bools) -> None:
+        """Say that these questions gain nothing unless one of the marked columns is bought.
+
+        A payoff can start too steeply for a tangent to say that within HiGHS's tolerances.
+        """
+        payoff = self._score.payoff.at(questions)
+        least, most = (payoff.value(end[questions]) / self.unit for end in (self._low, self._high))
+        counts = np.broadcast_to(np.arange(helps.shape[1]), helps.shape)
+        self._model.add_dense(
+            np.column_stack([self.payoffs[questions], counts]),
+            np.column_stack([np.ones(len(questions)), helps * (least - most)[:, None]]),
+            least,
             cuts=True,
         )

@@ -44,7 +44,11 @@ class OwnRules:
         self.setups, setup = np.unique(rows.column[needed & in_gate], return_inverse=True)
         requires = np.zeros((len(self.setups), len(whole) + 1), dtype=bool)
         requires[setup, rows.column[needy & in_gate]] = True
-        self.gates = requires[:, own]
+        # A study that answers several questions is to each of them what a set-up is.
+        holders = np.bincount(own[own >= 0], minlength=len(whole))
+        joint = np.flatnonzero((holders > 1) & (whole.upper == 1))
+        self.setups = np.append(self.setups, joint)
+        self.gates = np.concatenate([requires[:, own], own == joint[:, None, None]])
 
         self.owner = np.full(len(rows), -1)
         self._entries = [np.flatnonzero(np.isin(rows.column, columns)) for columns in own]

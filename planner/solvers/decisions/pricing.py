@@ -44,8 +44,11 @@ class Pricing:
         self._price = np.zeros(master.open.shape)
         for rows, places, sign in master.links:
             self._price[places] -= sign * duals[rows]
-        # A count's own reduced cost goes to the first question that holds it.
-        columns, first = np.unique(master.open, return_index=True)
+        joint = np.isin(master.own.columns, master.own.rules.setups) & (master.open >= 0)
+        np.add.at(reduced, master.open[joint], self._price[joint])
+        self._price[joint] = 0.0
+        # Any other count's own reduced cost goes to the first question that holds it.
+        columns, first = np.unique(np.where(joint, -1, master.open), return_index=True)
         self._price.flat[first[columns >= 0]] += reduced[columns[columns >= 0]]
         reduced[columns[columns >= 0]] = reduced[master.chosen] = 0.0
         self._reduced = reduced

@@ -93,7 +93,7 @@ def _explored(
     bound = min(bound, priced.bound)
     if bound > search.ceiling:
         _round(search, node, priced)
-    if search.goal.solver != "exact":
+    if search.goal.solver != "exact" or search.clock.expired:
         _improve(search, node, priced)
         branches = _branches(node, priced) if search.goal.solver == "local" else []
         return bound, priced, branches if bound > search.ceiling else []
@@ -135,7 +135,7 @@ def _round(search: Incumbent, node: Subproblem, priced: PricedMenu) -> None:
 
 def _improve(search: Incumbent, node: Subproblem, priced: PricedMenu) -> None:
     """Spend what rounding left and, for the solver `local`, swap studies while that helps."""
-    if search.best is None or search.finished:
+    if search.best is None or search.proven:
         return
     search.offer(node.expand(filled(node, node.restrict(search.best), search.clock)))
     before = None
@@ -145,9 +145,9 @@ def _improve(search: Incumbent, node: Subproblem, priced: PricedMenu) -> None:
 
 
 def _branches(node: Subproblem, priced: PricedMenu) -> list[Subproblem]:
-    """Return the node without and with the dearest shared prerequisite that is undecided."""
+    """Return the node without and with the dearest set-up, or joint study, that is undecided."""
     counts = node.restrict(priced.counts)
-    shared = node.helps_a_rule & (node.upper == 1) & ~np.isin(node.columns, priced.menu.own.columns)
+    shared = (node.upper == 1) & np.isin(node.columns, priced.menu.own.rules.setups)
     doubt = np.minimum(counts, 1.0 - counts) * shared
     if not (doubt > 1e-6).any():
         return []

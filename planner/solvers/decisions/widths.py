@@ -4,12 +4,13 @@ from statistics import NormalDist
 
 import numpy as np
 
-from estimators.arrays import Bools, Floats, Ints
-from estimators.design import Design
+from estimators.arrays import Floats, Ints
 from planner.solvers.model.problem import Problem
 
 # The width of a 95% interval in standard errors, were every spread known.
 NOMINAL_SES = 2 * NormalDist().inv_cdf(0.975)
+# A real precision this close to the nominal one differs only by the forecast's numerical error.
+_QUADRATURE_ERROR = 4e-3
 
 
 def question_widths(problem: Problem, plans: Floats, questions: Ints | None = None) -> Floats:
@@ -23,7 +24,7 @@ def question_widths(problem: Problem, plans: Floats, questions: Ints | None = No
     if not (plans.any() or len(problem.pool.completed)):
         return widths
     from estimators.forecast import expected_widths
-    from estimators.forecast.programme import Programme
+    from estimators.forecast.programme import Programme, bearing_on_effect
 
     design, counts, pool_rows = problem.designs(plans)
     held = np.flatnonzero(counts.any(axis=0))
@@ -33,7 +34,7 @@ def question_widths(problem: Problem, plans: Floats, questions: Ints | None = No
         if not (design.question == question).any():
             continue
         asked = programme.asking(question).design
-        rows = np.flatnonzero(_connected(asked) & (asked.count > 0))
+        rows = np.flatnonzero(bearing_on_effect(asked, asked.count > 0))
         # Plans that differ only in what this question cannot see are forecast once.
         distinct, which = np.unique(counts[:, held[rows]], axis=0, return_inverse=True)
         widths[:, place] = expected_widths(asked.take(rows), distinct)[which.ravel()]
@@ -43,17 +44,4 @@ def question_widths(problem: Problem, plans: Floats, questions: Ints | None = No
 def real_precisions(widths: Floats, nominal: Floats) -> Floats:
     """Return the precision that these widths amount to, where that is below the nominal one."""
     real = (NOMINAL_SES / widths) ** 2
-    # A difference this small is the error of the forecast's quadrature.
-    return np.where(real < nominal * (1.0 - 1e-3), real, nominal)
-
-
-def _connected(design: Design) -> Bools:
-    """Mark the rows that a chain of shared families and questions ties to question 0."""
-    rows = design.question == 0
-    while True:
-        families = design.family[rows & (design.family >= 0)]
-        questions = design.question[rows & (design.question >= 0)]
-        more = np.isin(design.family, families) | np.isin(design.question, questions)
-        if (more == rows).all():
-            return rows
-        rows = more
+    return np.where(real < nominal * (1.0 - _QUADRATURE_ERROR), real, nominal)

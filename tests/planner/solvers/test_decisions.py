@@ -111,6 +111,13 @@ def test_every_question_without_a_belief_gets_an_answer_before_any_gets_two():
     assert funded(problem, solved(problem, gap=1e-4)) == {"a": 4, "b": 1}
 
 
+def test_a_vague_belief_on_the_threshold_is_no_obstacle():
+    vague = {"belief": [-300, 300], "stake": 0.5}
+    scenario = sized_questions(0).replace(questions={"a": vague, "b": vague})
+    problem = for_decisions(build_problem(scenario), "value")
+    check(problem, problem.objective.values(every_plan(problem)).max(), ["exact"])
+
+
 def test_floors_are_met_at_the_least_cost():
     scenario = sized_questions(1)
     problem = with_floors(build_problem(scenario), [8.0, 12.0])
