@@ -5,9 +5,9 @@ python -m benchmarks.units [speed | matching | coverage] [--reps N]
 
 import argparse
 import sys
-import tracemalloc
 from collections.abc import Iterator
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from scipy.special import stdtrit
@@ -81,14 +81,25 @@ def speed(path: Path) -> None:
 
 
 def matching() -> None:
+    """Time matching, beside the same estimate with SciPy's k-d tree for every search."""
+    from estimators.units import matching as module
+
+    def seconds(size: int, terms: int) -> float:
+        rng = np.random.default_rng(0)
+        x = rng.normal(size=(size, terms))
+        treated = rng.random(size) < logistic(0.5 * x[:, 0])
+        outcome = x.sum(axis=1) + treated + rng.normal(size=size)
+        units = Units(outcome, treated, x, tuple(map(str, range(terms))))
+        return timed(lambda: unit_effect(units, Settings("matching")), patience=1).cpu
+
     rows = []
-    for size in (10_000, 100_000, 1_000_000):
-        units = _draw("linear", size, np.random.default_rng(0))[0]
-        tracemalloc.start()
-        run = timed(lambda units=units: unit_effect(units, Settings("matching")), repeats=2)
-        rows.append([size, run.cpu, tracemalloc.get_traced_memory()[1] / 1e6])
-        tracemalloc.stop()
-    print_table("Matching on 3 continuous covariates", ["Units", "CPU s", "Array MB"], rows)
+    for size, terms in ((100_000, 3), (1_000_000, 3), (10_000, 10), (100_000, 10), (10_000, 20)):
+        own = seconds(size, terms)
+        with patch.object(module, "_FEW_DIMENSIONS", terms):
+            plain = seconds(size, terms) if terms > 3 else own
+        rows.append([size, terms, own, plain, plain / own])
+    header = ["Units", "Covariates", "CPU s", "With SciPy's tree", "Times faster"]
+    print_table("Matching on continuous covariates", header, rows)
 
 
 # Each setting's size, and the methods whose assumptions it meets.

@@ -41,11 +41,11 @@ class Mixture:
     likelihood: Floats = field(repr=False)
 
     def mean(self, values: ArrayLike) -> Floats:
-        """The mean of a function of the parameter, given by its values at the grid points."""
+        """Return the mean of a function of the parameter, given by its values on the grid."""
         return self.weights @ self._on_grid(values)
 
     def posterior_mean(self, values: ArrayLike) -> Floats:
-        """That mean for each row, given its data. NaN for a weightless row that is ruled out."""
+        """Return that mean for each row, given its data: NaN if the fit rules the row out."""
         support = np.flatnonzero(self.weights)
         joint = self.likelihood.take(support, axis=1) * self.weights[support]
         with np.errstate(invalid="ignore"):
@@ -154,7 +154,7 @@ def _refuse(wrong: Bools, name: str, rule: str) -> None:
 
 
 def _usable_rows(matrix: Floats, counts: Floats) -> tuple[Floats, Floats, Floats, Floats | float]:
-    """The rows that count, their weights and sums, and the log of what each was divided by."""
+    """Return the rows that count, their weights and sums, and the log of each one's divisor."""
     ones = np.ones(matrix.shape[1])
     with np.errstate(invalid="ignore", over="ignore"):
         totals = matrix @ ones

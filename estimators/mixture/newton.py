@@ -91,12 +91,12 @@ def _first_guess(likelihood: Floats, frequency: Floats, totals: Floats) -> Float
 
 
 def em_step(likelihood: Floats, frequency: Floats, weights: Floats) -> Floats:
-    """The average of the rows' posteriors, which is never a worse mixture."""
+    """Take one EM step: return the average of the rows' posteriors."""
     return weights * ((frequency / (likelihood @ weights)) @ likelihood)
 
 
 def _candidates(weights: Floats, gradient: Floats) -> Bools:
-    """The support and the columns that promise most. Any order of columns works."""
+    """Return the support and the columns that promise most. Any order of columns works."""
     peak = gradient > 1.0
     peak[1:] &= gradient[1:] > gradient[:-1]
     peak[:-1] &= gradient[:-1] >= gradient[1:]
@@ -135,7 +135,7 @@ def _step(
 
 
 def _target_by_rows(part: Floats, frequency: Floats, fitted: Floats) -> Floats:
-    """Least squares of √w·(L/f − 2) on the simplex, up to scale."""
+    """Maximise the quadratic model by non-negative least squares of √w·(L/f − 2)."""
     system = np.ones((len(part) + 1, part.shape[1]))
     system[:-1] = np.sqrt(frequency)[:, None] * (part / fitted[:, None] - 2.0)
     goal = np.zeros(len(system))
@@ -146,7 +146,7 @@ def _target_by_rows(part: Floats, frequency: Floats, fitted: Floats) -> Floats:
 def _target_by_columns(
     part: Floats, frequency: Floats, weights: Floats, fitted: Floats, gradient: Floats
 ) -> Floats:
-    """The same model through its Hessian, summed over blocks of rows that stay in the cache."""
+    """Maximise the quadratic model through its Hessian, summed over blocks of rows."""
     rows, columns = part.shape
     scale = np.sqrt(frequency) / fitted
     block = max(BLOCK_CELLS // columns, columns)

@@ -8,7 +8,7 @@ FIRST_COLUMNS = 16
 
 
 def summary(likelihood: Floats, frequency: Floats, totals: Floats) -> tuple[Ints, Floats]:
-    """One row to stand for each group of similar rows, and the groups' frequencies.
+    """Return one row to stand for each group of similar rows, and the groups' frequencies.
 
     Rows are alike if they have the same centre and spread along the grid. That is only a guess,
     but a wrong one costs no more than time: the final steps use every row.
@@ -35,7 +35,7 @@ def summary(likelihood: Floats, frequency: Floats, totals: Floats) -> tuple[Ints
 
 
 def spread_out(columns: int) -> Floats:
-    """Equal weights on a few columns, evenly spaced."""
+    """Return equal weights on a few columns, evenly spaced."""
     weights = np.zeros(columns)
     weights[np.arange(FIRST_COLUMNS) * (columns - 1) // (FIRST_COLUMNS - 1)] = 1.0
     return weights / weights.sum()
@@ -44,7 +44,7 @@ def spread_out(columns: int) -> Floats:
 def cover(
     likelihood: Floats, frequency: Floats, totals: Floats, weights: Floats
 ) -> tuple[Floats, Floats]:
-    """`weights`, with mass added for the rows that they all but rule out, and the fitted values.
+    """Return `weights`, with mass added for rows that they nearly rule out, and the fit.
 
     At the optimum, no row's likelihood is below its frequency times its best column's.
     """

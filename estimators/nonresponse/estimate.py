@@ -58,7 +58,7 @@ def fit_population(sample: ResponseSample, floor: float) -> Fit:
 
 
 def em_share(sample: ResponseSample, floor: float) -> float:
-    """Greenshtein and Ritov's estimate: wherever 1,000 EM steps from the uniform end up.
+    """Return Greenshtein and Ritov's estimate: the share after 1,000 EM steps from the uniform.
 
     With weights, the units without response get the mean that the unweighted fit implies for them.
     """
@@ -72,7 +72,7 @@ def em_share(sample: ResponseSample, floor: float) -> float:
 
 
 def likeliest_share(sample: ResponseSample, grid: Population, method: str = "newton") -> float:
-    """The share under whichever of the many maxima of the likelihood `npmle` makes for."""
+    """Return the share at the maximum of the likelihood that `npmle` reaches: one of many."""
     rows = sample.distinct
     visible = _visible(rows, grid)
     weights = npmle(_seen(_likelihood(rows, grid), visible), rows.frequency, method=method).weights
@@ -80,7 +80,7 @@ def likeliest_share(sample: ResponseSample, grid: Population, method: str = "new
 
 
 def share_interval(sample: ResponseSample, fit: Fit, level: float) -> tuple[float, float]:
-    """Every share that some population fits within χ²/2 of the best log-likelihood."""
+    """Return the profile-likelihood interval for the share."""
     likelihood = _likelihood(sample.distinct, fit.population)
     lower, upper = limits(likelihood, sample.distinct.frequency, fit, sample.size, level)
     if not sample.grouped:
@@ -101,7 +101,7 @@ def limits(
     level: float,
     forecast: bool = False,
 ) -> tuple[float, float]:
-    """The interval from `size` units. `likelihood` is outcomes by rates by shares of `fit`."""
+    """Return the interval from `size` units. `likelihood` is outcomes × rates × shares."""
     rates, shares = fit.population.mass.shape
     return mean_limits(
         _seen(likelihood, fit.visible),
@@ -125,7 +125,7 @@ def _likelihood(rows: ResponseSample, grid: Population) -> Floats:
 
 
 def _visible(rows: ResponseSample, population: Population) -> Floats:
-    """The probability that a unit of each rate is in the table."""
+    """Return the probability that a unit of each rate is in the table."""
     if not rows.truncated:
         return np.ones(len(population.rates))
     reach = rows.model.reach(rows.planned, population.rates)
@@ -135,7 +135,7 @@ def _visible(rows: ResponseSample, population: Population) -> Floats:
 
 
 def _seen(likelihood: Floats, visible: Floats) -> Floats:
-    """The likelihood given that a unit is in the table, with each row's peak at 1."""
+    """Return the likelihood given that a unit is in the table, with each row's peak at 1."""
     matrix = (likelihood / visible[:, None]).reshape(len(likelihood), -1)
     matrix /= matrix.max(axis=1, keepdims=True)
     return matrix

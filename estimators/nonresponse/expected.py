@@ -65,7 +65,7 @@ def check_fit(sample: ResponseSample, population: Population) -> FitCheck:
 
 
 def lasting_width(sample: ResponseSample, fit: Fit, level: float) -> float:
-    """The interval's width with endless units like these: what the design cannot identify."""
+    """Return the interval's width with endless units: what the design cannot identify."""
     size, population = sample.planned.max(), fit.population
     patterns = sample.model.patterns(size, population.rates, MOST_RESPONDENTS)
     table = _table(patterns, population.shares)
@@ -78,7 +78,7 @@ def lasting_width(sample: ResponseSample, fit: Fit, level: float) -> float:
 def expected_width(
     model: Strata, tries: int, units: float, population: Population, floor: float, level: float
 ) -> float:
-    """The interval's width if every outcome came up as often as it is expected to."""
+    """Return the interval's width if every outcome came up as often as it is expected to."""
     grid = flat(model, floor)
     most = min(tries, MOST_RESPONDENTS) if units >= ENDLESS else tries
     table, truth = (
@@ -90,7 +90,7 @@ def expected_width(
 
 
 def _table(patterns: Patterns, shares: Floats) -> Floats:
-    """The probability of each outcome, as outcomes by rates by shares."""
+    """Return the probability of each outcome, as outcomes by rates by shares."""
     pattern, by_share = outcomes(patterns.answers, shares)
     return patterns.probability[pattern, :, None] * by_share[:, None, :]
 

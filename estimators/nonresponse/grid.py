@@ -35,7 +35,7 @@ class Population:
         return float(self.mass.sum(axis=1) @ self.rates)
 
     def lumps(self, bins: int) -> tuple[Floats, Floats, Floats]:
-        """The mean rate, mean share and mass in each cell of an even grid, for plots."""
+        """Return the mean rate, mean share and mass in each cell of an even grid, for plots."""
         rate, share = (axis.ravel() for axis in np.meshgrid(self.rates, self.shares, indexing="ij"))
         cell = np.round(bins * rate / rate.max()) * (bins + 1) + np.round(bins * share)
         mass, by_rate, by_share = (
@@ -45,28 +45,28 @@ class Population:
         return by_rate[kept] / mass[kept], by_share[kept] / mass[kept], mass[kept].astype(float)
 
     def density(self) -> tuple[Floats, Floats]:
-        """The edges of the rates' cells, and the mass per unit of rate, as shares by rates."""
+        """Return the edges of the rates' cells, and the mass per unit of rate: shares × rates."""
         limits = edges(self.rates)
         return limits, self.mass.T / np.diff(limits)
 
 
 def arcsine_axis() -> Floats:
-    """Points from 0 to 1 that crowd towards the ends: an even grid cannot see a rare answer."""
+    """Return points from 0 to 1 that crowd towards the ends, to resolve rare answers."""
     return np.sin(np.linspace(0.0, np.pi / 2, POINTS)) ** 2
 
 
 def edges(axis: Floats) -> Floats:
-    """The limits of each point's cell."""
+    """Return the limits of each point's cell."""
     return np.r_[axis[0], (axis[1:] + axis[:-1]) / 2, axis[-1]]
 
 
 def flat(model: Strata, floor: float) -> Population:
-    """The uniform distribution on the usual grid, for a model whose rate is a probability."""
+    """Return the uniform distribution on the usual grid, for rates that are probabilities."""
     return _uniform(floor + (1.0 - floor) * arcsine_axis(), _share_axis(model))
 
 
 def flat_for(sample: ResponseSample, floor: float) -> Population:
-    """The uniform distribution on a grid that is fine wherever this sample needs it."""
+    """Return the uniform distribution on a grid that is fine wherever this sample needs it."""
     rows, shares = sample.distinct, _share_axis(sample.model)
     if (large := rows.responded > (0 if sample.grouped else LARGE_STRATUM)).any():
         shares = _refined(shares, rows.observed[large], rows.frequency[large], POINTS)
@@ -83,7 +83,7 @@ def flat_for(sample: ResponseSample, floor: float) -> Population:
 
 
 def even_for(sample: ResponseSample, floor: float) -> Population:
-    """The evenly spaced grid on which EM starts."""
+    """Return the evenly spaced grid on which EM starts."""
     middles = (np.arange(EVEN_POINTS) + 0.5) / EVEN_POINTS
     low, high = _poisson_range(sample, floor) if isinstance(sample.model, Poisson) else (floor, 1)
     mass = np.full((EVEN_POINTS, EVEN_POINTS), EVEN_POINTS**-2.0)
@@ -91,7 +91,7 @@ def even_for(sample: ResponseSample, floor: float) -> Population:
 
 
 def tilted(uniform: Population, share: float) -> Population:
-    """The distribution nearest to `uniform` with this share, still independent of the rate."""
+    """Return the exponential tilt of `uniform` that has this share."""
     cells = uniform.mass.sum(axis=0)
 
     def tilt(x: float) -> Floats:
@@ -106,7 +106,7 @@ def tilted(uniform: Population, share: float) -> Population:
 
 
 def assumed(model: Strata, rate: float, share: float, floor: float) -> Population:
-    """Independent beta distributions with these means, the rates' starting at `floor`."""
+    """Return independent beta distributions with these means, the rates' starting at `floor`."""
     rates, by_rate = _beta((rate - floor) / (1.0 - floor))
     shares, by_share = _beta(share)
     if isinstance(model, Attempts):
@@ -119,7 +119,7 @@ def of_groups(sizes: Floats, rates: Floats, shares: Floats) -> Population:
 
 
 def _beta(mean: float) -> tuple[Floats, Floats]:
-    """The mean and the mass of each cell of a beta distribution."""
+    """Return the mean and the mass of each cell of a beta distribution."""
     if not 1e-9 < mean < 1.0 - 1e-9:
         return np.array([mean]), np.ones(1)
     a, b, limits = CONCENTRATION * mean, CONCENTRATION * (1.0 - mean), edges(arcsine_axis())

@@ -31,11 +31,11 @@ class Strata:
         return binomial_kernel(tries, responded, rates)
 
     def reach(self, tries: Floats, rates: Floats) -> Floats:
-        """The probability of any response, as sizes by rates."""
+        """Return the probability of any response, as sizes by rates."""
         return 1.0 - (1.0 - rates) ** tries[:, None]
 
     def patterns(self, tries: float, rates: Floats, most: int) -> Patterns:
-        """0 to `most` respondents, then any more as one pattern that keeps only one answer."""
+        """Return a pattern for 0 to `most` respondents, and one that keeps one answer of more."""
         responded = np.arange(most + 1.0)
         possible = np.minimum(responded, tries)
         kernel = np.exp(binomial_kernel(np.full(most + 1, tries), possible, rates))
@@ -70,7 +70,7 @@ class Attempts(Strata):
     """
 
     def patterns(self, tries: float, rates: Floats, most: int) -> Patterns:
-        """No response, then a response at each attempt."""
+        """Return no response, then a response at each attempt."""
         made = np.r_[tries, 1 : tries + 1]
         answers = np.r_[0.0, np.ones(int(tries))]
         return Patterns(answers, np.exp(binomial_kernel(made, answers, rates)))
@@ -80,13 +80,13 @@ class Attempts(Strata):
 
 
 def binomial_kernel(trials: Floats, successes: Floats, probabilities: Floats) -> Floats:
-    """The log-likelihood without its constant, as rows by probabilities."""
+    """Return the log-likelihood without its constant, as rows by probabilities."""
     failures = np.maximum(trials - successes, 0.0)
     return xlogy(successes[:, None], probabilities) + xlog1py(failures[:, None], -probabilities)
 
 
 def outcomes(answers: Floats, shares: Floats) -> tuple[np.ndarray, Floats]:
-    """Every number of yes for every pattern: its pattern, and its probability at each share."""
+    """Return each outcome's pattern, and its probability: outcomes × shares."""
     pattern = np.repeat(np.arange(len(answers)), answers.astype(int) + 1)
     yes = np.arange(len(pattern), dtype=float) - np.searchsorted(pattern, pattern)
     kernel = np.exp(binomial_kernel(answers[pattern], yes, shares))

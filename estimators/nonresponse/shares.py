@@ -46,10 +46,10 @@ def estimate_shares(
     level: float = 0.95,
     em: bool = False,
 ) -> tuple[Share, ...]:
-    """Each answer is fitted against all the others, so the work grows only with their number.
+    """Fit each answer against all the others, and return its share and interval.
 
-    Several answers are all that can be given: the parts that they take of the non-respondents
-    are scaled so that the shares sum to 1.
+    With several answers, their parts of the non-respondents are scaled so that the shares sum
+    to 1.
     """
     fits = [fit_population(sample, floor) for sample in samples.values()]
     estimates = np.array(

@@ -1,4 +1,4 @@
-"""One study's effect, from its units."""
+"""One study's effect, from its units: regression, weighting and matching."""
 
 from estimators.units.estimate import ESTIMANDS, METHODS, Settings, unit_effect
 from estimators.units.sample import UnitEffect, Units

@@ -8,7 +8,7 @@ from estimators.units.sample import Units
 
 
 def standardised_differences(units: Units, weights: Floats | None) -> tuple[Floats, Floats | None]:
-    """Each term's difference between the arms, before and after weighting.
+    """Return each term's standardised difference between the arms, before and after weighting.
 
     Both are in units of √((s₁² + s₀²)/2), from the unweighted arms. Missing values are passed
     over, and a term with no spread gives NaN.

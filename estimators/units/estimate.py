@@ -1,4 +1,4 @@
-"""The one way into the within-study estimators."""
+"""Check a study's units, run the chosen estimator, and bootstrap it if asked."""
 
 from dataclasses import dataclass, replace
 
@@ -130,7 +130,7 @@ def _check_arms(units: Units) -> None:
 
 
 def _independent_terms(units: Units) -> Units:
-    """The units with standardised covariates, less those that follow from the others."""
+    """Return the units with standardised covariates, less those that follow from the others."""
     if not units.terms:
         return units
     both = standardised(side_by_side(units.covariates, units.treated))[0]

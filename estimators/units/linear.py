@@ -10,7 +10,7 @@ _REDUNDANT = 1e-11
 
 
 def side_by_side(*blocks: Floats | Bools) -> Floats:
-    """A new column-major matrix, since the tall ones here are read a column at a time."""
+    """Return a new column-major matrix, since the tall ones here are read a column at a time."""
     rows = [np.atleast_2d(block.T) for block in blocks]
     return np.concatenate(rows, out=np.empty((sum(map(len, rows)), len(blocks[0])))).T
 
@@ -20,7 +20,7 @@ def with_intercept(*blocks: Floats | Bools) -> Floats:
 
 
 def standardised(columns: Floats, *, centre: bool = True) -> tuple[Floats, Floats]:
-    """Columns of mean square 1, or 0 if constant, and what they were divided by."""
+    """Return columns of mean square 1, or 0 if constant, and what they were divided by."""
     scaled = np.array(columns, float, order="F")
     # Dividing by a power of two is exact, and keeps the squares of 1e200 and 1e-200 in range.
     size = np.ldexp(
@@ -36,7 +36,7 @@ def standardised(columns: Floats, *, centre: bool = True) -> tuple[Floats, Float
 
 
 def independent(gram: Floats) -> Bools:
-    """Which columns add something to those before them, given their cross-products."""
+    """Return which columns add something to those before them, given their cross-products."""
     left = gram.copy()
     keep = np.zeros(len(gram), bool)
     for j in range(len(gram)):
@@ -47,12 +47,12 @@ def independent(gram: Floats) -> Bools:
 
 
 def orthonormalising(design: Floats) -> Floats:
-    """The matrix that turns independent columns into an orthonormal basis of their span."""
+    """Return the matrix that turns independent columns into an orthonormal basis of their span."""
     return np.linalg.inv(np.linalg.cholesky(design.T @ design)).T
 
 
 def arm_terms(rows: Floats, centre: Floats, terms: tuple[str, ...], arm: str) -> Bools:
-    """The columns, intercept first, on which one arm's outcome can be regressed.
+    """Return the columns, intercept first, on which one arm's outcome can be regressed.
 
     A column that is redundant within the arm can go only if the prediction at `centre`, the
     target's mean, does not depend on it.

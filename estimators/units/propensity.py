@@ -48,7 +48,7 @@ def information(design: Floats, score: Floats) -> Floats:
 
 
 def fit_propensity(units: Units) -> Propensity:
-    """Newton's method, halving any step that lowers the likelihood."""
+    """Fit a logistic regression by Newton's method, halving any step that loses likelihood."""
     design, treated = with_intercept(units.covariates), units.treated * 1.0
     log_odds = np.full(len(units), math.log(treated.sum() / (1 - treated).sum()))
     against = 1 - 2 * treated
@@ -70,7 +70,7 @@ def fit_propensity(units: Units) -> Propensity:
 
 
 def unmatched_share(units: Units, estimand: str) -> float:
-    """The share of the target that has almost no counterpart in the other arm."""
+    """Return the share of the target that has almost no counterpart in the other arm."""
     rng = np.random.default_rng(0)
     arms = [np.flatnonzero(~units.treated), np.flatnonzero(units.treated)]
     drawn = [

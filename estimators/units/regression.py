@@ -13,7 +13,7 @@ _FULL_LEVERAGE = 1 - 1e-9
 
 
 def means(units: Units) -> UnitEffect:
-    """Neyman's variance, s₁²/n₁ + s₀²/n₀, with Welch's degrees of freedom."""
+    """Return the difference in means, with Neyman's variance and Welch's degrees of freedom."""
     if units.clusters is not None:
         return _regress(with_intercept(units.treated), units)
     arms = units.outcome[units.treated], units.outcome[~units.treated]
@@ -24,12 +24,12 @@ def means(units: Units) -> UnitEffect:
 
 
 def ols(units: Units) -> UnitEffect:
-    """The treatment's coefficient, with one slope for each covariate."""
+    """Return the treatment's coefficient, with one slope for each covariate."""
     return _regress(with_intercept(units.treated, units.covariates), units)
 
 
 def lin(units: Units, estimand: str) -> UnitEffect:
-    """Lin (2013): each arm has its own slopes, and the fits are compared at the target's mean."""
+    """Regress each arm by itself, and compare the fits at the target's mean (Lin 2013)."""
     design = with_intercept(units.covariates)
     target = units.target(estimand)
     centre = target @ design / target.sum()
@@ -43,7 +43,7 @@ def lin(units: Units, estimand: str) -> UnitEffect:
 
 
 def _regress(design: Floats, units: Units) -> UnitEffect:
-    """The coefficient of the second column, which is the treatment."""
+    """Return the coefficient of the second column, which is the treatment."""
     transform = orthonormalising(design)
     basis = (transform.T @ design.T).T
     # The coefficient is this weighted sum of the outcomes.
@@ -61,7 +61,7 @@ def _regress(design: Floats, units: Units) -> UnitEffect:
 
 
 def _cr2(basis: Floats, weights: Floats, residuals: Floats, clusters: Ints) -> tuple[float, float]:
-    """Bell and McCaffrey's (2002) clustered SE and degrees of freedom.
+    """Return Bell and McCaffrey's (2002) clustered SE (CR2) and degrees of freedom.
 
     Each cluster's weights are multiplied by (I − QQᵀ)^(−1/2), with Q its rows of the basis.
     Q's singular values give that without a matrix of the cluster's size squared.

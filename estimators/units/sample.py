@@ -31,11 +31,11 @@ class Units:
         return len(self.outcome)
 
     def take(self, rows: Ints) -> "Units":
-        """These units, each as a cluster of its own."""
+        """Return these units, each as a cluster of its own."""
         return Units(self.outcome[rows], self.treated[rows], self.covariates[rows], self.terms)
 
     def target(self, estimand: str) -> Bools:
-        """The units whose average effect is wanted."""
+        """Return the units whose average effect is wanted."""
         return self.treated if estimand == "att" else np.ones(len(self), bool)
 
 

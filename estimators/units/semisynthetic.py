@@ -78,7 +78,7 @@ def split_experiment(
 
 
 def _differences(y: Floats, treated: Bools, part: Ints, weights: Floats) -> Floats:
-    """Every part's difference in weighted means, above its SE: Neyman's, if weights are equal."""
+    """Return 2 × parts: each difference in weighted means, and its SE."""
     cell = 2 * part + treated
     count = np.bincount(cell, minlength=2 * (part.max() + 1))
     total = np.bincount(cell, weights, len(count))

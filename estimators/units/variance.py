@@ -8,7 +8,7 @@ from estimators.arrays import Bools, Floats, Ints
 
 
 def from_influence(influence: Floats, clusters: Ints | None) -> tuple[float, float]:
-    """The SE of a sum of independent contributions, and Satterthwaite's degrees of freedom.
+    """Return the SE of a sum of independent contributions, and Satterthwaite's degrees of freedom.
 
     Those are few when a few units or clusters make up most of the variance.
     """
@@ -20,12 +20,12 @@ def from_influence(influence: Floats, clusters: Ints | None) -> tuple[float, flo
 
 
 def own_share(weights: Floats, arm: Bools, clusters: Ints | None) -> Floats:
-    """The share of the arm's weight that lies with each unit, or with its cluster."""
+    """Return the share of the arm's weight that lies with each unit, or with its cluster."""
     share = np.where(arm, weights, 0.0)
     share /= share.sum()
     return share if clusters is None else np.where(arm, np.bincount(clusters, share)[clusters], 0)
 
 
 def unshrunk(residuals: Floats, leverage: Floats) -> Floats:
-    """Residuals at the size of the errors: a fit draws them in by √(1 − leverage)."""
+    """Return residuals at the size of the errors: a fit draws them in by √(1 − leverage)."""
     return residuals / np.sqrt(np.maximum(1 - leverage, 1e-12))

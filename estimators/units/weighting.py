@@ -11,7 +11,7 @@ from estimators.units.variance import from_influence, own_share, unshrunk
 
 
 def weighted(units: Units, estimand: str, *, augmented: bool, normalised: bool) -> UnitEffect:
-    """Each arm's mean is that of its fitted outcomes over the target, plus its weighted residuals.
+    """Estimate each arm's mean as that of its fitted outcomes, plus its weighted residuals.
 
     Without augmentation nothing is fitted, and the residuals are the outcomes. The variance is
     the sandwich of all the estimating equations, so it counts the error of both models and

@@ -45,7 +45,7 @@ def unpacked(stream: Any, name: str) -> bytes:
         return _read_blocks(stream, name)
     try:
         return _read_blocks(import_module(module).open(stream), name)
-    except (OSError, EOFError, zlib.error, LZMAError):
+    except (OSError, EOFError, zlib.error, LZMAError, MemoryError):
         raise InputError(
             f"{name} is a damaged or unfinished {module} file. Save it again."
         ) from None

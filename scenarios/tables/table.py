@@ -66,6 +66,7 @@ class InputTable:
         self._bound: dict[str, list[int]] = {}
         self._replaced: set[int] = set()
         self._read: set[int] = set()
+        self._distinct: dict[int, tuple[Ints, list[str]]] = {}
         self._marks: dict[int, set[str]] = {}
 
     def __len__(self) -> int:
@@ -145,7 +146,10 @@ class InputTable:
 
     def distinct(self, name: str) -> tuple[Ints, list[str]]:
         """Return each row's index into the column's different cells, and those cells."""
-        return self._calculated(name).distinct()
+        column, index = self._calculated(name), self._find(name)
+        if index not in self._distinct:
+            self._distinct[index] = column.distinct()
+        return self._distinct[index]
 
     def labels(self, name: str, known: Container[str] = ()) -> list[str]:
         """Return `text`, with "" for NA, a dash and the like, unless the cell is in `known`."""
@@ -256,6 +260,7 @@ class InputTable:
         keep[list(reasons)] = False
         self._columns = [column.take(keep) for column in self._columns]
         self.lines = self.lines[keep]
+        self._distinct.clear()
 
     def _matches(self, name: str) -> list[int]:
         """Return the columns that answer to a field or header, the best first."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 
@@ -15,9 +16,10 @@ from scenarios.readers.results.columns import (
     OUTCOMES,
     SITES,
 )
-from scenarios.readers.results.studies import Texts, combine, encode, repeated, texts
+from scenarios.readers.results.studies import Texts, encode, repeated, texts
 from scenarios.tables import InputTable
 from scenarios.tables.labels import usual_spellings, word_key
+from scenarios.tables.missing import is_left_empty
 
 # In a table with both kinds of control, the label of what each set holds fixed.
 _SET = "set of controls"
@@ -26,7 +28,7 @@ _OWN_SET = 5
 
 
 @dataclass
-class Layout:
+class RowLabels:
     """The labels of a table's rows.
 
     Attributes
@@ -48,52 +50,51 @@ class Layout:
     labels: dict[str, Texts] = field(default_factory=dict)
 
 
-def plain_layout(table: InputTable, by: Sequence[str]) -> Layout:
+def plain_layout(table: InputTable, by: Sequence[str]) -> RowLabels:
     """Return the layout of a table that is not OHDSI's: its outcome and comparison are asked."""
-    question, asked_by = _outcomes(table)
-    if "comparison" in table and "question" not in table.chosen:
-        comparison = _labels(table, "comparison")
-        if _varies(comparison) and word_key("comparison") not in map(word_key, by):
-            question = _joined([question, comparison], ": ")
-            asked_by = asked_by or table.header("comparison")
-    layout = Layout(question, asked_by, [], _sites(table, by))
+    question, asked_by, _ = _outcomes(table)
+    may_compare = "question" not in table.chosen and "comparison" not in map(word_key, by)
+    if may_compare and "comparison" in table and _varies(table, "comparison"):
+        parts = zip(question, _labels(table, "comparison"), strict=True)
+        question = texts(": ".join(filter(None, pair)) for pair in parts)
+        asked_by = asked_by or table.header("comparison")
+    layout = RowLabels(question, asked_by, [], _sites(table, by))
     ids = [name for name in (*ANALYSES, *COMPARISONS) if name.endswith("Id")]
     for header in _present(table, ids):
-        if _varies(labels := _labels(table, header)):
+        if _varies(table, header):
+            labels = _labels(table, header)
             layout.settings.append(header)
             layout.labels[word_key(header)] = np.where(labels == "", repeated(None, 1), labels)
     return layout
 
 
-def ohdsi_layout(table: InputTable, kind: Ints, by: Sequence[str]) -> Layout:
+def ohdsi_layout(table: InputTable, kind: Ints, by: Sequence[str]) -> RowLabels:
     """Return the layout of OHDSI's results, whose controls vary the outcome or the exposure."""
-    outcome, outcome_header = _outcomes(table)
+    outcome, outcome_header, outcome_codes = _outcomes(table)
     drugs = _present(table, EXPOSURES)
     if drugs and not outcome_header:
         outcome_header, drugs = drugs[0], []
-        outcome = _labels(table, outcome_header)
+        outcome, outcome_codes = _labels(table, outcome_header), _codes(table, [outcome_header])
     sites = _sites(table, by)
     databases = [header for header in sites if word_key(header) in map(word_key, DATABASES)]
     fixed = [*databases, *_present(table, ANALYSES)]
     exposures = [*_present(table, COMPARISONS), *drugs[:1]]
-    layout = Layout(outcome, outcome_header, [*fixed, *exposures], sites)
-    columns = {header: _labels(table, header) for header in exposures}
-    varying = {header: labels for header, labels in columns.items() if _varies(labels)}
+    layout = RowLabels(outcome, outcome_header, [*fixed, *exposures], sites)
+    varying = [header for header in exposures if _varies(table, header)]
     if not varying or "question" in table.chosen:
         return layout
 
     asked = {word_key(header) for header in (outcome_header, *exposures)}
     apart = [name for name in (*fixed, *by) if name in table and word_key(name) not in asked]
-    analysis = _codes(_labels(table, name) for name in apart) if apart else np.zeros_like(kind)
-    exposure = _codes(varying.values())
-    crossed = bool(drugs) and len(varying) == 1 and drugs[0] in varying
-    by_exposure = _vary_exposure(table, kind, analysis, exposure, encode(outcome)[0], crossed)
+    analysis, exposure = _codes(table, apart), _codes(table, varying)
+    crossed = varying == drugs[:1]
+    by_exposure = _vary_exposure(table, kind, analysis, exposure, outcome_codes, crossed)
     if not by_exposure.any():
         return layout
-    exposure_names = _exposure_names(varying, exposure)
+    exposure_names = _exposure_names(table, varying, exposure)
     layout.question = np.where(by_exposure, exposure_names, outcome)
     if by_exposure.all():
-        layout.asked_by = next((h for h in varying if not _is_id(h)), next(iter(varying)))
+        layout.asked_by = next((h for h in varying if not _is_id(h)), varying[0])
         layout.settings = [*fixed, outcome_header] if outcome_header else fixed
     else:
         layout.settings = [*fixed, _SET]
@@ -116,7 +117,7 @@ def _vary_exposure(
             table.column("type")
             return stated
     controls = kind == Kind.CALIBRATION
-    of_exposure, of_outcome = (combine(len(kind), [analysis, c])[0] for c in (exposure, outcome))
+    of_exposure, of_outcome = (_paired(analysis, c) for c in (exposure, outcome))
     with_exposure = np.bincount(of_exposure, controls)[of_exposure]
     with_outcome = np.bincount(of_outcome, controls)[of_outcome]
     if crossed:
@@ -130,25 +131,30 @@ def _vary_exposure(
     return np.full(len(kind), 2 * votes[controls].sum() > controls.sum())
 
 
-def _exposure_names(columns: dict[str, Texts], exposure: Ints) -> Texts:
+def _exposure_names(table: InputTable, headers: list[str], exposure: Ints) -> Texts:
     """Name each exposure by its columns of names or, if those do not tell all apart, its ids."""
-    names = [labels for header, labels in columns.items() if not _is_id(header)]
-    if names and _codes(names).max() == exposure.max():
-        return _joined(names, " / ")
-    return _joined(list(columns.values()), " / ")
+    names = [header for header in headers if not _is_id(header)]
+    _, first, which = np.unique(exposure, return_index=True, return_inverse=True)
+    if names and len(np.unique(_codes(table, names))) == len(first):
+        headers = names
+    parts = zip(*(_labels(table, header)[first] for header in headers), strict=True)
+    return texts(" / ".join(filter(None, cells)) for cells in parts)[which]
 
 
-def _outcomes(table: InputTable) -> tuple[Texts, str]:
-    """Return each row's question or outcome, and its header. An id stands in for a blank name."""
+def _outcomes(table: InputTable) -> tuple[Texts, str, Ints]:
+    """Return each row's question or outcome, the header of its column, and a code for it."""
     fields = [name for name in ("question", *OUTCOMES) if name in table and name != "outcome"]
     if not fields:
-        return repeated("", len(table)), ""
-    labels = table.labels(fields[0])
-    outcome = texts(map(usual_spellings(labels).__getitem__, labels))
+        return repeated("", len(table)), "", np.zeros(len(table), np.int64)
+    codes, levels = table.distinct(fields[0])
+    by_use = [levels[i] for i in np.argsort(-np.bincount(codes), kind="stable")]
+    usual = usual_spellings(by_use)
+    outcome = texts("" if is_left_empty(level) else usual[level] for level in levels)[codes]
+    # An id stands in for a blank name.
     if fields[:2] == ["outcomeName", "outcomeId"]:
-        ids = _labels(table, "outcomeId")
-        outcome = np.where(outcome == "", ids, outcome)
-    return outcome, table.header(fields[0])
+        outcome = np.where(outcome == "", _labels(table, "outcomeId"), outcome)
+        codes = _codes(table, fields[:2])
+    return outcome, table.header(fields[0]), codes
 
 
 def _sites(table: InputTable, by: Sequence[str]) -> list[str]:
@@ -166,21 +172,24 @@ def _present(table: InputTable, names: Iterable[str]) -> list[str]:
 
 
 def _labels(table: InputTable, name: str) -> Texts:
-    return texts(table.labels(name))
+    codes, levels = table.distinct(name)
+    return texts("" if is_left_empty(level) else level for level in levels)[codes]
 
 
-def _varies(labels: Texts) -> bool:
-    return len({*labels} - {""}) > 1
+def _varies(table: InputTable, name: str) -> bool:
+    return sum(not is_left_empty(level) for level in table.distinct(name)[1]) > 1
 
 
 def _is_id(header: str) -> bool:
     return word_key(header).endswith("id")
 
 
-def _codes(columns: Iterable[Texts]) -> Ints:
-    codes = [encode(column)[0] for column in columns]
-    return combine(len(codes[0]), codes)[0]
+def _codes(table: InputTable, names: Iterable[str]) -> Ints:
+    """Return a code for each row's combination of cells in these columns."""
+    return reduce(_paired, (table.distinct(n)[0] for n in names), np.zeros(len(table), np.int64))
 
 
-def _joined(columns: Sequence[Texts], separator: str) -> Texts:
-    return texts(separator.join(filter(None, cells)) for cells in zip(*columns, strict=True))
+def _paired(first: Ints, second: Ints) -> Ints:
+    """Return a code for each pair of codes. It is renumbered only if it outgrows the rows."""
+    codes = first * (second.max(initial=0) + 1) + second
+    return np.unique(codes, return_inverse=True)[1] if codes.max(initial=0) > len(codes) else codes

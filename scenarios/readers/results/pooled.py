@@ -17,7 +17,8 @@ from scenarios.tables.totals import speaks_of_summary, summary_rows
 MAX_ROWS_SEARCHED = 2_000
 # A match is accepted if the window that rounding leaves is at most this large: the product of its
 # half-widths for the estimate and the SE, each in SEs. A real study falls into such a window
-# about that often, so a row that looks like a study needs a narrow one.
+# about that often, so it is wide only for a row whose name is unlike the studies', and middling
+# for a row at either end of a table whose names follow no pattern.
 _WINDOW_IF_UNLIKE, _WINDOW_AT_AN_END, _WINDOW_ELSEWHERE = 0.02, 2e-3, 1e-4
 # Under a label such as "pooled", Mantel-Haenszel's and Peto's pools must match too.
 _LABELLED_SLACK = 0.1
@@ -64,22 +65,23 @@ class _PoolSearch:
         return of_estimate, of_se
 
     def scan(self, rows: list[int]) -> list[int]:
-        is_unlike = _unlike_the_rest([self.names[row] for row in rows])
+        patterns = _usual_patterns([self.names[row] for row in rows])
         studies: list[int] = []
         block: list[int] = []
         block_weight, block_is_closed, found = 0.0, False, []
         for position, row in enumerate(rows):
             name, weight = self.names[row], self.se[row] ** -2.0
+            at_an_end = position == 0 or position >= len(rows) - 2
             window = _WINDOW_ELSEWHERE
-            if speaks_of_summary(name) or is_unlike(name):
+            if speaks_of_summary(name) or not all(fits(name) for fits in patterns):
                 window = _WINDOW_IF_UNLIKE
-            elif position == 0 or position >= len(rows) - 2:
+            elif at_an_end and set(patterns) <= {bool}:
                 window = _WINDOW_AT_AN_END
             sets = [block, studies] if len(studies) > len(block) else [block]
             if not block or block_is_closed:
                 sets.append(self._below(rows[position + 1 :]))
             # In the middle of a block, only a row with the weight of the whole block is tried.
-            tried = window > _WINDOW_ELSEWHERE or block_is_closed
+            tried = at_an_end or window > _WINDOW_ELSEWHERE or block_is_closed
             tried = tried or 0.8 * block_weight < weight < 1.25 * block_weight
             if row in self.labelled:
                 block_is_closed = True
@@ -136,12 +138,17 @@ class _PoolSearch:
         moved_se = shares * (relative * pooled_se + (of_estimate[others] if sd else 0.0))
         own = np.array([of_estimate[row], of_se[row]])
         allowed = (own + np.linalg.norm([moved_mean, moved_se], axis=1)) / pooled_se + 1e-3
-        # The window is only as wide as the match needs, and a generous rounding as it allows.
+        # A real study is seldom as precise as many others together, but may well be as precise
+        # as their random-effects pool.
+        if not sd or window == _WINDOW_IF_UNLIKE:
+            window *= max(1, len(others) / 3)
+        else:
+            window /= 10
         return bool((gaps <= allowed).all() and np.prod((gaps + allowed) / 2) <= window)
 
 
-def _unlike_the_rest(names: Sequence[str]) -> Callable[[str], bool]:
-    """Return a test for a name that breaks the pattern of most, such as "Author 2011"."""
+def _usual_patterns(names: Sequence[str]) -> list[Callable[[str], bool]]:
+    """Return the tests that most names pass: being given, a digit, and one first word."""
 
     def first_word(name: str) -> str:
         return re.split(r"[\W\d_]", name.casefold(), maxsplit=1)[0]
@@ -152,7 +159,6 @@ def _unlike_the_rest(names: Sequence[str]) -> Callable[[str], bool]:
     most = len(names) / 2
     word, uses = Counter(map(first_word, names)).most_common(1)[0]
     patterns: list[Callable[[str], bool]] = [bool, has_digit]
-    if uses > most:
+    if word and uses > most:
         patterns.append(lambda name: first_word(name) == word)
-    usual = [fits for fits in patterns if sum(map(fits, names)) > most]
-    return lambda name: not all(fits(name) for fits in usual)
+    return [fits for fits in patterns if sum(map(fits, names)) > most]

@@ -13,7 +13,7 @@ from scenarios.readers.results import row_kinds
 from scenarios.readers.results.blinding import blinded_rows
 from scenarios.readers.results.columns import COLUMNS, EXPOSURES, STUDY_IDS
 from scenarios.readers.results.exports import join_export
-from scenarios.readers.results.layout import Layout, ohdsi_layout, plain_layout
+from scenarios.readers.results.layout import RowLabels, ohdsi_layout, plain_layout
 from scenarios.readers.results.measures import ANY_DIFFERENCE, ANY_RATIO, ODDS_RATIO
 from scenarios.readers.results.pooled import MAX_ROWS_SEARCHED, pooled_by_label, pooled_by_numbers
 from scenarios.readers.results.revman import flatten_revman
@@ -96,7 +96,10 @@ class Sheet:
             return self.labels[word_key(name)][self.rows]
         if name not in self.table:
             return repeated(None, len(self.rows))
-        return texts(self.table.text(name))[self.rows]
+        if name == "family":
+            return texts(self.table.text(name))[self.rows]
+        codes, levels = self.table.distinct(name)
+        return texts(levels)[codes[self.rows]]
 
 
 def read_sheet(
@@ -198,7 +201,7 @@ def read_sheet(
     )
 
 
-def _names(table: InputTable, layout: Layout, ohdsi: bool) -> tuple[Texts, str]:
+def _names(table: InputTable, layout: RowLabels, ohdsi: bool) -> tuple[Texts, str]:
     """Return each row's name, and the header of the column that gives it."""
     if "name" in table:
         return texts(table.text("name")), table.header("name")
@@ -243,7 +246,7 @@ def _families(table: InputTable, needs_family: Bools) -> Texts:
     return family
 
 
-def _mark_syntheses(table: InputTable, layout: Layout, kind: Ints) -> None:
+def _mark_syntheses(table: InputTable, layout: RowLabels, kind: Ints) -> None:
     """Mark the rows whose database is "Meta-analysis" or the like, beside real databases."""
     for header in layout.sites:
         rows = summary_rows(table.peek(header))
@@ -275,7 +278,7 @@ def _mark_pooled(
 
 
 def _keep_measures_apart(
-    table: InputTable, layout: Layout, values: RowValues, used: Bools, kind: Ints
+    table: InputTable, layout: RowLabels, values: RowValues, used: Bools, kind: Ints
 ) -> list[str]:
     """Make differences in unlike units different questions. Return a warning for unlike ratios."""
     vague = (ANY_RATIO, ANY_DIFFERENCE)

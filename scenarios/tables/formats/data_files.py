@@ -2,8 +2,9 @@
 
 import io
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -116,7 +117,12 @@ def _read_r(content: bytes, name: str, part: str) -> RawTable:
             "cells of text, which is the limit for R's files. Export it as CSV."
         )
     is_workspace = content.startswith(b"RD")
-    parsed = rdata.parser.parse_data(content, extension=".rda" if is_workspace else ".rds")
+    expansions = dict(rdata.parser.DEFAULT_ALTREP_MAP)
+    for sequence in (b"compact_intseq", b"compact_realseq"):
+        expansions[sequence] = partial(_expanded, expansions[sequence], name)
+    parsed = rdata.parser.parse_data(
+        content, altrep_constructor_dict=expansions, extension=".rda" if is_workspace else ".rds"
+    )
     found = rdata.conversion.convert(parsed, default_encoding="utf_8")
     objects = found if isinstance(found, Mapping) else {"": found}
     frames = {str(key): value for key, value in objects.items() if hasattr(value, "columns")}
@@ -125,13 +131,19 @@ def _read_r(content: bytes, name: str, part: str) -> RawTable:
     _check_cells(name, *frame.shape)
     source = f"{name}#{title}" if len(frames) > 1 else name
     row_names: list[Any] = [("", frame.index)] if frame.index.dtype.kind not in "iu" else []
-    return replace(read_frame(_Columns([*row_names, *frame.items()])), source=source)
+    return replace(read_frame(_NamedColumns([*row_names, *frame.items()])), source=source)
 
 
-class _Columns(list[tuple[Any, Any]]):
+def _expanded(expand: Callable[[Any], Any], name: str, state: Any) -> Any:
+    """Expand a sequence such as 1:n, which R stores in a few bytes however long it is."""
+    limits.check_size(name, rows=int(state.value[0]))
+    return expand(state)
+
+
+class _NamedColumns(list[tuple[Any, Any]]):
     """Named columns, whose names may repeat."""
 
-    def items(self) -> "_Columns":
+    def items(self) -> "_NamedColumns":
         return self
 
 

@@ -2,8 +2,10 @@
 
 import bz2
 import io
+import os
 import pickle
 import sqlite3
+import subprocess
 import sys
 import zipfile
 
@@ -56,13 +58,6 @@ def test_the_limits_hold(data_file, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 2)
     with pytest.raises(InputError, match="which is the limit"):
         read_table(data_file, {})
-
-
-def test_one_long_text_in_many_rows_is_measured_before_it_is_copied(tmp_path):
-    cells = pd.Categorical.from_codes(np.zeros(100_000, int), ["x" * 100_000])
-    pd.DataFrame({"name": cells}).to_parquet(tmp_path / "t")
-    with pytest.raises(InputError, match="500 MB"):
-        read_table(tmp_path / "t", {})
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
@@ -143,3 +138,24 @@ def test_archives(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_MEMBERS", 1)
     with pytest.raises(InputError, match="more than 1 files"):
         read_table(path, {})
+
+
+def test_data_files_are_read_or_refused_under_a_cap_on_memory(tmp_path):
+    pytest.importorskip("resource")
+    pd.DataFrame({"se": np.ones(1000)}).to_parquet(tmp_path / "small")
+    pd.DataFrame({"se": np.ones(limits.MAX_ROWS + 1, "int8")}).to_parquet(tmp_path / "long")
+    # 10 GB of text, in a file of a few kilobytes.
+    cells = pd.Categorical.from_codes(np.zeros(100_000, int), ["x" * 100_000])
+    pd.DataFrame({"name": cells}).to_parquet(tmp_path / "wordy")
+    script = """
+import resource; resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+from scenarios.tables import read_table
+for name in ("small", "long", "wordy"):
+    try: print(len(read_table(f"{sys.argv[1]}/{name}", {})))
+    except ValueError as error: print(error)
+"""
+    # Each thread of the linear algebra reserves memory of its own.
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    command = [sys.executable, "-c", f"import sys{script}", tmp_path]
+    small, long, wordy = subprocess.check_output(command, text=True, env=environment).splitlines()
+    assert small == "1000" and "5,000,000 rows" in long and "500 MB" in wordy
