@@ -68,11 +68,13 @@ def find_narrowest(
     real = partial(real_precisions, problem)
     plans = [counts] if rival is None else [counts, rival]
     values = real(np.array(plans))
-    if values[0] * TOLERATED**2 >= problem.objective.value(counts):
+    enough = problem.objective.value(counts) / TOLERATED**2
+    if values[0] >= enough:
         best = 0 if values[0] >= values[-1] * (1 - 1e-9) else -1
         return Found(plans[best], float(values[best]))
     plans += [start for start in starts if problem.fits(start)]
-    found = best_real(problem, real, plans, clock, restarts=_with_more_controls(problem, clock))
+    restarts = _with_more_controls(problem, clock)
+    found = best_real(problem, real, plans, clock, restarts=restarts, enough=enough)
     if found.value == 0:
         if found.exhaustive:
             return Found(counts, 0.0, exhaustive=True)

@@ -32,11 +32,15 @@ MOST_LISTED = 20_000
 _MOST_FORECAST, _FIRST_BATCH = 4_000, 64
 # Real values this close are equal, and the cheaper plan is taken.
 _TIE = 1e-6
+# Restarts ask for so many times the information on a spread, in so many families.
 _FLOOR_FACTORS = (2.0, 6.0)
 _DESCENTS = 3
 _ROUNDS = 3
+# A descent goes on while a step gains this share of the value, and restarts while a round does.
+_STEP_GAIN, _ROUND_GAIN = 0.004, 0.02
 _DRAWN = 400
 _MOST_FAMILIES = 3
+# The most plans that are scored for one move, and the most counts held for them.
 _MAX_SCORED, _MAX_CELLS = 80, 2_000_000
 
 
@@ -55,12 +59,13 @@ def best_real(
     clock: Clock,
     scale: float = 0.0,
     restarts: Iterable[Floats] = (),
+    enough: float = np.inf,
 ) -> Found:
     """Return the plan of the greatest real value that is found, which is no worse than any start.
 
     The starts must fit the problem, and the first is the nominal optimum. `scale` is the size of
     a value, where values may be near 0. `restarts` are further starts, which are read only if the
-    plans are too many to list.
+    plans are too many to list. No more starts are sought once a value is `enough`.
     """
     search = _Search(problem, real, clock, scale)
     search.score(np.array(starts))
@@ -71,14 +76,15 @@ def best_real(
         return search.found._replace(exhaustive=True)
     starts = [*starts, *restarts]
     search.score(np.array(starts))
+    search.descend(search.found.counts)
     for _ in range(_ROUNDS):
-        before = search.found.counts
-        if clock.expired:
+        before = search.found.value
+        if before >= enough or clock.expired:
             break
         search.improve(starts)
-        if search.found.counts is before:
+        if search.found.value <= before + search.margin(_ROUND_GAIN):
             break
-        starts = [search.found.counts]
+        starts = []
     return search.found
 
 
@@ -101,7 +107,7 @@ class _Search:
             fresh = plans[list(new.values())]
             values = self._real(fresh)
             self._known.update(zip(new, values.tolist(), strict=True))
-            for index in np.flatnonzero(values >= self.found.value - self._margin(_TIE)):
+            for index in np.flatnonzero(values >= self.found.value - self.margin(_TIE)):
                 self._offer(fresh[index], float(values[index]))
         return np.array([self._known[key] for key in keys])
 
@@ -119,22 +125,34 @@ class _Search:
         return True
 
     def improve(self, starts: Sequence[Floats]) -> None:
+        """Descend from the best few of these plans, of restarts, and of random plans."""
         best = self.found.counts
-        plans = np.unique([*starts, *self._restarts(best), *self._scattered(best)], axis=0)
+        plans = np.unique([best, *starts, *self._restarts(best), *self._scattered(best)], axis=0)
         for plan in plans[np.argsort(-self.score(plans), kind="stable")[:_DESCENTS]]:
-            if (part := self._nearby(plan)) is not None:
-                local_search.descend(part, part.restrict(plan), self._merit, self.clock)
+            self.descend(plan)
+
+    def descend(self, counts: Floats) -> None:
+        """Add, drop and swap studies for as long as that gains enough."""
+
+        def merit(part: Subproblem, plans: Floats) -> Floats:
+            merits = self._merit(part, plans)
+            merits[0] += self.margin(_STEP_GAIN)
+            return merits
+
+        if (part := self._nearby(counts)) is not None:
+            local_search.descend(part, part.restrict(counts), merit, self.clock)
 
     def _offer(self, counts: Floats, value: float) -> None:
         found = self.found
-        if len(found.counts) and value <= found.value + self._margin(_TIE):
+        if len(found.counts) and value <= found.value + self.margin(_TIE):
             cheaper = self.problem.prices.scaled @ (counts - found.counts) < 0
-            if not cheaper or value < found.value - self._margin(_TIE):
+            if not cheaper or value < found.value - self.margin(_TIE):
                 return
         if self.problem.fits(counts):
             self.found = Found(counts, value)
 
-    def _margin(self, share: float) -> float:
+    def margin(self, share: float) -> float:
+        """Return this share of the best value so far."""
         size = max(abs(self.found.value), self._scale)
         return share * size if np.isfinite(size) else 0.0
 
@@ -142,6 +160,7 @@ class _Search:
         return nominal + OPTIMISM * np.maximum(np.abs(nominal), self._scale) > value
 
     def _merit(self, part: Subproblem, plans: Floats, most: int = _MAX_SCORED) -> Floats:
+        """Return the real values of the first plan and of the likeliest to beat it; else -inf."""
         nominal = part.objective.values(plans)
         current = self.score(part.expand(plans[0])[None])[0]
         nominal[0] = np.inf
@@ -159,6 +178,7 @@ class _Search:
                 yield solution.counts
 
     def _scattered(self, counts: Floats) -> list[Floats]:
+        """Return the best of many random plans, since the best may be several swaps away."""
         if (part := self._nearby(counts)) is None or not len(part):
             return []
         drawn = local_search.scattered(part, _DRAWN, np.random.default_rng(0))
@@ -168,6 +188,7 @@ class _Search:
         return list(_expanded(part, plans[chosen]))
 
     def _nearby(self, counts: Floats) -> Subproblem | None:
+        """Return as many of the choices around a plan as a descent can afford to look at."""
         subproblem = self.problem.subproblem
         if subproblem is None or len(subproblem) <= local_search.SHORTLIST:
             return subproblem
