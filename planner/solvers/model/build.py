@@ -45,8 +45,8 @@ def build_problem(scenario: Scenario, budget: float | None = None) -> Problem:
 
 def _costs(scenario: Scenario, layout: Layout) -> Floats:
     cost = np.zeros(len(layout))
-    cost[: len(layout.studies)] = [study.cost for study in layout.studies]
-    cost[len(layout.studies) : len(layout.names)] = [setup.cost for setup in layout.setups]
+    cost[: len(layout.studies)] = layout.stated_costs
+    cost[len(layout.studies) :][: len(layout.setups)] = [setup.cost for setup in layout.setups]
     for column, study in layout.ruled.items():
         if study.se is None and not study.is_sized:
             cost[column] = scenario.copy_of(study).cost

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimators.arrays import Ints
+from estimators.arrays import Floats, Ints
 from estimators.errors import InputError
 from scenarios.model import Scenario, Setup, Study
 from scenarios.prerequisites import Prerequisites
@@ -58,6 +58,8 @@ class Layout:
     ruled
         By column, the studies that have a count, a partner, a design or an exclusion. In a
         large catalogue they are few, and each pass over all the studies is dear.
+    stated_costs
+        Each study's `cost`.
     """
 
     studies: tuple[Study, ...]
@@ -65,24 +67,30 @@ class Layout:
     sized: Sized
     flags: Mapping[int, int]
     ruled: Mapping[int, Study]
+    stated_costs: Floats
 
     @classmethod
     def of(cls, scenario: Scenario, prerequisites: Prerequisites) -> "Layout":
-        by_name = attrgetter("name")
-        studies = tuple(sorted(scenario.studies, key=by_name))
+        # One pass, in the order in memory, since a large catalogue does not fit the cache.
+        names, costs, unusual = [], [], []
+        for index, s in enumerate(scenario.studies):
+            names.append(s.name)
+            costs.append(s.cost)
+            if s.min_count or s.max_count is not None or s.pairs_with or s.se is None or s.excludes:
+                unusual.append(index)
+        order = sorted(range(len(names)), key=names.__getitem__)
+        studies = tuple(map(scenario.studies.__getitem__, order))
+        rank = np.array(order)
+        columns = np.flatnonzero(np.isin(rank, unusual, kind="table")) if unusual else rank[:0]
+        ruled = {column: studies[column] for column in columns.tolist()}
         unpaid = (setup for setup in scenario.setups if setup.name not in prerequisites.met)
-        setups = tuple(sorted(unpaid, key=by_name))
-        ruled = {
-            column: s
-            for column, s in enumerate(studies)
-            if s.min_count or s.max_count is not None or s.pairs_with or s.se is None or s.excludes
-        }
+        setups = tuple(sorted(unpaid, key=attrgetter("name")))
         sized = _sized(scenario, ruled, len(studies) + len(setups))
         rivals = {name for s in ruled.values() if s.excludes for name in (s.name, *s.excludes)}
         flagged = [i for i, s in ruled.items() if s.name in rivals and s.most_copies > 1]
         first = len(studies) + len(setups) + len(sized.steps) + _choices(sized).size
         flags = {study: first + index for index, study in enumerate(flagged)}
-        return cls(studies, setups, sized, flags, ruled)
+        return cls(studies, setups, sized, flags, ruled, np.array(costs, dtype=float)[rank])
 
     def __len__(self) -> int:
         return len(self.owner)

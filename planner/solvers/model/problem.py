@@ -148,7 +148,7 @@ class Problem:
     def purchases(self, counts: Floats) -> list[Purchase]:
         layout, sized = self.layout, self.layout.sized
         funded = np.flatnonzero(counts[: len(layout.studies)])
-        names = map(layout.names.__getitem__, funded.tolist())
+        names = [layout.studies[column].name for column in funded.tolist()]
         purchases = list(map(Purchase, names, counts[funded].astype(int).tolist()))
         for entry in np.flatnonzero(counts[sized.switch] * counts[sized.study]).tolist():
             sizing, steps = sized.sizings[entry], int(counts[sized.steps[entry]])
