@@ -113,11 +113,11 @@ class Estimates(EstimatesData, CommandResult):
         """Return each question's tipping bias. Among very many, only those that need no search."""
         found, few = {}, len(self.leading) <= QUESTIONS_CHECKED
         for index, answer in enumerate(self.leading):
-            if answer.error or not answer.used_families:
+            needs_search = answer.side and answer.experiments
+            if (needs_search and not few) or not answer.used_families:
                 continue
-            if not (answer.side and answer.experiments):
-                found[index] = diagnostics.margin(answer)
-            elif few:
+            found[index] = diagnostics.margin(answer)
+            if needs_search:
                 subject = self._subject(index)
                 found[index] = diagnostics.undoing_bias(subject, answer, self.assumptions)
         return found

@@ -57,11 +57,13 @@ def first_screen(data: EstimatesData, explanation: Explanation) -> Iterator[Bloc
 def details(data: EstimatesData) -> Iterator[Block]:
     """Table any benchmarks that were set aside, and each family's own answer to each question."""
     display = Display.of(data)
-    if aside := sorted(set(range(len(data.leading))) - set(data.of_interest)):
+    if len(chosen := data.of_interest) < len(data.leading):
+        aside = sorted(set(range(len(data.leading))) - set(chosen))
         yield answers_table(data, aside, {}, "The benchmarks")
+    shown = data.leading[:GROUPS_SHOWN]
     parts = [
         (answer, name, family)
-        for answer in data.leading
+        for answer in shown
         for name, family in answer.used_families.items()
         if len(answer.families) > 1 or answer.experiments
     ]
@@ -79,7 +81,8 @@ def details(data: EstimatesData) -> Iterator[Block]:
     if rows:
         columns = [group_column(data.leading), Column("Family", numeric=False)]
         columns += [*words.answer_columns(display), Column("Weight")]
-        note = more_rows(len(parts) - len(rows))
+        is_whole = len(rows) == len(parts) and len(shown) == len(data.leading)
+        note = "" if is_whole else "These are the first: --json holds them all."
         yield Table("Each family alone, once calibrated", columns, rows, note=note)
 
 
