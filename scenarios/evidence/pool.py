@@ -91,12 +91,12 @@ def study_pool(scenario: Scenario, candidates: Sequence[Study]) -> Pool:
     """Return the pool of these candidates, in their order, and of the scenario's results."""
     so_far = results_so_far(scenario)
     questions = tuple(scenario.questions) or ("",)
-    offered, asked = _candidates(scenario, candidates, so_far)
+    offered, asked, controls = _candidates(scenario, candidates, so_far)
     _check_spreads(scenario, so_far, offered)
     done = _credited(so_far)
     completed = len(candidates) + np.arange(len(so_far.results))
     further, answered = _further_answers(scenario, candidates, offered)
-    position = {study.name: index for index, study in enumerate(candidates)}
+    position = {study.name: i for i, study in enumerate(candidates)} if so_far.results else {}
     early = _early_controls(so_far, position)
     design = _joined(offered, done, done.take(early), further)
 
@@ -109,7 +109,6 @@ def study_pool(scenario: Scenario, candidates: Sequence[Study]) -> Pool:
         if name := candidate_name(result.name, position):
             serves[row] = asked[position[name]]
 
-    controls = {row: study.pairs_with for row, study in enumerate(candidates) if study.pairs_with}
     early_controls = []
     for paired, index in enumerate(early.tolist(), start=len(candidates) + len(completed)):
         study = controls[paired] = so_far.results[index].pairs_with or ""
@@ -135,8 +134,8 @@ def study_pool(scenario: Scenario, candidates: Sequence[Study]) -> Pool:
 
 def _candidates(
     scenario: Scenario, candidates: Sequence[Study], so_far: ResultsSoFar
-) -> tuple[Design, Ints]:
-    """Return a row for each candidate, on its first question, and the question that each names."""
+) -> tuple[Design, Ints, dict[int, str]]:
+    """Return each candidate's row on its first question, the question that it names, and pairs."""
     # A study without a family belongs to the only one.
     families: dict[str | None, int] = defaultdict(int)
     families.update((name, index) for index, name in enumerate(so_far.families))
@@ -144,18 +143,22 @@ def _candidates(
     kinds, members, ses, unusual = [], [], [], []
     # One pass, since a large catalogue does not fit the processor's cache.
     for row, study in enumerate(candidates):
-        is_plain = isinstance(study.se, float)
+        noise = study.se
+        is_plain = isinstance(noise, float)
         kinds.append(KIND_CODES[study.kind])
         members.append(families[study.family])
-        ses.append(study.se if is_plain else math.nan)
-        if study.question or not is_plain:
+        ses.append(noise if is_plain else math.nan)
+        if study.question or study.pairs_with or not is_plain:
             unusual.append(row)
     kind, family = np.array([kinds, members], dtype=np.int64)
     se = np.array(ses, dtype=float)
     dof = np.full(len(se), math.inf)
     asked = np.full(len(se), ALL_QUESTIONS)
+    pairs = {}
     for row in unusual:
         study = candidates[row]
+        if study.pairs_with:
+            pairs[row] = study.pairs_with
         if study.is_sized:
             se[row] = scenario.sizings(study)[0].step_sd
         else:
@@ -171,7 +174,7 @@ def _candidates(
         question=np.where(kind == Kind.CALIBRATION, OWN_QUESTION, np.maximum(asked, 0)),
         dof=dof,
     )
-    return offered, asked
+    return offered, asked, pairs
 
 
 def _further_answers(
@@ -205,6 +208,8 @@ def _early_controls(so_far: ResultsSoFar, candidates: dict[str, int]) -> Ints:
 
 def _joined(*parts: Design) -> Design:
     """Return the rows of several designs, with the assumptions of the first."""
+    if not any(len(part.kind) for part in parts[1:]):
+        return parts[0]
     rows = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _ROW_FIELDS}
     sizes = [len(part.kind) for part in parts]
     offsets = np.repeat(np.cumsum(sizes) - sizes, sizes)
@@ -229,6 +234,8 @@ def _pair(design: Design, names: list[str], serves: Ints, partners: dict[int, st
 
 def _where_it_matters(design: Design, serves: Ints, questions: int) -> Ints:
     """Keep a lone control to its question only if another question uses its family too."""
+    if questions == 1:
+        return np.full(len(serves), ALL_QUESTIONS)
     serves = np.where((design.kind == Kind.CALIBRATION) & (design.question < 0), serves, -1)
     studies = (design.kind == Kind.OBSERVATIONAL) & (design.question < questions)
     uses = np.zeros((questions, len(design.families) + 1), dtype=bool)
