@@ -19,7 +19,7 @@ MORE_BUDGET = 0.10
 
 def more_budget(variations: Variations) -> MoreBudget | None:
     """Find the plan of a budget a tenth larger. A plan for a target has no budget."""
-    if variations.plan.target or not variations.plan.budget:
+    if variations.plan.target or not variations.plan.budget or variations.clock.expired:
         return None
     return _raised(variations, MORE_BUDGET)
 
@@ -53,7 +53,11 @@ def _raised(variations: Variations, share: float) -> MoreBudget | None:
     plan = variations.plan
     extra = float(f"{share * plan.budget:.14g}")
     budget = float(f"{plan.budget + extra:.14g}")
-    richer, finished = variations.best(variations.problem.with_budget(budget))
+    problem, objective = variations.problem.with_budget(budget), plan.settings.objective
+    richer, finished = (None, True) if plan.by_value else variations.nominal(problem)
+    # The search on real intervals is dear, and needless if the nominal optimum gains already.
+    if richer is None or richer.merit(objective) <= plan.merit(objective):
+        richer, finished = variations.best(problem)
     return MoreBudget(extra, richer, finished and not plan.stopped) if richer else None
 
 

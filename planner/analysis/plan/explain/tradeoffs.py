@@ -5,10 +5,9 @@ from dataclasses import replace
 from operator import attrgetter
 
 from estimators.crossing import bisect
-from estimators.errors import NoAnswerError
 from planner.analysis.plan.explain.variations import Alternative, Variations
 from planner.analysis.plan.result import MatchByExperiments
-from planner.analysis.planning.optimum import find_optimum, only_experiments, problem_for
+from planner.analysis.planning.optimum import only_experiments, problem_for
 from planner.analysis.planning.portfolio import Claim, Portfolio, fields_of, score, standard_error
 from planner.solvers.heuristics.interval import NOMINAL_SES
 from planner.solvers.model.problem import Problem
@@ -89,20 +88,15 @@ def independent_problem(variations: Variations) -> Problem | None:
 
 def best_if_independent(variations: Variations, independent: Problem) -> Portfolio | None:
     """Find, roughly, what the same money would buy if biases were independent."""
-    plan, clock = variations.plan, variations.turn()
-    if clock.expired or plan.claimed_se is not None:
+    plan = variations.plan
+    if variations.clock.expired or plan.claimed_se is not None:
         return None
-    if plan.by_value or len(plan.prospects) > 1:
-        goal = variations.goal(gap=_ROUGH_GAP)
-        other, finished = variations.nominal(independent, goal)
-        plans = [score(independent, plan.counts), *([other] if other else [])]
-        return max(plans, key=lambda p: p.merit(plan.settings.objective)) if finished else None
-    settings = replace(variations.settings(), gap=_ROUGH_GAP)
-    try:
-        found = find_optimum(independent, settings, clock, plan.counts, rival=False)
-    except NoAnswerError:
+    other, finished = variations.nominal(independent, variations.goal(gap=_ROUGH_GAP))
+    if other is None or not finished:
         return None
-    return None if found.stopped else score(independent, found.counts, found.width)
+    # Too few controls may leave that optimum a wider real interval than this plan has.
+    plans = score(independent, plan.counts), other
+    return max(plans, key=lambda portfolio: portfolio.merit(plan.settings.objective))
 
 
 def published(variations: Variations) -> Claim | None:

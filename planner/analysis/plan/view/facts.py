@@ -121,7 +121,7 @@ def _correlation(plan: PlanData, checks: Checks) -> str:
     elif not math.isclose(other.typical_width, plan.typical_width, rel_tol=0.005):
         changed = f"With independent biases, these would give {gives}."
     elif checks.best_if_independent:
-        changed = "Independent biases would change little here."
+        changed = "With independent biases, these would give about the same."
     else:
         changed = "Whether independent biases would change the plan was not checked."
     return f"Studies of one question share their bias ({used}). {changed}"
