@@ -225,6 +225,7 @@ def score(
     """Return the portfolio of these counts. Give the forecasts that are known already."""
     layout = problem.layout
     selected = problem.purchases(counts)
+    funded = np.flatnonzero(counts[: len(layout.studies)])
     paid = counts[len(layout.studies) : len(layout.names)]
     total = problem.prices.total(counts)
     programme = _programme(problem, counts)
@@ -244,7 +245,7 @@ def score(
         budget=problem.budget,
         counts=counts,
         selected=selected,
-        studies=[layout.studies[layout.column[purchase.name]] for purchase in selected],
+        studies=[layout.studies[column] for column in funded.tolist()],
         setups=[layout.setups[index].name for index in np.flatnonzero(paid)],
         cost=float(total),
         money_left=money_left,
@@ -286,13 +287,14 @@ def _total(amounts: Iterable[float | None]) -> float | None:
 
 def _programme(problem: Problem, counts: Floats) -> Programme:
     """Return the funded and completed studies. A design's SE follows the effect, by its formula."""
-    design, studies = problem.design(counts), problem.layout.studies
+    design, ruled = problem.design(counts), problem.layout.ruled
     rows = np.flatnonzero(design.count)
-    formulas = [
-        problem.scenario.design_of(studies[candidate]) if candidate >= 0 else None
-        for candidate in problem.pool.candidate[rows].tolist()
-    ]
-    return problem.pool.programme(design).take(rows).with_formulas(formulas)
+    programme = problem.pool.programme(design).take(rows)
+    if not ruled:
+        return programme
+    # Every study with a design is among the ruled ones, which in a large catalogue are few.
+    studies = map(ruled.get, problem.pool.candidate[rows].tolist())
+    return programme.with_formulas([problem.scenario.design_of(s) if s else None for s in studies])
 
 
 def _prospects(problem: Problem, counts: Floats, programme: Programme) -> dict[str, Prospect]:
