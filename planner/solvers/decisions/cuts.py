@@ -7,7 +7,7 @@ import numpy as np
 from estimators.arrays import Bools, Floats, Ints
 from estimators.kernel import CONTROL, OBSERVED
 from planner.solvers.decisions.envelope import Envelope
-from planner.solvers.decisions.score import Score
+from planner.solvers.decisions.score import DecisionScore
 from planner.solvers.milp.curves import NARROW_FAN, WIDE_FAN, Amounts
 from planner.solvers.milp.cuts import Cuts, cuts_for
 from planner.solvers.milp.linear import SPAN, LinearModel
@@ -30,7 +30,7 @@ class ScoreCuts:
         Each question's column, in `unit`. Only its range bounds it, until `hold` is called.
     """
 
-    def __init__(self, model: LinearModel, subproblem: Subproblem, score: Score) -> None:
+    def __init__(self, model: LinearModel, subproblem: Subproblem, score: DecisionScore) -> None:
         self._model = model
         self._subproblem = subproblem
         self._score = score

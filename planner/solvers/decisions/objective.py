@@ -11,7 +11,7 @@ from estimators.arrays import Floats
 from estimators.errors import InputError, option
 from estimators.kernel.questions import reduced_by_question
 from estimators.value import Payoff, SampleValue, ShareOfFloor, WeightedVariance
-from planner.solvers.decisions.score import Score
+from planner.solvers.decisions.score import DecisionScore
 from planner.solvers.decisions.widths import question_widths, real_precisions
 from planner.solvers.incumbent import Incumbent
 from planner.solvers.model.build import column_sums
@@ -31,7 +31,7 @@ _UNANSWERED = 10.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Decisions(Score):
+class Decisions(DecisionScore):
     """A score with the means to bound it and to search it.
 
     Attributes
@@ -53,7 +53,7 @@ class Decisions(Score):
 
     def search(self, search: Incumbent, subproblem: Subproblem) -> bool:
         """Search by decomposition. False leaves the problem to the general solvers."""
-        from planner.solvers.decisions.search import search_by_question
+        from planner.solvers.decisions.branch_and_price.search import search_by_question
 
         if self.worst or search.goal.solver == "milp" or not len(subproblem):
             return False
@@ -104,7 +104,7 @@ def with_floors(problem: Problem, precisions: Floats) -> Problem:
     )
 
 
-def value_payoff(problem: Problem, score: Score) -> SampleValue:
+def value_payoff(problem: Problem, score: DecisionScore) -> SampleValue:
     """Return the value of each question's precision, with beliefs updated by the results."""
     scenario, pool = problem.scenario, problem.pool
     if not scenario.has_stakes:
@@ -163,10 +163,10 @@ def _single(problem: Problem) -> Precision | None:
     if len(problem.pool.questions) > 1:
         return None
     objective = problem.objective
-    return objective.single if isinstance(objective, Score) else problem.precision
+    return objective.single if isinstance(objective, DecisionScore) else problem.precision
 
 
-def _variance_payoff(problem: Problem, score: Score) -> tuple[Payoff, float]:
+def _variance_payoff(problem: Problem, score: DecisionScore) -> tuple[Payoff, float]:
     """Return the weighted variances, and about how large their sum is in a good plan."""
     scenario, pool = problem.scenario, problem.pool
     decisions = [scenario.decision(name) for name in scenario.questions]

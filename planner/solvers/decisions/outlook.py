@@ -7,7 +7,7 @@ import numpy as np
 from estimators.arrays import Floats
 from estimators.value import SampleValue
 from planner.solvers.decisions.objective import question_precisions, value_payoff
-from planner.solvers.decisions.score import Score
+from planner.solvers.decisions.score import DecisionScore
 from planner.solvers.decisions.widths import question_widths, real_precisions
 from planner.solvers.model.problem import Problem
 
@@ -61,7 +61,7 @@ def outlook(problem: Problem, counts: Floats) -> Outlook:
     """Return what a plan gives each question, whatever the problem's objective."""
     scenario, pool = problem.scenario, problem.pool
     score = problem.objective
-    if not isinstance(score, Score):
+    if not isinstance(score, DecisionScore):
         score = question_precisions(problem)
     plans = np.array([counts, np.zeros(len(counts))])
     nominal, widths = score.precisions(plans), question_widths(problem, plans)
@@ -100,6 +100,6 @@ def real_values(problem: Problem, plans: Floats) -> Floats:
     It is never above `problem.objective.values`, so any bound on those holds for these.
     """
     score = problem.objective
-    assert isinstance(score, Score)
+    assert isinstance(score, DecisionScore)
     widths = question_widths(problem, plans)
     return score.total(real_precisions(widths, score.precisions(plans)), plans)

@@ -13,12 +13,12 @@ import numpy as np
 
 from estimators.arrays import Bools, Floats, Ints
 from estimators.design import Kind
-from planner.solvers.decisions.calibration import Multipliers, pooled_at
-from planner.solvers.decisions.columns import PricedMenu, relax
-from planner.solvers.decisions.listing import FEW_COUNTS, Lister
-from planner.solvers.decisions.master import Master, Menu
-from planner.solvers.decisions.options import Options, OwnColumns, count_range
-from planner.solvers.decisions.score import Score
+from planner.solvers.decisions.branch_and_price.calibration import CalibrationCuts, pooled_at
+from planner.solvers.decisions.branch_and_price.column_generation import PricedMenu, relax
+from planner.solvers.decisions.branch_and_price.listing import FEW_COUNTS, Lister
+from planner.solvers.decisions.branch_and_price.master import Master, Menu
+from planner.solvers.decisions.branch_and_price.options import Options, OwnColumns, count_range
+from planner.solvers.decisions.score import DecisionScore
 from planner.solvers.decisions.widths import question_widths, real_precisions
 from planner.solvers.incumbent import Incumbent
 from planner.solvers.milp.highs import HighsModel
@@ -36,7 +36,7 @@ _SIZES, _COPIES = np.array([0.0, 0.8, 1.0, 1.25]), np.array([0.0, 0.7, 1.0, 1.4,
 
 
 class Rechooser:
-    """Improves plans of one problem, whose objective is a `Score` that can be listed.
+    """Improves plans of one problem, whose objective is a `DecisionScore` that can be listed.
 
     Attributes
     ----------
@@ -53,7 +53,7 @@ class Rechooser:
         self.bound = math.inf
         options = own.listed(*count_range(subproblem))
         self._priced = self._relaxed(
-            subproblem, Menu(own, options, Multipliers.none(own.score.kernel.linked))
+            subproblem, Menu(own, options, CalibrationCuts.none(own.score.kernel.linked))
         )
         self._best_counts = None if self._priced is None else _best_counts(self._priced)
 
@@ -88,7 +88,7 @@ class Rechooser:
         return None if self._priced is None else self._solved(node, self._priced, counts)
 
     def _relaxed(self, node: Subproblem, menu: Menu) -> PricedMenu | None:
-        assert isinstance(node.objective, Score)
+        assert isinstance(node.objective, DecisionScore)
         priced = relax(self._search, node, node.objective, menu, None)
         return priced if isinstance(priced, PricedMenu) else None
 
@@ -155,7 +155,7 @@ class Rechooser:
     def _solved(self, node: Subproblem, priced: PricedMenu, counts: Floats) -> Floats | None:
         """Return the best choice among the options of least reduced cost and the present ones."""
         own, options = self._own, priced.menu.options
-        assert isinstance(node.objective, Score)
+        assert isinstance(node.objective, DecisionScore)
         ranked = np.sort(priced.losses)
         core = priced.losses <= ranked[min(len(own.columns) + _CORE, len(ranked)) - 1]
         options = options.take(core | own.within(options, counts, counts))
@@ -191,7 +191,7 @@ def _alone(problem: Problem, own: OwnColumns, subproblem: Subproblem) -> Bools:
     is_common = uses.sum(axis=0) > 1
     is_common[design.family[problem.layout.owner[shared_controls(problem, own, subproblem)]]] = True
     shares_family = (uses & is_common).any(axis=1)
-    holders = np.bincount(own.columns[own.columns >= 0], minlength=len(own.whole)) * 1.0
+    holders = np.bincount(own.columns[own.columns >= 0], minlength=len(own.whole)).astype(float)
     shares_study = (own.own(holders) > 1).any(axis=1)
     return ~(shares_family | shares_study) & (own.score.kernel.component == 0)
 

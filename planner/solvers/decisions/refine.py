@@ -14,8 +14,8 @@ import numpy as np
 from estimators import kernel
 from estimators.arrays import Floats, Ints
 from planner.solvers.clock import Clock
+from planner.solvers.decisions.branch_and_price.options import OwnColumns
 from planner.solvers.decisions.objective import Decisions
-from planner.solvers.decisions.options import OwnColumns
 from planner.solvers.decisions.outlook import real_values
 from planner.solvers.goal import Goal, Solution, relative_gap
 from planner.solvers.heuristics.all_plans import all_plans

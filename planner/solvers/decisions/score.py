@@ -16,7 +16,7 @@ _BATCH = 200_000
 
 
 @dataclass(frozen=True)
-class Score:
+class DecisionScore:
     """Σ payoff(precision) − price·counts − spent, at the assumed spreads.
 
     Attributes
@@ -156,3 +156,6 @@ class Score:
         after = np.tile(before, (len(moved), 1))
         after[np.searchsorted(moved, columns), questions] = kernel.of(questions).precision(blocks)
         return after
+
+
+Score = DecisionScore  # TRANSITION

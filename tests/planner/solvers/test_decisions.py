@@ -5,7 +5,8 @@ import pytest
 
 from estimators import InputError
 from planner.solvers.clock import Clock
-from planner.solvers.decisions import options, refine
+from planner.solvers.decisions import refine
+from planner.solvers.decisions.branch_and_price import options
 from planner.solvers.decisions.objective import for_decisions, with_floors
 from planner.solvers.decisions.outlook import outlook, real_values
 from planner.solvers.goal import Goal

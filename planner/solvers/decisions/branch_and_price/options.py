@@ -15,8 +15,8 @@ import numpy as np
 from estimators.arrays import Bools, Floats, Ints
 from estimators.kernel import CONTROL, FamilyTerms, pool_families
 from estimators.kernel.benchmarks import MeanInformation
-from planner.solvers.decisions.listing import Lister, OwnRules
-from planner.solvers.decisions.score import Score
+from planner.solvers.decisions.branch_and_price.listing import Lister, OwnRules
+from planner.solvers.decisions.score import DecisionScore
 from planner.solvers.model.subproblem import Subproblem
 
 # Past these sizes a listing costs more than it gains.
@@ -104,7 +104,7 @@ class OwnColumns:
         the price of the least.
     """
 
-    def __init__(self, score: Score, whole: Subproblem) -> None:
+    def __init__(self, score: DecisionScore, whole: Subproblem) -> None:
         self.score = score
         self.whole = whole
         kernel = score.kernel

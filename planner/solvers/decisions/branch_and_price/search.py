@@ -1,7 +1,7 @@
-"""Branch and price: bound by column generation, and give the options that survive to HiGHS.
+"""Branch and price: bound by column generation, and finish on the options that survive.
 
-Set-ups that several questions share are branched on while many options survive. The rest is an
-integer program over the options of least reduced cost, which grows until it proves the plan.
+Set-ups that several questions share are branched on while many options survive. The rest goes to
+branch and cut over a core, the options of least reduced cost, which grows until it proves the plan.
 """
 
 import copy
@@ -9,17 +9,18 @@ import heapq
 import math
 from dataclasses import dataclass, fields, replace
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
 from estimators.arrays import Bools
 from planner.solvers import steps
 from planner.solvers.clock import Clock
-from planner.solvers.decisions.calibration import Multipliers, multipliers_at
-from planner.solvers.decisions.columns import PricedMenu, relax
-from planner.solvers.decisions.master import Master, Menu
-from planner.solvers.decisions.options import OwnColumns, count_range
-from planner.solvers.decisions.score import Score
+from planner.solvers.decisions.branch_and_price.calibration import CalibrationCuts, multipliers_at
+from planner.solvers.decisions.branch_and_price.column_generation import PricedMenu, relax
+from planner.solvers.decisions.branch_and_price.master import Master, Menu
+from planner.solvers.decisions.branch_and_price.options import OwnColumns, count_range
+from planner.solvers.decisions.score import DecisionScore
 from planner.solvers.heuristics.rounding import filled
 from planner.solvers.incumbent import Incumbent
 from planner.solvers.milp.linear import LinearModel
@@ -35,7 +36,7 @@ _MOST_CUT_AHEAD = 400
 
 
 @dataclass(frozen=True, kw_only=True)
-class _OnMenu(Score):
+class _OnMenu(DecisionScore):
     """A score whose cuts admit only the options of a menu."""
 
     menu: Menu
@@ -44,74 +45,94 @@ class _OnMenu(Score):
         return Master(model, subproblem, self, self.menu)
 
 
+class _Branch(NamedTuple):
+    """A part of the problem. Its priority is minus its bound, and `order` breaks ties."""
+
+    priority: float
+    order: int
+    subproblem: Subproblem
+    menu: Menu
+    included: Bools | None
+
+
 def search_by_question(search: Incumbent, subproblem: Subproblem) -> bool:
-    """Search a problem whose objective is a `Score`. Return False if it cannot be listed."""
+    """Search a problem whose objective is a `DecisionScore`. False if it cannot be listed."""
     score = search.problem.objective
-    assert isinstance(score, Score)
+    assert isinstance(score, DecisionScore)
     own = OwnColumns(score, search.problem.whole_subproblem())
     if not own.is_listable:
         return False
     options = own.listed(*count_range(subproblem))
     if own.unlisted.all():
         return False
-    no_cuts = Multipliers.none(score.kernel.linked)
+    no_cuts = CalibrationCuts.none(score.kernel.linked)
     order = count()
-    waiting: list[tuple[float, int, Subproblem, Menu, Bools | None]]
-    waiting = [(-math.inf, next(order), subproblem, Menu(own, options, no_cuts), None)]
+    waiting = [_Branch(-math.inf, next(order), subproblem, Menu(own, options, no_cuts), None)]
     settled = -math.inf
     while waiting and (not search.finished or search.bound == math.inf):
-        above, _, node, menu, included = heapq.heappop(waiting)
-        bound, priced, branches = _explored(search, node, menu, included, -above)
-        for branch in branches if priced else ():
-            assert priced is not None
-            kept = priced.menu.options.whole_boxes(priced.losses <= priced.bound - search.floor)
-            kept &= own.within(priced.menu.options, *count_range(branch))
-            smaller = replace(priced.menu, options=priced.menu.options.take(kept))
-            heapq.heappush(waiting, (-bound, next(order), branch, smaller, priced.shares[kept] > 0))
-        # The options that a branch leaves out reach no more than the floor.
-        settled = max(settled, min(bound, search.floor) if branches else bound)
+        bound, children = _explored(search, heapq.heappop(waiting))
+        for child in children:
+            heapq.heappush(waiting, child._replace(order=next(order)))
+        # The options that the children leave out reach no more than the floor.
+        settled = max(settled, min(bound, search.floor) if children else bound)
         if settled == math.inf:
             return False
-        search.limit(max(settled, -waiting[0][0] if waiting else -math.inf))
+        search.limit(max(settled, -waiting[0].priority if waiting else -math.inf))
     return search.best is not None or search.bound == -math.inf
 
 
-def _explored(
-    search: Incumbent, node: Subproblem, menu: Menu, included: Bools | None, bound: float
-) -> tuple[float, PricedMenu | None, list[Subproblem]]:
-    """Return a bound on a node's plans, its relaxation, and its branches if it has any."""
-    score = node.objective
-    assert isinstance(score, Score)
+def _explored(search: Incumbent, node: _Branch) -> tuple[float, list[_Branch]]:
+    """Return a bound on a node's plans, and its children if it was branched on."""
+    subproblem, menu, included = node.subproblem, node.menu, node.included
+    score, bound = subproblem.objective, -node.priority
+    assert isinstance(score, DecisionScore)
     if bound <= search.ceiling:
-        return bound, None, []
+        return bound, []
     if search.best is not None:
         near = menu.own.within(menu.options, search.best, search.best)
         included = near if included is None else near | included
-    priced = relax(search, node, score, menu, included)
+    priced = relax(search, subproblem, score, menu, included)
     if not isinstance(priced, PricedMenu):
-        return min(bound, priced), None, []
+        return min(bound, priced), []
     bound = min(bound, priced.bound)
     if bound > search.ceiling:
-        _round(search, node, priced)
+        _round(search, subproblem, priced)
     if search.goal.solver != "exact" or search.clock.expired:
-        _improve(search, node, priced)
-        branches = _branches(node, priced) if search.goal.solver == "local" else []
-        return bound, priced, branches if bound > search.ceiling else []
+        _improve(search, subproblem, priced)
+        branches = search.goal.solver == "local" and bound > search.ceiling
+        return bound, _children(search, subproblem, priced, bound) if branches else []
+
     size = score.kernel.questions + _FIRST_CORE
     ranked = np.sort(priced.losses)
     while bound > search.ceiling and not search.finished:
         surviving = int(np.searchsorted(ranked, priced.bound - search.floor, side="right"))
-        if surviving > max(size, _BRANCH_ABOVE) and (branches := _branches(node, priced)):
-            return bound, priced, branches
+        if surviving > max(size, _BRANCH_ABOVE):
+            children = _children(search, subproblem, priced, bound)
+            if children:
+                return bound, children
         depth = ranked[min(size, max(surviving, 1)) - 1]
-        inside = _solve_core(search, node, priced, priced.losses <= depth, bound)
+        inside = _solve_core(search, subproblem, priced, priced.losses <= depth, bound)
         beyond = ranked[ranked > depth]
         outside = priced.bound - beyond[0] if beyond.size else -math.inf
         bound = min(bound, max(inside, outside))
         if size >= surviving:
             break
         size *= _GROWTH
-    return bound, priced, []
+    return bound, []
+
+
+def _children(
+    search: Incumbent, node: Subproblem, priced: PricedMenu, bound: float
+) -> list[_Branch]:
+    """Return each branch of a node, with the options that could still improve on the best plan."""
+    own, options = priced.menu.own, priced.menu.options
+    surviving = options.whole_boxes(priced.losses <= priced.bound - search.floor)
+    children = []
+    for branch in _branches(node, priced):
+        kept = surviving & own.within(options, *count_range(branch))
+        menu = replace(priced.menu, options=options.take(kept))
+        children.append(_Branch(-bound, 0, branch, menu, priced.shares[kept] > 0))
+    return children
 
 
 def _round(search: Incumbent, node: Subproblem, priced: PricedMenu) -> None:
@@ -179,7 +200,7 @@ def _solve_core(
     if own.score.kernel.linked and len(options) <= _MOST_CUT_AHEAD:
         ahead = multipliers_at(own.score, options, priced.means)
         multipliers = multipliers.joined(ahead.distinct())
-    parts = {field.name: getattr(core.objective, field.name) for field in fields(Score)}
+    parts = {field.name: getattr(core.objective, field.name) for field in fields(DecisionScore)}
     objective = _OnMenu(**parts, menu=Menu(own, options, multipliers))
 
     # A bound on the core is none on the whole problem, so a copy of the search takes it.

@@ -2,16 +2,16 @@
 
 import math
 from dataclasses import dataclass, replace
-from itertools import count, pairwise
+from itertools import pairwise
 
 import numpy as np
 
 from estimators.arrays import Bools, Floats, Ints
 from planner.solvers.clock import GRACE_SECONDS, Clock
-from planner.solvers.decisions.master import Master, Menu
-from planner.solvers.decisions.options import Options
-from planner.solvers.decisions.pricing import Pricing, best_by_question
-from planner.solvers.decisions.score import Score
+from planner.solvers.decisions.branch_and_price.master import Master, Menu
+from planner.solvers.decisions.branch_and_price.options import Options
+from planner.solvers.decisions.branch_and_price.pricing import Pricing, best_by_question
+from planner.solvers.decisions.score import DecisionScore
 from planner.solvers.incumbent import Incumbent
 from planner.solvers.milp.cuts import rounds_of_cuts
 from planner.solvers.milp.highs import HighsModel, Outcome
@@ -57,7 +57,11 @@ class PricedMenu:
 
 
 def relax(
-    search: Incumbent, subproblem: Subproblem, score: Score, menu: Menu, included: Bools | None
+    search: Incumbent,
+    subproblem: Subproblem,
+    score: DecisionScore,
+    menu: Menu,
+    included: Bools | None,
 ) -> PricedMenu | float:
     """Return the relaxation of a subproblem, or only a bound if it has no solution.
 
@@ -66,8 +70,10 @@ def relax(
     if len(np.unique(menu.options.question)) < score.kernel.questions:
         return -math.inf
     included = _promising(subproblem, menu) | (False if included is None else included)
-    tolerance, refinements = max(search.gap / 10, 1e-9), 0
-    for pricings in count():
+    tolerance = max(search.gap / 10, 1e-9)
+    pricings = refinements = 0
+    while True:
+        pricings += 1
         options = menu.options
         start = replace(menu, options=options.take(included))
         master, outcome = _solved(search, subproblem, score, start, tolerance)
@@ -80,14 +86,12 @@ def relax(
         menu = replace(menu, multipliers=pricing.cuts)
         reached = outcome.bound * master.unit
         size = max(abs(reached), search.goal.scale)
-        depth = (
-            min(max(reached - search.floor, 0.0), _DEEPEST * size)
-            + size / score.kernel.questions / 100
-        )
+        each = size / score.kernel.questions
+        depth = min(max(reached - search.floor, 0.0), _DEEPEST * size) + each / 100
         profits = pricing.profits(options, depth)
         bound, losses = pricing.bound(options, profits)
 
-        slack = tolerance * size / score.kernel.questions
+        slack = tolerance * each
         may_enter = -best_by_question(options.question[included], -losses[included]) > slack
         converged = bound - reached <= tolerance * size or not may_enter.any()
         is_rough = _is_rough(menu, options, pricing.money, slack)
@@ -112,7 +116,6 @@ def relax(
             included |= _promising(subproblem, menu)
         merit = np.where(included, -np.inf, -losses)
         included = included | leading(menu.options.question, merit, _ENTERING)
-    raise AssertionError
 
 
 def _refined(
@@ -158,7 +161,7 @@ def leading(question: Ints, merit: Floats, most: int) -> Bools:
 
 
 def _solved(
-    search: Incumbent, subproblem: Subproblem, score: Score, menu: Menu, tolerance: float
+    search: Incumbent, subproblem: Subproblem, score: DecisionScore, menu: Menu, tolerance: float
 ) -> tuple[Master, Outcome]:
     """Solve the relaxation of a restricted master, with the cuts that it needs."""
     model = LinearModel.of(subproblem)

@@ -8,9 +8,9 @@ shared set-up costs is charged afresh by dual ascent, as in uncapacitated facili
 import numpy as np
 
 from estimators.arrays import Floats, Ints, totals
-from planner.solvers.decisions.calibration import intercepts, matching_pairs
-from planner.solvers.decisions.master import Master
-from planner.solvers.decisions.options import Options
+from planner.solvers.decisions.branch_and_price.calibration import intercepts, matching_pairs
+from planner.solvers.decisions.branch_and_price.master import Master
+from planner.solvers.decisions.branch_and_price.options import Options
 from planner.solvers.milp.highs import Outcome
 from planner.solvers.milp.linear import row_scales
 

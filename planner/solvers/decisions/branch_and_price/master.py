@@ -11,15 +11,15 @@ import numpy as np
 
 from estimators.arrays import Floats, Ints, totals
 from estimators.kernel import CONTROL
-from planner.solvers.decisions.calibration import (
-    Multipliers,
+from planner.solvers.decisions.branch_and_price.calibration import (
+    CalibrationCuts,
     intercepts,
     matching_pairs,
     multipliers_at,
 )
+from planner.solvers.decisions.branch_and_price.options import Options, OwnColumns
 from planner.solvers.decisions.cuts import ScoreCuts
-from planner.solvers.decisions.options import Options, OwnColumns
-from planner.solvers.decisions.score import Score
+from planner.solvers.decisions.score import DecisionScore
 from planner.solvers.milp.curves import LOOSE, WIDE_FAN
 from planner.solvers.milp.linear import SPAN, CutRows, LinearModel
 from planner.solvers.model.rules import Rows
@@ -35,7 +35,7 @@ class Menu:
 
     own: OwnColumns
     options: Options
-    multipliers: Multipliers
+    multipliers: CalibrationCuts
 
 
 class Master:
@@ -58,7 +58,7 @@ class Master:
     """
 
     def __init__(
-        self, model: LinearModel, subproblem: Subproblem, score: Score, menu: Menu
+        self, model: LinearModel, subproblem: Subproblem, score: DecisionScore, menu: Menu
     ) -> None:
         self.model = model
         self.subproblem = subproblem
@@ -71,13 +71,13 @@ class Master:
         model.lower[self.total] -= most_lost * score.kernel.questions
         self.chosen = model.add_columns(np.ones(len(menu.options)), whole=True)
         model.whole[self.chosen[menu.options.is_wide]] = False
-        self.multipliers = Multipliers.none(score.kernel.linked)
+        self.multipliers = CalibrationCuts.none(score.kernel.linked)
         self.cut_rows = np.zeros(0, np.int64)
         self._add_choices()
         self._add_links()
         self._add_information()
         questions = score.kernel.questions
-        uncut = Multipliers(np.arange(questions), np.zeros((questions, score.kernel.linked)))
+        uncut = CalibrationCuts(np.arange(questions), np.zeros((questions, score.kernel.linked)))
         self._add_cuts(uncut)
         self._add_cuts(menu.multipliers)
         self.outer.hold(np.flatnonzero(menu.own.unlisted))
@@ -115,7 +115,7 @@ class Master:
         bound += np.einsum("qi,qij,qj->q", gamma, means, gamma)
         excess = values[self.outer.payoffs] - bound / self.unit
         broken = np.flatnonzero(excess > self.outer.allowance(values, max(tolerance, 1e-8)))
-        self._add_cuts(Multipliers(broken, gamma[broken]).fanned())
+        self._add_cuts(CalibrationCuts(broken, gamma[broken]).fanned())
         return broken
 
     def means_outside(self, values: Floats) -> Floats:
@@ -205,7 +205,7 @@ class Master:
             for sign in (1.0, -1.0)
         ]
 
-    def _add_cuts(self, cuts: Multipliers) -> None:
+    def _add_cuts(self, cuts: CalibrationCuts) -> None:
         if not len(cuts.question):
             return
         score = self.score

@@ -15,11 +15,11 @@ import numpy as np
 from estimators.arrays import Bools, Floats, Ints
 from estimators.kernel import Pooled, pool_families, pool_linked
 from estimators.value import Payoff
-from planner.solvers.decisions.options import Options
-from planner.solvers.decisions.score import Score
+from planner.solvers.decisions.branch_and_price.options import Options
+from planner.solvers.decisions.score import DecisionScore
 
 _FAN = np.array([1.0, 0.85, 1.18])
-# Multipliers count as one if they agree to one part in this many.
+# CalibrationCuts count as one if they agree to one part in this many.
 _STEPS = 20
 # An intercept's iteration ends once the precision moves by less than this share.
 _SETTLED = 2e-3
@@ -28,40 +28,40 @@ _MAX_STEPS = 12
 _LEAST_SHARE = 1e-4
 
 
-class Multipliers(NamedTuple):
+class CalibrationCuts(NamedTuple):
     """One cut a row: its question, and its γ of shape (cuts, L)."""
 
     question: Ints
     gamma: Floats
 
     @classmethod
-    def none(cls, linked: int) -> "Multipliers":
+    def none(cls, linked: int) -> "CalibrationCuts":
         return cls(np.zeros(0, np.int64), np.zeros((0, linked)))
 
-    def take(self, chosen: Ints | Bools) -> "Multipliers":
-        return Multipliers(self.question[chosen], self.gamma[chosen])
+    def take(self, chosen: Ints | Bools) -> "CalibrationCuts":
+        return CalibrationCuts(self.question[chosen], self.gamma[chosen])
 
-    def fanned(self, fan: Floats = _FAN) -> "Multipliers":
+    def fanned(self, fan: Floats = _FAN) -> "CalibrationCuts":
         """Return each cut together with a gentler and a steeper one."""
         gamma = (self.gamma[:, None] * fan[:, None]).reshape(-1, self.gamma.shape[1])
-        return Multipliers(self.question.repeat(len(fan)), gamma)
+        return CalibrationCuts(self.question.repeat(len(fan)), gamma)
 
-    def distinct(self) -> "Multipliers":
+    def distinct(self) -> "CalibrationCuts":
         """Return one of each set of cuts that agree to within a few percent."""
         largest = np.zeros(self.question.max(initial=0) + 1)
         np.maximum.at(largest, self.question, np.abs(self.gamma).max(axis=1))
         steps = np.rint(_STEPS * self.gamma / np.maximum(largest, 1e-300)[self.question, None])
         _, first = np.unique(np.column_stack([self.question, steps]), axis=0, return_index=True)
         first = first[steps[first].any(axis=1)]
-        return Multipliers(self.question[first], self.gamma[first])
+        return CalibrationCuts(self.question[first], self.gamma[first])
 
-    def joined(self, other: "Multipliers") -> "Multipliers":
-        return Multipliers(
+    def joined(self, other: "CalibrationCuts") -> "CalibrationCuts":
+        return CalibrationCuts(
             np.append(self.question, other.question), np.vstack([self.gamma, other.gamma])
         )
 
 
-def pooled_at(score: Score, options: Options, means: Floats) -> Pooled:
+def pooled_at(score: DecisionScore, options: Options, means: Floats) -> Pooled:
     """Return each option's precision, given each question's M: shape (questions, L, L)."""
     kernel = score.kernel.of(options.question)
     inside = options.controls[:, :, None] * np.eye(score.kernel.linked)
@@ -70,7 +70,7 @@ def pooled_at(score: Score, options: Options, means: Floats) -> Pooled:
     )
 
 
-def multipliers_at(score: Score, options: Options, means: Floats) -> Multipliers:
+def multipliers_at(score: DecisionScore, options: Options, means: Floats) -> CalibrationCuts:
     """Return for each option the γ whose cut touches its payoff at its question's M."""
     kernel = score.kernel.of(options.question)
     pooled, outside = pooled_at(score, options, means), means[options.question]
@@ -78,10 +78,10 @@ def multipliers_at(score: Score, options: Options, means: Floats) -> Multipliers
     low = pooled.precision - np.einsum("ki,kij,kj->k", y, outside, y)
     point = np.maximum(pooled.precision, _LEAST_SHARE * options.most)
     slope, _ = _line(score.payoff.at(options.question), low, point, options.most)
-    return Multipliers(options.question, np.sqrt(slope)[:, None] * y)
+    return CalibrationCuts(options.question, np.sqrt(slope)[:, None] * y)
 
 
-def intercepts(score: Score, options: Options, gamma: Floats) -> Floats:
+def intercepts(score: DecisionScore, options: Options, gamma: Floats) -> Floats:
     """Return a_k(γ) for each option and its row of `gamma`.
 
     For any c > 0 and y = γ/√c, precision ≤ ψ(y) + γᵀ·M·γ/c, where ψ is the kernel's objective
@@ -129,7 +129,7 @@ def _line(payoff: Payoff, low: Floats, point: Floats, high: Floats) -> tuple[Flo
     return np.maximum(np.where(high <= inflection, chord, payoff.slope(touch)), 1e-200), touch
 
 
-def _held_at(score: Score, options: Options, y: Floats) -> tuple[Floats, Floats]:
+def _held_at(score: DecisionScore, options: Options, y: Floats) -> tuple[Floats, Floats]:
     """Return ψ(y), and −½·y·∇ψ(y), which is yᵀ·M·y where y is best for M."""
     kernel = score.kernel.of(options.question)
     means = np.pad(y, [(0, 0), (0, score.kernel.groups - y.shape[1])])

@@ -1,0 +1,1 @@
+"""Dantzig-Wolfe decomposition by question: list its options, price them, and choose one."""
