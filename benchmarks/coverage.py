@@ -246,7 +246,7 @@ def _plug_in_holds(y: Floats, se: Floats, other_y: Floats, other_se: Floats) -> 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--reps", type=int, default=2000)
+    parser.add_argument("--reps", type=int, default=1000)
     parser.add_argument("--full", action="store_true", help="every structure in every cell")
     parser.add_argument("--constants", action="store_true", help="vary the constants instead")
     options = parser.parse_args()

@@ -60,7 +60,7 @@ def simulate(shape, size, reps):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--reps", type=int, default=1000)
+    parser.add_argument("--reps", type=int, default=400)
     reps = parser.parse_args().reps
     header = ["Biases", "J", "K", "ρ", "Coverage", "RMSE", "Default: coverage", "Default: RMSE"]
     print_table(

@@ -117,7 +117,7 @@ def pooled_sources(
 
     `mismatch_variances` has shape (rows, families), and `correlation` (rows,). `strength` scales
     the widening for estimated weights. In rows that are `checked` by held-out controls, which
-    measure what the choice of weights costs, the spreads are not shrunk.
+    measure what the choice of weights costs, nothing is corrected.
     """
     if len(families) > 1 and any(np.any(family.insight) for family in families):
         insight = np.sum([family.insight + 0.0 * correlation for family in families], axis=0)
@@ -131,7 +131,8 @@ def pooled_sources(
     mismatch = correlation[:, None] * np.minimum(mismatch_variances, summary.variance)
     # Weights go to the families of least spread, so by chance to those whose spread looks least.
     # They are therefore chosen at spreads shrunk towards one another.
-    shift = _shrinkage(summary) * np.logical_not(checked)[..., None]
+    unchecked = np.logical_not(checked)
+    shift = _shrinkage(summary) * unchecked[..., None]
     lift = np.maximum(shift, 0.0) * np.interp(summary.doubt, TINY_DOUBT, (0.0, 1.0))
     total, shared = summary.variance * np.exp(lift), summary.shared * np.exp(lift)
     own = np.maximum(total - shared - mismatch, (1.0 - MOST_SHARED) * total)
@@ -144,7 +145,8 @@ def pooled_sources(
     rest = np.vecdot(weights, weights * own) + np.vecdot(weights, mismatch) ** 2
     variance = rest + np.vecdot(weights, bias) ** 2
     at_shrunk = (rest + np.vecdot(weights, shrunk) ** 2) / variance
-    factor = np.maximum(at_shrunk, 1.0 + strength * _for_estimated_weights(total, summary.doubt))
+    rise = strength * unchecked * _for_estimated_weights(total, summary.doubt)
+    factor = np.maximum(at_shrunk, 1.0 + rise)
     factors = factor[:, None] * np.exp(lift)
     powers = weights * total / variance[:, None]
     return [
@@ -176,12 +178,13 @@ class _Summary(NamedTuple):
             relative = variance[:, None] / source.variance
             shared = family._replace(source=source).shared_fraction()
             log_spread, log_spread_variance = family.log_spread()
-            # Errors in the spreads that the families have in common do not sway their weights.
-            apart = np.maximum(1.0 - np.square(family.overlap), 0.0)
+            # Errors that the families' spreads have in common do not sway their weights. With
+            # few controls, the logs of two spreads are correlated by about this power.
+            apart = np.maximum(1.0 - np.power(family.overlap, 4), 0.0)
             figures[..., index] = (
                 variance,
                 shared * variance,
-                np.sqrt(apart * np.vecdot(weight, (relative - 1.0) ** 2)),
+                np.sqrt(np.vecdot(weight, (relative - 1.0) ** 2)),
                 log_spread,
                 apart * log_spread_variance,
                 family.noise_variance + 0.0 * variance,
