@@ -65,8 +65,8 @@ def main() -> None:
         for label, arguments in jobs.items():
             screen = timed_command("estimate", *arguments, repeats=1)
             whole = timed_command("estimate", *arguments, "--json", repeats=1)
-            rows.append([label, screen.wall, whole.wall, max(screen.peak_mb, whole.peak_mb)])
-    print_table("`estimate`", ["Input", "First screen, s", "JSON, s", "Peak MB"], rows)
+            rows.append([label, screen.wall, whole.wall, whole.peak_mb])
+    print_table("`estimate`", ["Input", "First screen, s", "JSON, s", "Its peak MB"], rows)
 
 
 if __name__ == "__main__":

@@ -194,6 +194,9 @@ def test_the_first_lines_say_what_a_conclusion_rests_on(run, tmp_path):
     opening = " ".join(screen[:8])
     assert "that they miss would undo it" in opening
     assert "experiment alone gives 2.00 (0.800 to 5.00), which holds 1" in opening
+    trial.write_text("study,hr,lower,upper\nlarge,2,1.5,2.67\n")
+    agreed = words(run, table, "--experiments", trial)
+    assert "so it is above 1 whatever bias" in agreed and "rests on" not in agreed
     assert len(screen) <= 35 and "mismatch_sd" not in " ".join(screen)
 
 
@@ -258,7 +261,7 @@ def test_a_scenario_s_questions_come_first_and_one_without_results_rests_on_its_
     found = planner.estimate(CASES / "benchmarks.csv", scenario=scenario)
     assert [answer.decision and answer.decision.act for answer in found] == [None] * 3 + ["below"]
     assert found.on_belief["Radio"].p_wrong == pytest.approx(NormalDist().cdf(-0.392), abs=1e-3)
-    assert "beside 3 benchmarks" in found._repr_html_()
+    assert "Act as if Display is below 0.8." in found._repr_html_()
 
     misspelt = scenario.replace(questions={"Dislpay": asked})
     notes = planner.estimate(CASES / "benchmarks.csv", scenario=misspelt).to_dict()["notes"]

@@ -1,7 +1,6 @@
 """The report of several questions: a row for each, and what to do about each."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -16,6 +15,7 @@ from planner.analysis.groups.view import (
     group_column,
     group_label,
     input_warnings,
+    labels_of,
     more_rows,
     some,
 )
@@ -24,6 +24,8 @@ from planner.report.document import Block, Chart, Column, Facts, Span, Table, Te
 
 # The terminal draws a forest of up to this many lines.
 LINES_DRAWN = 30
+# The opening sentence names up to this many questions.
+QUESTIONS_NAMED = 6
 
 
 def first_screen(data: EstimatesData, explanation: Explanation) -> Iterator[Block]:
@@ -87,27 +89,38 @@ def details(data: EstimatesData) -> Iterator[Block]:
 
 
 def _sentence(data: EstimatesData, asked: int, answered: Sequence[Answer], display: Display) -> str:
+    """Give a few decisions by name, or else say which intervals leave out the threshold."""
+    acts = [
+        f"{group_label(answer)} is {answer.decision.act} {display.mark(answer.threshold)}"
+        for answer in answered
+        if answer.decision
+    ]
+    if 0 < len(acts) <= QUESTIONS_NAMED:
+        return f"Act as if {_listed(acts)}."
     opening = numbers.count(asked, "question is", "questions are") + " answered"
     if len(answered) < asked:
         opening = f"Of {asked:,} questions, {len(answered):,} could be answered"
     if (method := data.assumptions.methods[0]) != "calibrated":
         opening += f" by method {method}"
-    if benchmarks := len(data.leading) - asked:
-        opening += f", beside {numbers.count(benchmarks, 'benchmark')}"
     marks = {answer.threshold for answer in answered}
     mark = "its threshold" if len(marks) > 1 else display.mark(next(iter(marks), 0.0))
-    sides = Counter(answer.side for answer in answered)
-    found = [
-        f"wholly {word} {mark} for {sides[side]:,}"
-        for side, word in ((1, "above"), (-1, "below"))
-        if sides[side]
-    ]
+    found = []
+    for side, word in ((1, "above"), (-1, "below")):
+        if clear := [answer for answer in answered if answer.side == side]:
+            which = f"{len(clear):,} of them"
+            if len(clear) <= QUESTIONS_NAMED and len(labels_of(clear[0])) == 1:
+                which = _listed([group_label(answer) for answer in clear])
+            found.append(f"wholly {word} {mark} for {which}")
     if not found:
         return f"{opening}. Every {display.interval_name} holds {mark}."
     return (
-        f"{opening}. The {display.interval_name} is {' and '.join(found)}, with no correction "
+        f"{opening}. The {display.interval_name} is {', and '.join(found)}, with no correction "
         "for asking many."
     )
+
+
+def _listed(phrases: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
 
 
 def answers_table(

@@ -68,24 +68,23 @@ def _rests_on(answer: Answer, missed: float, display: Display) -> str:
     if not any(family.controls for family in used):
         basis = "benchmarks" if any(family.benchmarks for family in used) else "assumptions"
     mark = display.mark(answer.threshold)
-    conclusion = f"That it is {'above' if answer.side > 0 else 'below'} {mark}"
-    if not answer.side:
-        first = f"The interval holds {mark}, so it does not settle which side the truth is on."
-    elif math.isinf(missed):
-        first = f"{conclusion} stands, whatever bias the {basis} miss."
-    elif math.isnan(missed):
-        first = f"{conclusion} rests on the {basis}."
-    else:
-        size = f"{display.size(missed)} {display.unit}".rstrip()
-        first = f"{conclusion} rests on the {basis}: a bias of {size} that they miss would undo it."
-    if not answer.experiments:
-        return f"{first} There is no experiment to check it against."
+    conclusion = f"it is {'above' if answer.side > 0 else 'below'} {mark}"
     own = display.both(
         answer.experiments_estimate, answer.experiments_lower, answer.experiments_upper
     )
+    alone = "The experiments alone give" if answer.experiments > 1 else "The experiment alone gives"
+    if answer.side and answer.side == answer.experiments_side:
+        return f"{alone} {own}, so {conclusion} whatever bias the {basis} miss."
+    first = f"That {conclusion} rests on the {basis}"
+    if not answer.side:
+        first = f"The interval holds {mark}, so it does not settle which side the truth is on"
+    elif math.isfinite(missed):
+        size = f"{display.size(missed)} {display.unit}".rstrip()
+        first += f": a bias of {size} that they miss would undo it"
+    if not answer.experiments:
+        return f"{first}. There is no experiment to check it against."
     verdict = {0: f"which holds {mark}", 1: f"wholly above {mark}", -1: f"wholly below {mark}"}
-    who = "experiments alone give" if answer.experiments > 1 else "experiment alone gives"
-    return f"{first} The {who} {own}, {verdict[answer.experiments_side]}."
+    return f"{first}. {alone} {own}, {verdict[answer.experiments_side]}."
 
 
 def _decision(
