@@ -37,6 +37,11 @@ class Choices:
     def fields(self) -> list[str]:
         return list(dict.fromkeys([*self.headers, *self.meanings, *self.constants]))
 
+    def meaning(self, name: str, word: str) -> str:
+        """Return what a word means under a field. The word * stands for every other one."""
+        meanings = self.meanings[name]
+        return meanings.get(label_key(word), meanings.get("*", word) if word else word)
+
 
 def parse_choices(columns: ColumnChoices | None) -> Choices:
     """Parse a flat or nested mapping, such as {"se": "Error", "kind.experiment": "geo test"}."""

@@ -13,7 +13,6 @@ from scenarios.tables.formats.bundles import Bundle, Joiner, is_bundle
 from scenarios.tables.formats.content import read_content
 from scenarios.tables.formats.frames import read_frame
 from scenarios.tables.headers import Fields, RawTable, Vocabulary
-from scenarios.tables.labels import label_key
 from scenarios.tables.table import InputTable
 
 
@@ -139,7 +138,7 @@ def _give_values(table: InputTable, choices: Choices, named: Mapping[str, str]) 
             table.chosen.add(field)
         elif name in choices.meanings and field in table:
             codes, words = table.column(field).distinct()
-            meant = [choices.meanings[name].get(label_key(word), word) for word in words]
+            meant = [choices.meaning(name, word) for word in words]
             table.put(field, PackedColumn.of_text(map(meant.__getitem__, codes.tolist())))
         elif name in choices.meanings:
             fault = f"{table.source} has no column '{field}'. {table.remedy(field)}"

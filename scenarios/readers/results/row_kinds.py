@@ -113,9 +113,11 @@ def kind_faults(
 
 def _no_kinds(table: InputTable) -> str:
     if "seLogRr" in table and "analysisId" in table:
+        truths = {"groundTruth": "outcomeId", "groundTruth.1": "ID;ID", "groundTruth.0": "*"}
         return (
             f"{table.source} does not say which of its rows are controls. OHDSI lists them in "
-            "another table: name the folder or zip that holds both."
+            "another table: name the folder or zip that holds both. If all but some outcomes are "
+            f"negative controls, list those: {option('columns', truths)}."
         )
     if "kind" in table and (words := [word for word in table.labels("kind") if word]):
         return f"{table.source} does not say what its rows are. {kind_hint(words[0])}"

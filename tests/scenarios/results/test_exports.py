@@ -64,7 +64,10 @@ def test_no_file_of_the_folder_is_overwritten(table):
 
 def test_the_table_of_estimates_alone_asks_for_its_folder(table):
     with pytest.raises(InputError, match="name the folder or zip"):
-        read_sheet(network(table) / "CCAE" / "cm_result.csv")
+        read_sheet(path := network(table) / "CCAE" / "cm_result.csv")
+    truths = {"groundTruth": "outcomeId", "groundTruth.1": "100", "groundTruth.0": "*"}
+    listed, joined = read_sheet(path, columns=truths).studies, read_sheet(path.parent).studies
+    assert (listed.kind == joined.kind).all() and (listed.question == joined.question).all()
 
 
 def test_a_case_series_finds_its_controls_through_its_eras(table):
