@@ -10,13 +10,13 @@ from estimators.arrays import Bools, Ints
 from estimators.design import Kind
 from estimators.errors import InputError, option
 from scenarios.readers.results import row_kinds
-from scenarios.readers.results.blinding import blinded_rows
 from scenarios.readers.results.columns import COLUMNS, EXPOSURES, STUDY_IDS
-from scenarios.readers.results.exports import join_export
 from scenarios.readers.results.layout import RowLabels, ohdsi_layout, plain_layout
 from scenarios.readers.results.measures import ANY_DIFFERENCE, ANY_RATIO, ODDS_RATIO
 from scenarios.readers.results.pooled import MAX_ROWS_SEARCHED, pooled_by_label, pooled_by_numbers
-from scenarios.readers.results.revman import flatten_revman
+from scenarios.readers.results.programs.blinding import blinded_rows
+from scenarios.readers.results.programs.folders import join_export
+from scenarios.readers.results.programs.revman import flatten_revman
 from scenarios.readers.results.row_kinds import POOLED, SETUP, UNSTATED, Role
 from scenarios.readers.results.studies import (
     Dropped,

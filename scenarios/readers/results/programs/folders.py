@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from estimators.errors import InputError
-from scenarios.readers.results.revman import REVMAN_WEB
+from scenarios.readers.results.programs.revman import REVMAN_WEB
 from scenarios.tables.column import PackedColumn
 from scenarios.tables.formats.bundles import Bundle
 from scenarios.tables.formats.joins import by_key, looked_up, matching_rows, with_columns
