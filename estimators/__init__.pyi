@@ -17,3 +17,4 @@ from .study_designs import StudyDesign as StudyDesign
 from .units import UnitEffect as UnitEffect
 from .units import split_experiment as split_experiment
 from .units import unit_effect as unit_effect
+from .value import sample_value as sample_value

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 from statistics import NormalDist
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
@@ -14,7 +14,7 @@ from scenarios.evidence.progress import Progress
 from scenarios.parts import Family, Limit, Part, Question, Result, Setup, Study, Variant
 from scenarios.sizing import FORMULA_KEYS, Sizing, sizings
 from scenarios.validation import fields
-from scenarios.validation.fields import Amount, Name, Number, Scale, Share, Spread
+from scenarios.validation.fields import Amount, Name, Scale, Share, Spread
 
 
 class Decision(NamedTuple):
@@ -61,7 +61,6 @@ class Draft(Part):
     columns: dict[Name, Any] = Field(
         default_factory=dict, description="For a field, the header of its column in the tables."
     )
-    planned_effect: Number = Field(0.0, description="The effect that designs must be sized for.")
     files: tuple[str, ...] = Field((), description="What it was read from, never overwritten.")
     notes: tuple[str, ...] = Field((), description="Rows of those files that were left out.")
 
@@ -164,7 +163,7 @@ class Draft(Part):
 
     def sizings(self, study: Study) -> Sequence[Sizing]:
         """Return a `Sizing` for each cluster size on offer; none for a study with a plain `se`."""
-        return sizings(study, ratio=self.scale == "ratio", effect=self.planned_effect)
+        return sizings(study, ratio=self.scale == "ratio")
 
     def copy_of(self, study: Study, question: str | None = None) -> Copy:
         """Return the cost, SE and degrees of freedom of one copy of a study that is not sized."""
@@ -175,10 +174,3 @@ class Draft(Part):
         [sizing] = self.sizings(study)
         steps = sizing.min_steps
         return Copy(sizing.cost(steps), sizing.se(steps), sizing.dof(steps))
-
-    def at_effect(self, effect: float) -> Self:
-        """Return the scenario with its designs sized for this effect, on the analysis scale.
-
-        A design is then never credited with more events than the effect leaves it.
-        """
-        return self.model_copy(update={"planned_effect": effect})

@@ -18,7 +18,7 @@ from scenarios.validation.faults import FILE_KEYS, STAND_IN, Origin, describe
 
 MAX_SCENARIO_CHARACTERS = 50_000_000
 # What the loader fills in itself, and so is no key of a file.
-INTERNAL_FIELDS = ("files", "notes", "planned_effect")
+INTERNAL_FIELDS = ("files", "notes")
 _BY_NAME = ("families", "questions")
 TABLE_KEYS = ("studies", "results")
 _FIELD_OF = {

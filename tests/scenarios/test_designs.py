@@ -20,8 +20,8 @@ def scenario(scale="difference", **keys):
     return Scenario(scale=scale, studies=[study], setups=[{"name": "permit", "cost": 10}])
 
 
-def copy(scale="difference", effect=0.0, **keys):
-    made = scenario(scale, **keys).at_effect(effect)
+def copy(scale="difference", **keys):
+    made = scenario(scale, **keys)
     return made.copy_of(made.studies[0])
 
 
@@ -42,22 +42,22 @@ def test_each_measure_with_every_factor(scale, keys, unit_variance):
     factors = {"treated_share": 0.2, "r2": 0.4, "attrition": 0.25, "take_up": 0.5}
     clustered = copy(scale, units=1000, icc=0.1, cluster_size=11, **keys, **factors)
     assert clustered.se**2 == pytest.approx(unit_variance * 0.6 * 2 / 0.75 / 0.25 / 160)
-    assert clustered.dof == 91 - 2
+    # Welch's formula, for 18 treated clusters and 73 untreated.
+    welch = (1 / 18 + 1 / 73) ** 2 / (1 / 18**2 / 17 + 1 / 73**2 / 72)
+    assert clustered.dof == pytest.approx(welch)
 
 
 def test_a_hazard_ratio_of_1_3_takes_611_events():
     made = scenario("ratio", measure="hazard", baseline=0.03, follow_up=2.5, unit_cost=1)
-    [sizing] = made.at_effect(math.log(1.3)).sizings(made.studies[0])
+    [sizing] = made.sizings(made.studies[0])
     patients = (sizing.step_sd * (Z(0.975) + Z(0.9)) / math.log(1.3)) ** 2
     assert math.ceil(sizing.events(patients)) == 611
 
 
 def test_a_protective_effect_leaves_fewer_events():
-    keys = {"measure": "risk", "baseline": 0.1, "units": 2000}
-    # The variance of a log risk ratio, from its four cells: 100 and 50 events in 1,000 each.
-    expected = 1 / 100 - 1 / 1000 + 1 / 50 - 1 / 1000
-    assert copy("ratio", math.log(0.5), **keys).se ** 2 == pytest.approx(expected)
-    assert copy("ratio", math.log(2), **keys).se == copy("ratio", **keys).se
+    made = scenario("ratio", measure="risk", baseline=0.1, units=2000)
+    design = made.design_of(made.studies[0])
+    assert design.variance(math.log(2)) < design.variance(0) < design.variance(math.log(0.5))
 
 
 def test_the_best_cluster_size_is_near_the_textbook_one():
@@ -77,7 +77,7 @@ def test_the_smallest_size_can_estimate_its_own_se(risk, size, attrition):
     [sizing] = made.sizings(made.studies[0])
     least = sizing.min_steps
     assert least >= 3 and sizing.events(least) > 3 - 1e-6
-    assert sizing.dof(least - 1) < 1 < sizing.dof(least) + 1e-6
+    assert sizing.dof(least - 1) <= 1 < sizing.dof(least) + 1e-6
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_the_smallest_size_can_estimate_its_own_se(risk, size, attrition):
         ({"measure": "mean", "sd": 1, "units": 9, "max_units": 9}, "both units and max_units"),
         (VILLAGES | {"cluster_size": [60, 5]}, "out of order"),
         (VILLAGES | {"cluster_size": [1, 10**6]}, "10,000 sizes"),
-        (VILLAGES | {"cluster_size": 50, "units": 100}, "at least 150"),
+        (VILLAGES | {"cluster_size": 50, "units": 100}, "at least 200"),
         ({"measure": "risk", "baseline": 0.001, "units": 500}, "at least 3,000"),
         ({"measure": "odds", "units": 9}, "'mean', 'risk', 'rate' or 'hazard'"),
     ],

@@ -71,16 +71,21 @@ class _Rehearsal:
         """Return the trial in which the unknown spreads have these values."""
         programme = self.programme
         design = UnknownSpreads(self.plan.problem).with_spreads(programme.design, spreads)
-        drawn = Programme(design, programme.estimates, programme.analysis, programme.serves)
-        return self.truth.trial(drawn, self.plan.scenario)
+        return self.truth.trial(programme.replace(design=design), self.plan.scenario)
 
     def replicate(self, seed: int, block: tuple[int, int, Floats]) -> list[_Outcomes]:
         """Run one block at effects drawn from the beliefs, and then at each tested case."""
         number, reps, spreads = block
         rng, trial = np.random.default_rng((seed, number)), self.trial(spreads)
-        cases = [trial.believed_effects(reps, rng), *(np.tile(at, (reps, 1)) for at in self.tested)]
-        # One batch for all the cases, since each call of the estimator has a fixed cost.
-        effects = np.vstack(cases)
+        outcomes = [self._followed(trial, trial.believed_effects(reps, rng), rng)]
+        for effects in self.tested:
+            outcomes.append(
+                self._followed(trial.at_effects(effects), np.tile(effects, (reps, 1)), rng)
+            )
+        return outcomes
+
+    def _followed(self, trial: Trial, effects: Floats, rng: np.random.Generator) -> _Outcomes:
+        """Draw all the results, take the branch that the first ones show, and analyse it."""
         results = trial.sampler.results(effects, rng)
         branch = self.plan.rules.choices(self._signals(trial, results))
         answers = np.empty((4, *effects.shape))
@@ -88,8 +93,7 @@ class _Rehearsal:
             taken = branch == index
             se = results.se[taken] if results.se.ndim > 1 else results.se
             answers[:, taken] = trial.answers(Results(results.y[taken], se), self.runs[1 + index])
-        parts = (slice(start, start + reps) for start in range(0, len(effects), reps))
-        return [_Outcomes(effects[at], branch[at], Interval(*answers[:, at])) for at in parts]
+        return _Outcomes(effects, branch, Interval(*answers))
 
     def _signals(self, trial: Trial, results: Results) -> Floats:
         """Read the first stage's results as its owner would: shape (replications, signals)."""
@@ -185,7 +189,12 @@ def _every_study(plan: StagedPlan) -> tuple[Programme, Bools]:
             count=np.ones(len(rows)),
         )
     )
-    return programme, copy < counts[:, rows]
+    studies = problem.layout.studies
+    formulas = [
+        problem.scenario.design_of(studies[column]) if column >= 0 else None
+        for column in problem.pool.candidate[pool_rows[rows]].tolist()
+    ]
+    return programme.with_formulas(formulas), copy < counts[:, rows]
 
 
 def _answers(
