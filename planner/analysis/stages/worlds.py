@@ -9,7 +9,7 @@ from estimators.arrays import Floats, Ints
 from estimators.design import OWN_QUESTION, Design, Kind
 from estimators.spread_range import spread_quantiles
 from planner.solvers.decisions.objective import question_precisions
-from planner.solvers.decisions.score import Score
+from planner.solvers.decisions.score import DecisionScore
 from planner.solvers.decisions.widths import question_widths, real_precisions
 from planner.solvers.model.build import build_objective
 from planner.solvers.model.problem import Problem
@@ -123,7 +123,7 @@ class Worlds:
         return nominal, nominal * np.einsum("wl,lpq->pwq", self._interpolation, shares)
 
     @cached_property
-    def _levels(self) -> list[tuple[Problem, Score]]:
+    def _levels(self) -> list[tuple[Problem, DecisionScore]]:
         families = len(self.unknown.families)
         probabilities = np.tile(_LEVELS[:, None], families) if families else np.zeros((1, 0))
         problems = map(self.unknown.problem_at, self.unknown.quantiles(probabilities))
