@@ -179,6 +179,17 @@ class TestTheClock:
         assert plan.to_dict()["reasons"]["finished"] is False
         assert screen(plan, capsys, details=True).count("not checked") == 2
 
+    def test_a_deadline_that_binds_is_never_said_not_to(self):
+        scenario = scenarios.load(CASES / "solvers/programme100.toml").replace(bias_correlation=0)
+        uses = planner.plan(scenario, time_limit=0.7).explain(details=True).reasons.limits
+        assert {use.name: use.binds for use in uses}["deadline_months"] in (True, None)
+
+    def test_a_large_programme_gets_its_power_within_a_limit(self):
+        scenario = scenarios.load(CASES / "solvers/programme100.toml").replace(bias_correlation=0)
+        plan = planner.plan(scenario, power=0.8, effect=0.09, time_limit=10)
+        assert plan.power(0.09) >= 0.8
+        assert plan.stopped or plan.cost < 2_550_000
+
     def test_with_time_each_limit_is_settled(self):
         fields = planner.plan(limited()).explain(details=True).to_dict()["reasons"]
         found = [(use["binds"], use["lifted"]["precision"]) for use in fields["limits"]]
