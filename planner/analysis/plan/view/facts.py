@@ -21,6 +21,7 @@ from planner.solvers.model.scenario_rules import plain
 
 # Less than this share of the budget is not worth a line.
 _LITTLE = 0.01
+_FEW_STUDIES = 10
 _SOURCES = {
     "stated": "as you state",
     "learnt": "as your results show",
@@ -61,16 +62,29 @@ def _of_one_question(plan: PlanData, prospect: Prospect) -> Iterator[tuple[str, 
         yield "Power", _power_at_margin(plan, prospect, effect or 0.0)
     elif effect is not None:
         yield "Power", f"{percent(plan.power(effect), 1)} at the target"
+    elif _shows_power_at_once(plan) and (words := _detectable(plan)):
+        yield "Power", f"80% to detect {words}"
 
 
 def detectable(plan: PlanData) -> Iterator[Block]:
-    """Yield the effect that the plan can detect. It takes a simulation, so it is a detail."""
+    """Yield the effect that the plan can detect, where the first screen has left it out."""
     if len(plan.prospects) > 1 or plan.prospect.threshold or not plan.selected:
         return
-    if 0 < plan.detectable_effect < math.inf:
-        what = "a ratio" if plan.scenario.scale == "ratio" else "an effect"
-        size = level(plan.scenario, plan.detectable_effect, plan.prospect.question)
-        yield Text(f"The plan has 80% power to detect {what} of {size}.")
+    if not _shows_power_at_once(plan) and (words := _detectable(plan)):
+        yield Text(f"The plan has 80% power to detect {words}.")
+
+
+def _shows_power_at_once(plan: PlanData) -> bool:
+    """Power takes a simulation, which for a large plan is as slow as the search."""
+    has_effect = plan.target is not None and plan.target.effect is not None
+    return len(plan.selected) <= _FEW_STUDIES and not (plan.by_value or has_effect)
+
+
+def _detectable(plan: PlanData) -> str:
+    if not 0 < plan.detectable_effect < math.inf:
+        return ""
+    what = "a ratio" if plan.scenario.scale == "ratio" else "an effect"
+    return f"{what} of {level(plan.scenario, plan.detectable_effect, plan.prospect.question)}"
 
 
 def _power_at_margin(plan: PlanData, prospect: Prospect, effect: float) -> str:
