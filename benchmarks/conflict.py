@@ -18,6 +18,7 @@ MISSED = (0, 1, 2, 3, 4, 5, 6, 9, 12)
 MOST_FALSE_CONFLICTS = 0.03
 # Experiments, families, and each family's studies and controls.
 SHAPES = ((1, 1, 1, 10), (1, 1, 9, 50), (2, 1, 1, 20), (3, 1, 3, 20), (1, 3, 1, 20))
+STUDIES = "Experiments, families × (studies + controls)"
 
 
 def design_of(experiments: int, families: int, studies: int, controls: int) -> Design:
@@ -40,11 +41,11 @@ def main() -> None:
     for shape in SHAPES:
         design = design_of(*shape)
         errors = draw_errors(design, reps, np.random.default_rng(shape))
-        name = "{} experiments, {} × ({} studies, {} controls)".format(*shape)
+        name = "{}, {} × ({} + {})".format(*shape)
         shares = []
         for missed in MISSED:
             fit = calibrate(design, errors + missed * (design.kind == Kind.OBSERVATIONAL))
-            both = (fit.conflict_p < CONFLICT_LEVEL) & (fit.lower * fit.upper > 0)
+            both = (fit.conflict_p < CONFLICT_LEVEL) & (fit.lower > 0)
             shares.append((covered(fit.lower, fit.upper), float(both.mean())))
             holds &= both.mean() <= MOST_FALSE_CONFLICTS and (
                 missed < 6 or shares[-1][0] >= REQUIRED
@@ -57,10 +58,12 @@ def main() -> None:
         powers = (percent(float(np.mean(fit.lower + effect > 0)), 1) for fit in fits)
         costs.append([name, *powers, rmse(fits[0].estimate) / rmse(fits[1].estimate)])
 
-    header = ["Studies, by missed bias", *map(str, MISSED)]
-    print_table(f"Coverage ({reps:,} replications)", header, coverage)
-    print_table("A reported conflict together with a false positive", header, false_conflicts)
-    header = ["Studies", "Power", "Power without the guard", "RMSE over that without it"]
+    header = [STUDIES, *map(str, MISSED)]
+    print_table(f"Coverage, by missed bias ({reps:,} replications)", header, coverage)
+    print_table(
+        "A reported conflict, and a false effect on the side of the bias", header, false_conflicts
+    )
+    header = [STUDIES, "Power", "Power without the guard", "RMSE over that without it"]
     print_table("What the guard costs when nothing is missed", header, costs)
     if not holds:
         sys.exit("A figure is short of its target.")

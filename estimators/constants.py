@@ -12,6 +12,8 @@ CORRELATION_PRIOR = (3.0, 0.5)
 CONFLICT_LEVEL = 0.01
 # Below this p-value the interval starts to take in the experiments' own.
 DOUBT_LEVEL = 0.05
+# This many independent tests against the experiments go uncorrected for their number.
+FREE_TESTS = 3
 # Below this p-value repeated controls reject a stated correlation.
 REJECTION_LEVEL = 0.01
 # Below this p-value the controls' biases are reported not to be normal.
@@ -35,6 +37,6 @@ TINY_DOUBT = (0.5, 0.8)
 WIDENING_SHARE = 0.5
 
 # The nonparametric method smooths the biases by this many times γ·n^(−1/5), and gives its fitted
-# shape at most this many degrees of freedom. `python -m benchmarks.nonparametric` measures both.
+# shape at most this many degrees of freedom. `python -m benchmarks.nonparametric` checks both.
 BANDWIDTH = 1.5
 MOST_FREEDOM = 15.0

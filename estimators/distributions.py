@@ -14,17 +14,11 @@ normal_quantile = NormalDist().inv_cdf
 
 # From these degrees of freedom on, the series for Student's 97.5% quantile is right to 1e-7.
 SERIES_FREEDOM = 30.0
-# For this many values, SciPy's speed repays the time that it takes to import.
-MANY_VALUES = 50_000
 
 
 def normal_below(z: ArrayLike) -> Floats:
     """Φ(z), to full relative precision in the lower tail."""
     scaled = np.multiply(z, -math.sqrt(0.5))
-    if scaled.size > MANY_VALUES:
-        from scipy.special import erfc
-
-        return erfc(scaled) / 2
     tails = np.fromiter(map(math.erfc, scaled.ravel().tolist()), float, scaled.size)
     return tails.reshape(scaled.shape) / 2
 

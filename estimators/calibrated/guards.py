@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimators.arrays import Bools, Floats
+from estimators.arrays import Bools, Floats, Ints
 from estimators.bias.moments import paule_mandel, present, residuals
 from estimators.calibrated.combine import FamilyLikelihood
 from estimators.calibrated.data import student_ratio
 from estimators.calibrated.experiments import Experiments
 from estimators.calibrated.product import Product, Source
-from estimators.constants import CONFLICT_LEVEL, DOUBT_LEVEL
+from estimators.constants import CONFLICT_LEVEL, DOUBT_LEVEL, FREE_TESTS
 from estimators.distributions import (
     chi_square_above,
     chi_square_critical,
@@ -68,7 +68,8 @@ class ConflictTests:
             experiments_variance = experiments_variance * stretch**2
         self._distance = (own.estimate - experiments.test_estimate[:, None]) ** 2
         self._noise = own.variance + floors + experiments_variance[:, None]
-        failed = self._distance > chi_square_critical(CONFLICT_LEVEL, 1) * self._noise
+        self._multiplicity = _multiplicity(own, floors, experiments_variance)
+        failed = self._distance > self._critical_against(CONFLICT_LEVEL) * self._noise
 
         self._unshared = np.where(failed, np.inf, own.variance * (1.0 - own.shared) + floors)
         self._freedom = np.maximum(present(self._unshared) - 1, 0)
@@ -117,9 +118,9 @@ class ConflictTests:
 
     def mismatch_variances(self) -> Floats:
         """The floors, raised by the least amount at which the tests pass."""
-        critical = chi_square_critical(CONFLICT_LEVEL, 1)
+        critical = self._critical_against(CONFLICT_LEVEL)
         extra = np.maximum(self._distance / critical - self._noise, 0.0)
-        target = self._critical(CONFLICT_LEVEL)
+        target = self._critical_among(CONFLICT_LEVEL)
         if (rows := self._q > target).any():
             unshared = self._unshared[rows]
             common = paule_mandel(
@@ -132,6 +133,7 @@ class ConflictTests:
     def p_values(self) -> Floats:
         """Each family's least p-value in the tests that it takes; NaN if it takes none."""
         against = 2.0 * normal_below(-np.sqrt(self._distance / self._noise))
+        against = np.minimum(against * self._multiplicity[:, None], 1.0)
         p_values = np.where(np.isfinite(self._noise), against, np.nan)
         if not self._freedom.any():
             return p_values
@@ -146,11 +148,30 @@ class ConflictTests:
 
     def _rejects(self, level: float, margin: float) -> Bools:
         """Whether a test of each row would reject at this level, with variances times `margin`."""
-        against = self._distance > margin * chi_square_critical(level, 1) * self._noise
-        return against.any(axis=1) | (self._q > margin * self._critical(level))
+        against = self._distance > margin * self._critical_against(level) * self._noise
+        return against.any(axis=1) | (self._q > margin * self._critical_among(level))
 
-    def _critical(self, level: float) -> Floats:
+    def _critical_against(self, level: float) -> Floats:
+        tests = range(1, self._multiplicity.max() + 1)
+        critical = np.array([normal_quantile(level / 2 / count) ** 2 for count in tests])
+        return critical[self._multiplicity - 1, None]
+
+    def _critical_among(self, level: float) -> Floats:
         critical = np.full(len(self._q), np.inf)
         for freedom in set(self._freedom.tolist()) - {0}:
             critical[self._freedom == freedom] = chi_square_critical(level, freedom)
         return critical
+
+
+def _multiplicity(own: OwnAnswers, floors: Floats, experiments_variance: Floats) -> Ints:
+    """Bonferroni's factor on each row's p-values against the experiments.
+
+    A test counts as far as it is uncorrelated with the others, and `FREE_TESTS` count as one.
+    """
+    if floors.shape[1] <= FREE_TESTS:
+        return np.ones(len(floors), int)
+    noise = own.variance + floors + experiments_variance[:, None]
+    tested = np.isfinite(noise)
+    unshared = np.where(tested, own.variance * (1.0 - own.shared) + floors, 0.0)
+    tests = (1.0 - (1.0 - unshared / noise) ** 2).sum(axis=1)
+    return np.maximum(np.ceil(tests / FREE_TESTS), 1).astype(int)

@@ -16,6 +16,8 @@ from estimators.distributions import normal_below
 
 # The nodes also cover the posterior without a control that lies this χ² from the rest.
 HELD_OUT_STRAIN = 30.0
+# For this many controls, SciPy's speed repays the time that it takes to import.
+MANY_CONTROLS = 100_000
 
 
 class ControlsPosterior:
@@ -90,6 +92,12 @@ def held_out_p_values(y: ArrayLike, se: ArrayLike) -> Floats:
 
     NaN for an absent control, and with fewer than 3. Values under 1e-6 are rough.
     """
+    probability = normal_below
+    if np.size(y) > MANY_CONTROLS:
+        from scipy.special import ndtr
+
+        probability = ndtr
+
     shape, data = data_blocks(y, se)
     results = []
     for block in data:
@@ -99,7 +107,7 @@ def held_out_p_values(y: ArrayLike, se: ArrayLike) -> Floats:
         for part in blocks(estimates.shape[-1], np.size(posterior.log_weight)):
             answer = held_out(posterior, estimates[:, part], variance[:, part])
             z = answer.mean / np.sqrt(answer.variance)
-            below = np.vecdot(np.exp(answer.log_weight), normal_below(z))
+            below = np.vecdot(np.exp(answer.log_weight), probability(z))
             p_values[:, part] = 2.0 * np.clip(np.minimum(below, 1.0 - below), 0.0, None)
         enough = (count > 0) & (count.sum(axis=1, keepdims=True) > 2)
         results.append(np.where(enough, p_values, np.nan))

@@ -56,6 +56,19 @@ def test_trials_that_really_differ_do_not_refute_a_family_among_them():
     assert calibrate(*cohort_and_trials(0.6, 1.0, -1.0, 0.0, 0.9, -0.8)).conflict_p > 0.05
 
 
+def test_many_families_do_not_conflict_by_chance():
+    design = Design(
+        kind=[TRIAL] + [STUDY] * 60,
+        se=[0.3] + [1.0] * 60,
+        family=np.arange(-1, 60),
+        families=[BiasModel(0.2, bias_sd_known=True, bias_mean_se=0.0)] * 60,
+    )
+    y = draw_errors(design, 500, np.random.default_rng(0))
+    assert np.mean(calibrate(design, y).conflict_p < 0.01) < 0.06
+    y[:, 1] += 8
+    assert np.mean(calibrate(design, y).families[0].conflict_p < 0.01) == 1
+
+
 @pytest.mark.parametrize("trials", [1, 3])
 @pytest.mark.parametrize("missed", [3, 6])
 def test_a_conflict_adds_no_false_positive_to_the_experiments_own(trials, missed):
