@@ -103,7 +103,8 @@ def _family_caps(best: Portfolio, prospect: Prospect) -> Iterator[str]:
             yield f"{floor} its mismatch_sd of {model.mismatch_sd:g}"
         shared = model.bias_sd * design.family_correlations[family] ** 0.5
         if weights.sum() * shared**2 > 0.25:
-            yield f"{floor} {shared:.3g}, the part of its bias_sd that its studies share"
+            correlation = f"at a bias_correlation of {design.family_correlations[family]:.3g}"
+            yield f"{floor} {shared:.3g}, the part of its bias_sd that they share {correlation}"
 
 
 def _size_caps(best: Portfolio) -> Iterator[str]:
