@@ -53,9 +53,15 @@ class Decisions(DecisionScore):
 
     def search(self, search: Incumbent, subproblem: Subproblem) -> bool:
         """Search by decomposition. False leaves the problem to the general solvers."""
+        from planner.solvers.decisions.branch_and_price.floors import search_floors
         from planner.solvers.decisions.branch_and_price.search import search_by_question
 
-        if self.worst or search.goal.solver == "milp" or not len(subproblem):
+        if search.goal.solver == "milp" or not len(subproblem):
+            return False
+        if self.worst and search.goal.target is not None:
+            search_floors(search, subproblem)
+            return search.proven
+        if self.worst or search.goal.target is not None:
             return False
         if not search_by_question(search, subproblem):
             return False

@@ -156,6 +156,3 @@ class DecisionScore:
         after = np.tile(before, (len(moved), 1))
         after[np.searchsorted(moved, columns), questions] = kernel.of(questions).precision(blocks)
         return after
-
-
-Score = DecisionScore  # TRANSITION

@@ -7,10 +7,12 @@ from estimators import InputError
 from planner.solvers.clock import Clock
 from planner.solvers.decisions import refine
 from planner.solvers.decisions.branch_and_price import options
+from planner.solvers.decisions.branch_and_price.floors import search_floors
 from planner.solvers.decisions.objective import for_decisions, with_floors
 from planner.solvers.decisions.outlook import outlook, real_values
 from planner.solvers.goal import Goal
 from planner.solvers.heuristics.all_plans import all_plans
+from planner.solvers.incumbent import Incumbent
 from planner.solvers.model.build import build_problem
 from planner.solvers.model.problem import Purchase
 from planner.solvers.solve import optimise
@@ -126,6 +128,22 @@ def test_floors_are_met_at_the_least_cost():
     enough = plans[(problem.objective.precisions(plans) >= [8.0, 12.0]).all(axis=1)]
     found = solved(problem, target=1.0)
     assert problem.cost(found.counts) == (enough @ problem.prices.written).min()
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("mean_is_known", [False, True])
+def test_choosing_among_options_brackets_the_least_cost_of_floors(seed, mean_is_known):
+    scenario = sized_questions(seed).replace(budget=90)
+    if mean_is_known:
+        scenario = scenario.replace(families={"f": scenario.families["f"].replace(bias_mean_se=0)})
+    problem = with_floors(build_problem(scenario), [9.0, 11.0])
+    plans = every_plan(problem)
+    least = (plans[problem.objective.values(plans) >= 1] @ problem.prices.written).min()
+    search = Incumbent(problem.with_budget(math.inf), Goal(target=1.0), Clock())
+    search_floors(search, search.problem.subproblem)
+    found = search.solution()
+    assert found.bound <= least <= problem.cost(found.counts) <= 1.3 * least
+    assert found.gap == 0 or not mean_is_known
 
 
 def test_value_needs_a_stake():
