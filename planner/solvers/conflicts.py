@@ -40,7 +40,7 @@ def find_conflict(problem: Problem, clock: Clock) -> Conflict:
 
 
 def _smallest(problem: Problem, kept: list[Rule], suspects: list[Rule], clock: Clock) -> list[Rule]:
-    """The suspects needed, beside those kept, for a conflict: Junker's QuickXplain."""
+    """Return the suspects that a conflict needs beside those kept: Junker's QuickXplain."""
     if len(suspects) <= 1 or clock.expired:
         return suspects
     first, second = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
@@ -57,7 +57,7 @@ def _smallest(problem: Problem, kept: list[Rule], suspects: list[Rule], clock: C
 
 
 def feasible(problem: Problem, clock: Clock) -> bool:
-    """Whether any plan meets the rules. True also if time ran out before that was settled."""
+    """Return whether any plan meets the rules; True also if time ran out first."""
     if (subproblem := problem.subproblem) is None:
         return False
     if problem.fits(subproblem.fixed):

@@ -25,6 +25,7 @@ _LOOSE_GAP = 1e-3
 _LEVELLED = 1e-5
 # A search for a target that was cut short with a wider gap than this still rounds a relaxation.
 _FAR = 0.05
+_AS_GOOD_AS_UNLIMITED = 1e6
 
 
 @runtime_checkable
@@ -94,6 +95,7 @@ def _local(search: Incumbent, subproblem: Subproblem) -> None:
 
 
 def _exact(search: Incumbent, subproblem: Subproblem) -> None:
+    """Round a knapsack and list it. Anything else goes to the tree, whose dives find its plans."""
     if len(subproblem) <= _SMALL and search.goal.gap < _LOOSE_GAP:
         search.gap = 0.0
     if not subproblem.is_knapsack:
@@ -124,13 +126,14 @@ def _begin(search: Incumbent, start: Solution | Floats | None) -> None:
 def _cheapest(
     problem: Problem, goal: Goal, value: float, clock: Clock, start: Solution | Floats | None
 ) -> Solution | None:
+    """Return the cheapest plan that reaches a value, or else the best that any budget buys."""
     least = _less_a_tie(value)
     search = Incumbent(problem.with_budget(math.inf), replace(goal, target=least), clock)
     if (subproblem := search.problem.subproblem) is None:
         return None
     _begin(search, start)
     # A tree needs no first plan, unless that is all that limits the copies of some study.
-    is_bounded = np.isfinite(problem.upper[subproblem.columns]).all()
+    is_bounded = subproblem.upper.max(initial=0.0) < _AS_GOOD_AS_UNLIMITED
     by_tree = goal.solver == "exact" and not subproblem.is_knapsack
     if tree_first := by_tree and is_bounded:
         target.prove(search, goal.solver)

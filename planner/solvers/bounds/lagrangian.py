@@ -133,7 +133,7 @@ class DualBound(ReducedCosts):
         self.bound = float(bound + np.maximum(self.reduced, 0.0) @ subproblem.upper)
 
     def loss(self, columns: Ints, counts: Floats) -> Floats:
-        """The loss of each row of counts of these columns."""
+        """Return the loss of each row of counts of these columns."""
         subproblem, reduced = self.subproblem, self.reduced[columns]
         loss = (subproblem.upper[columns] * (reduced > 0) - counts) @ reduced
         for place in np.flatnonzero(self.is_curved[columns]).tolist():
@@ -174,7 +174,7 @@ class DualBound(ReducedCosts):
         return self._term(columns, self._best_size(columns))
 
     def _window(self, columns: Ints, allowance: float) -> tuple[Floats, Floats]:
-        """The sizes whose term is within the allowance of its peak, between a quadratic's roots."""
+        """Return the range of sizes whose term is within the allowance of its peak."""
         rate, charge = self.subproblem.precision.saturation[columns], self._charge[columns]
         level = self._peak[columns] - allowance
         square, linear = charge * rate, self._value[columns] - charge - level * rate

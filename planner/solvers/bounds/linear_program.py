@@ -15,7 +15,7 @@ from planner.solvers.model.subproblem import Subproblem
 
 _CUT_ROUNDS = 30
 # A relaxation that overstates by more than this share misleads the choice of a branch.
-ROUGH = 3e-3
+_ROUGH = 3e-3
 
 
 class LinearRelaxation:
@@ -38,7 +38,7 @@ class LinearRelaxation:
             if solved.bound < floor or self._clock.expired:
                 return False
             lead = (solved.bound - floor) / max(abs(values[program.cuts.total]), 1.0)
-            enough = max(tolerance, min(share * lead, ROUGH)) if share else tolerance
+            enough = max(tolerance, min(share * lead, _ROUGH)) if share else tolerance
             return program.separate(values, enough)
 
         for outcome in rounds_of_cuts(

@@ -29,7 +29,7 @@ _TILT = 1e-14
 
 
 class _Side:
-    """One side's studies in order, with t and the spend at each corner in s."""
+    """One side's studies in order of weight per cost, with t and the spend at each corner in s."""
 
     def __init__(self, subproblem: Subproblem, columns: Ints, weight: Floats, base: float) -> None:
         self.columns = columns
@@ -45,7 +45,7 @@ class _Side:
         self.base = base
 
     def at(self, s: Floats) -> tuple[Floats, Floats]:
-        """t and the spend. Before the first study and past the last, the weight is constant."""
+        """Return t and the spend. Beyond both ends, the weight is constant."""
         if not len(self.columns):
             return s / self.total, np.zeros_like(s)
         t = np.maximum(np.interp(s, self.s, self.t), s / self.total)
@@ -63,7 +63,7 @@ class _Family:
         self.q = np.maximum.accumulate(q) * (1.0 + _TILT * np.arange(len(q)))
 
     def depth(self, q: Floats) -> Floats:
-        """s at these prices, continued as a line through the origin beyond both ends."""
+        """Return s at these prices, continued as a line through the origin beyond both ends."""
         inside = np.interp(q, self.q, self.s)
         return inside * q / np.clip(q, self.q[0], self.q[-1])
 
@@ -184,7 +184,7 @@ def _families(subproblem: Subproblem, weight: Floats, start: Floats) -> list[_Fa
 
 
 def _clearing_price(spends: list[tuple[Floats, Floats]], budget: float) -> tuple[Floats, Floats]:
-    """The two corners in q between which the budget runs out, and the share of each."""
+    """Return the two corners in q between which the budget runs out, and the share of each."""
     q = np.sort(np.concatenate([corners for corners, _ in spends]))
     spend = np.sum([np.interp(q, *curve) for curve in spends], axis=0)
     after = min(max(int(np.searchsorted(spend, budget, side="right")), 1), len(q) - 1)

@@ -1,4 +1,4 @@
-"""Solve a subproblem exactly, by listing every partial plan that could still win.
+"""Solve a subproblem by dynamic programming over the partial plans that could still win.
 
 A plan falls short of the proof's bound by a sum of losses that are never negative. So partial
 plans are built section by section and family by family, and one is dropped as soon as its loss
@@ -119,7 +119,7 @@ class Listing:
         self._constant = subproblem.precision.base[DIRECT, -1] + factors
 
     def most_precise(self) -> float:
-        """The best precision listed within the budget, or minus infinity."""
+        """Return the best precision listed within the budget, or minus infinity."""
         if not self._halves:
             return -math.inf
         first, second = self._halves
@@ -129,7 +129,7 @@ class Listing:
         return float(self._constant + values.max(initial=-np.inf))
 
     def cheapest(self, floor: float) -> Floats | None:
-        """The cheapest listed plan that reaches this precision, as counts of the whole problem."""
+        """Return the cheapest listed plan of this precision, as counts of the whole problem."""
         if not self._halves:
             return None
         first, second = self._halves
@@ -145,7 +145,7 @@ class Listing:
         return self._subproblem.expand(plan)
 
     def _section(self, section: Section) -> _Piece:
-        """Small blocks of columns are listed at once, which saves most of the joins."""
+        """List a section's partial plans. Taking its columns in blocks saves most of the joins."""
         states, checks = NOTHING, section.checks
         waits = Counter(column for check in checks for column in check.terms)
         waiting = section.columns[::-1]
@@ -173,6 +173,7 @@ class Listing:
         return block
 
     def _block(self, section: Section, members: list[int], waits: Counter[int]) -> States:
+        """List every count of a few columns. Those that a rule still `waits` for become tags."""
         subproblem, columns = self._subproblem, np.array(members)
         sizes = tuple(int(most) + 1 for most in subproblem.upper[columns].tolist())
         if sizes[0] > BLOCK:
@@ -281,6 +282,7 @@ class Listing:
         ]
 
     def _joined(self, first: _Piece, second: _Piece) -> _Piece:
+        """Pair two pieces, and forget the shared columns that no other piece names."""
         covered = first[1] + second[1]
         done = {column for column, seen in covered.items() if seen == self._sections_with[column]}
         return self._combined(first[0], second[0], [], done), covered

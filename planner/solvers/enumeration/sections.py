@@ -34,7 +34,7 @@ class Section:
 
 
 def sections(proof: DualBound) -> list[Section]:
-    """Two for each family, one for each large experiment, and one for the other experiments."""
+    """Return two sections a family, one for the small experiments, and one for each large one."""
     subproblem = proof.subproblem
     objective, last = subproblem.precision, subproblem.precision.groups - 1
     is_control = (objective.gains[1] > 0) & (objective.gains[0] == 0)
@@ -89,7 +89,7 @@ def _assign(
 
 
 def _linked_order(section: Section) -> list[int]:
-    """Depth first along the rules, so that few columns wait for a rule at any one time."""
+    """Order columns depth first along the rules, so that few wait for a rule at any one time."""
     linked: dict[int, list[int]] = defaultdict(list)
     for check in section.checks:
         for column in check.terms:

@@ -51,7 +51,7 @@ class States:
             waiting += [(part, int(index[state])) for part, index in states.parts]
 
     def best(self, allowance: float, budget: float) -> "States":
-        """Those within the allowance and the budget that no other replaces."""
+        """Return the undominated states within the allowance of loss and the budget."""
         kept = np.flatnonzero((self.loss <= allowance) & (self.cost <= budget))
         if len(kept) > 1:
             tags = [tag[kept] for tag in self.tags.values()]
@@ -77,7 +77,7 @@ def combined(
     checks: Sequence[Check] = (),
     forgotten: Collection[int] = (),
 ) -> States:
-    """Every pair that agrees on its columns, passes the checks and is within the allowance."""
+    """Return each pair that agrees on its columns, passes the checks and keeps the allowance."""
     first_loss, second_loss, uses = first.loss, second.loss, []
     for terms, limit, price in checks:
         room, use = np.full(len(first), limit), np.zeros(len(second))
@@ -110,7 +110,7 @@ def combined(
 
 
 def undominated(cost: Floats, value: Floats, tags: Sequence[Floats] = ()) -> Ints:
-    """The states that no other with the same tags matches in value for less money."""
+    """Return the states that no other with the same tags matches in value for less money."""
     if tags:
         order = np.lexsort((cost, *tags))
         ordered = np.array(tags)[:, order]

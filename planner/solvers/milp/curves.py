@@ -43,12 +43,13 @@ class Saturations:
         self.touch(self._most * (rate * self._most > 3.0), np.ones(1))
 
     def touch(self, inputs: Floats, fan: Floats, chosen: Ints | slice = slice(None)) -> None:
+        """Add tangents to the chosen curves, at their inputs times each factor of the fan."""
         rate, switch, unit = (part[chosen, None] for part in (self._rate, self._switch, self.unit))
         if not rate.size:
             return
         points = inputs[chosen, None] * fan
-        steepness = (1.0 + rate * points) ** -2.0 / unit
-        slope, constant = steepness, steepness * rate * points**2
+        slope = (1.0 + rate * points) ** -2.0 / unit
+        constant = slope * rate * points**2
         columns = np.stack([self.output[chosen], self._source[chosen], self._switch[chosen]], -1)
         values = np.stack([np.ones_like(slope), -slope, -constant * (switch >= 0)], -1)
         wanted = ((points > 0) & (points <= self._most[chosen, None] * 1.2)) | (fan == 1)
@@ -57,7 +58,7 @@ class Saturations:
         self._model.add_dense(columns[wanted], values[wanted], limits, cuts=True)
 
     def excess(self, values: Floats) -> tuple[Floats, Floats]:
-        """How far each output is above its curve, as a share of it, and the point to touch."""
+        """Return by what share each output is above its curve, and the point to touch."""
         share = np.where(self._switch >= 0, np.maximum(values[self._switch], 1e-12), 1.0)
         inputs = np.maximum(values[self._source], 0.0)
         point = np.minimum(inputs / share, self._most)

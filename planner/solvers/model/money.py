@@ -14,18 +14,18 @@ _EXACT_BELOW = 2.0**53
 
 
 def decimal(value: float) -> Fraction:
-    """The shortest decimal that reads as this float: 0.1 is one tenth."""
+    """Return the shortest decimal that reads as this float: 0.1 is one tenth."""
     return Fraction(repr(float(value)))
 
 
 def at_least(amount: Fraction) -> float:
-    """The nearest float whose decimal is not below this amount."""
+    """Return the nearest float whose decimal is not below this amount."""
     nearest = float(amount)
     return nearest if decimal(nearest) >= amount else math.nextafter(nearest, math.inf)
 
 
 def exact_sum(amounts: Floats, counts: Floats) -> Fraction:
-    """Σ amount·count without rounding."""
+    """Return Σ amount·count without rounding."""
     used = np.flatnonzero(counts)
     amounts, counts = amounts[used], counts[used]
     whole, unit = as_whole(amounts)
@@ -36,7 +36,7 @@ def exact_sum(amounts: Floats, counts: Floats) -> Fraction:
 
 
 def as_whole(amounts: Floats) -> tuple[Floats, Fraction | None]:
-    """The amounts as multiples of their greatest common divisor, and that divisor.
+    """Return the amounts as multiples of their greatest common divisor, and that divisor.
 
     Amounts of more than 15 digits come back unchanged, with None.
     """
@@ -67,7 +67,7 @@ class Prices:
         return cls(written, *as_whole(written))
 
     def scale(self, budget: float) -> tuple[float, float]:
-        """The budget in the search's unit, rounded up, and how far it may be too high."""
+        """Return the budget in the search's unit, rounded up, and how far it may be too high."""
         if self.unit is None or budget == math.inf:
             return budget * (1 + ROUNDING / 10), budget * ROUNDING / 5
         whole = float(decimal(budget) // self.unit)

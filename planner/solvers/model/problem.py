@@ -64,17 +64,17 @@ class Problem:
         return replace(self, budget=budget)
 
     def with_budget_of(self, counts: Floats) -> "Problem":
-        """The same problem with just the money that this plan costs."""
+        """Return the same problem with just the money that this plan costs."""
         return self.with_budget(at_least(self.prices.total(counts)))
 
     def capped(self, columns: Ints, most: Floats | float) -> "Problem":
-        """The same problem with lower caps on these columns."""
+        """Return the same problem with lower caps on these columns."""
         upper = self.upper.copy()
         upper[columns] = most
         return replace(self, upper=upper)
 
     def with_floor(self, rule: Rule, terms: Mapping[int, float], least: float) -> "Problem":
-        """The same problem with one more rule: Σ term·count ≥ least."""
+        """Return the same problem with one more rule: Σ term·count ≥ least."""
         book = RuleBook(self.rules)
         book.at_least(rule, terms, least)
         return replace(self, rules=book.rules())
@@ -85,7 +85,7 @@ class Problem:
         return self.whole_subproblem().narrowed()
 
     def whole_subproblem(self) -> Subproblem:
-        """Every column and every rule, with nothing fixed."""
+        """Return the subproblem of every column and every rule, with nothing fixed."""
         budget, slop = self.prices.scale(self.budget)
         cost, columns = self.prices.scaled, len(self.upper)
         upper = np.minimum(np.minimum(self.upper, MAX_COUNT), affordable(budget, cost))
@@ -98,7 +98,7 @@ class Problem:
         )
 
     def fits(self, counts: Floats) -> bool:
-        """The exact check that every plan passes before it is returned."""
+        """Return whether a plan keeps the caps, the rules and the budget, in exact arithmetic."""
         if ((counts < 0) | (counts > self.upper) | (counts != np.rint(counts))).any():
             return False
         if self.rules.labels and self.rules.broken_rows(counts).size:
@@ -200,11 +200,11 @@ class Problem:
         return Purchase(name, 1, sizing.units(sizing.min_steps), None, sizing.cluster_size)
 
     def tidied(self, counts: Floats) -> Floats:
-        """The same studies, with no set-up that none of them requires."""
+        """Return the same studies, with no set-up that none of them requires."""
         return self.counts(self.purchases(counts)) if self.layout.setups else counts
 
     def counts(self, purchases: Iterable[Purchase]) -> Floats:
-        """The columns of a plan given by name, with the set-ups that its studies require."""
+        """Return the counts of a plan given by name, with the set-ups that it requires."""
         layout = self.layout
         counts = np.zeros(len(layout))
         waiting = []

@@ -73,7 +73,7 @@ class Rows:
         return matrix
 
     def room(self, counts: Floats, direction: int) -> Floats:
-        """How far each column alone can move up (1) or down (-1) before a row breaks."""
+        """Return how far each column alone can move up (1) or down (-1) before a row breaks."""
         push = self.value * direction
         against = push > 0
         steps = self.slack(counts)[self.row[against]] // push[against]
@@ -95,12 +95,12 @@ class Rules:
     scaled_by: Ints
 
     def rows(self, upper: Floats) -> Rows:
-        """The rows for counts up to `upper`, eased so that float sums never break them wrongly."""
+        """Return the rows for counts up to `upper`, eased so that no float sum breaks one."""
         stated = self.stated
         return Rows(stated.row, stated.column, self._values(upper), self._eased_limits)
 
     def broken(self, counts: Floats) -> list[Rule]:
-        """The rules that these counts break, in exact arithmetic."""
+        """Return the rules that these counts break, in exact arithmetic."""
         return list(dict.fromkeys(self.labels[row] for row in self.broken_rows(counts)))
 
     def broken_rows(self, counts: Floats) -> Ints:
@@ -116,7 +116,7 @@ class Rules:
         return np.flatnonzero(broken)
 
     def only(self, kept: Bools) -> "Rules":
-        """These rows alone."""
+        """Return these rows alone."""
         labels = tuple(label for label, keep in zip(self.labels, kept, strict=True) if keep)
         return Rules(labels, self.stated.only(kept), self.scaled_by[kept[self.stated.row]])
 

@@ -53,17 +53,17 @@ class Subproblem:
         return self.objective
 
     def expand(self, counts: Floats) -> Floats:
-        """Counts of the whole problem's columns."""
+        """Return counts of the open columns as those of the whole problem."""
         whole = self.fixed.copy()
         whole[self.columns] += counts
         return whole
 
     def restrict(self, whole: Floats) -> Floats:
-        """The nearest counts of the open columns."""
+        """Return the open columns' counts that are nearest to a plan of the whole problem."""
         return np.clip(whole[self.columns] - self.fixed[self.columns], 0.0, self.upper)
 
     def spare(self, counts: Floats) -> Floats:
-        """The money that is certainly left after one plan, or after each of several."""
+        """Return the money that is certainly left after one plan, or after each of several."""
         return self.budget - self.slop - counts @ self.cost
 
     @cached_property
@@ -98,7 +98,7 @@ class Subproblem:
     def narrowed(
         self, lower: Floats | None = None, upper: Floats | None = None
     ) -> "Subproblem | None":
-        """The subproblem within these bounds, after propagation; None if it is infeasible."""
+        """Return the subproblem within these bounds, after propagation; None if it is infeasible."""
         lower = np.zeros(len(self)) if lower is None else np.maximum(lower, 0.0)
         upper = self.upper.copy() if upper is None else np.minimum(upper, self.upper)
         if not self._propagate(lower, upper):
@@ -146,7 +146,7 @@ class Subproblem:
         return True
 
     def _live_rows(self, lower: Floats, upper: Floats, position: Ints) -> tuple[Rows, Bools]:
-        """The rows that some counts within the bounds could still break."""
+        """Return the rows that some counts within the bounds could still break."""
         rows = self.rows
         if not len(rows):
             return rows, np.zeros(0, dtype=bool)
@@ -158,6 +158,6 @@ class Subproblem:
 
 
 def affordable(money: Floats | float, cost: Floats) -> Floats:
-    """How many copies the money buys: without end where they are free."""
+    """Return how many copies the money buys: without end where they are free."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(cost > 0, np.floor(money / cost), np.inf)
