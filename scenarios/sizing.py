@@ -115,7 +115,7 @@ class Sizings(Sequence[Sizing]):
         )
 
 
-def sizings(study: Study, *, ratio: bool, effect: float = 0.0) -> Sizings:
+def sizings(study: Study, *, ratio: bool) -> Sizings:
     """Return one sizing for each cluster size on offer, in rising order; none for a plain `se`.
 
     A design has its variance at no effect. Too few units, clusters or events to estimate an SE
