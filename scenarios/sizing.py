@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 
@@ -162,10 +163,14 @@ def _sizings(
     step_events = step_units * (math.nan if unit_events is None else unit_events)
     analysed = step_units * (1.0 - (study.attrition or 0.0))
     step_dof = np.fmin(np.minimum(analysed, 1.0), step_events)
-    step_cost = (study.unit_cost or 0.0) * step_units + (study.cluster_cost or 0.0)
-    if (step_cost % 1.0).any():
-        # Rounded, so that 3 units at 0.1 cost 0.3.
-        step_cost = np.array([float(f"{cost:.15g}") for cost in step_cost.tolist()])
+    per_unit, per_cluster = study.unit_cost or 0.0, study.cluster_cost or 0.0
+    step_cost = per_unit * step_units + per_cluster
+    if per_unit % 1.0 or per_cluster % 1.0:
+        # In decimals, so that 3 units at 0.1 cost 0.3.
+        unit, cluster = Decimal(repr(per_unit)), Decimal(repr(per_cluster))
+        step_cost = np.array(
+            [float(unit * Decimal(repr(n)) + cluster) for n in step_units.tolist()]
+        )
     return Sizings(
         cluster_size=cluster_size,
         fixed_cost=np.full(len(size), study.cost),

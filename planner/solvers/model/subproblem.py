@@ -98,7 +98,7 @@ class Subproblem:
     def narrowed(
         self, lower: Floats | None = None, upper: Floats | None = None
     ) -> "Subproblem | None":
-        """Return the subproblem within these bounds, after propagation; None if it is infeasible."""
+        """Return the part within these bounds, after propagation; None if it is infeasible."""
         lower = np.zeros(len(self)) if lower is None else np.maximum(lower, 0.0)
         upper = self.upper.copy() if upper is None else np.minimum(upper, self.upper)
         if not self._propagate(lower, upper):
