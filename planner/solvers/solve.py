@@ -53,10 +53,9 @@ def optimise(
     if (subproblem := problem.subproblem) is None:
         return None
     _begin(search, start)
-    objective = subproblem.objective
-    if not (isinstance(objective, SearchesItself) and objective.search(search, subproblem)):
+    if not _searched_itself(search, subproblem):
         SOLVERS[goal.solver](search, subproblem)
-    says_nothing = search.value <= 0 < search.bound and isinstance(objective, Precision)
+    says_nothing = search.value <= 0 < search.bound and isinstance(problem.objective, Precision)
     if says_nothing or (search.best is None and not search.proven):
         # Rounding found no plan that says anything, but that does not show that none exists.
         search.offer(subproblem.fixed)
@@ -123,6 +122,11 @@ def _begin(search: Incumbent, start: Solution | Floats | None) -> None:
         search.offer(search.near[0])
 
 
+def _searched_itself(search: Incumbent, subproblem: Subproblem) -> bool:
+    objective = subproblem.objective
+    return isinstance(objective, SearchesItself) and objective.search(search, subproblem)
+
+
 def _cheapest(
     problem: Problem, goal: Goal, value: float, clock: Clock, start: Solution | Floats | None
 ) -> Solution | None:
@@ -132,6 +136,8 @@ def _cheapest(
     if (subproblem := search.problem.subproblem) is None:
         return None
     _begin(search, start)
+    if _searched_itself(search, subproblem):
+        return search.solution()
     # A tree needs no first plan, unless that is all that limits the copies of some study.
     is_bounded = subproblem.upper.max(initial=0.0) < _AS_GOOD_AS_UNLIMITED
     by_tree = goal.solver == "exact" and not subproblem.is_knapsack
