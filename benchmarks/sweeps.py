@@ -1,42 +1,53 @@
-"""A frontier beside separate plans, and a large sweep in one and in two processes.
+"""Frontiers, sensitivity analyses and large sweeps, and the search for the narrowest interval.
 
-python -m benchmarks.sweeps [SCENARIOS]
+python -m benchmarks.sweeps [times | intervals]
 """
 
 import sys
+import tempfile
 import time
-import tracemalloc
+from contextlib import suppress
+from pathlib import Path
+from statistics import geometric_mean
+from unittest import mock
 
 import numpy as np
 
 import planner
 from benchmarks.catalogues import catalogue
-from benchmarks.harness import machine, print_table, timed
+from benchmarks.harness import machine, print_table, timed, timed_command
+from benchmarks.programmes import programme, programme_toml
+from estimators import NoAnswerError
 from planner.cli.shared.workers import workers
+from planner.solvers.heuristics import real_search
 from scenarios import Scenario
 
-CANDIDATES, POINTS = 300, 50
+# Sizes and seeds.
+PROGRAMMES = ((40, 901), (70, 902), (100, 903))
+SWEEP_CANDIDATES, SWEEP_SCENARIOS = 300, 500
+INTERVAL_SEEDS = range(1000, 1150)
 
 
-def frontier_row(label: str, scenario: Scenario, points: int) -> list[object]:
-    """Both sides give each plan with its width and the best plan of experiments only."""
-    ends = {"start": scenario.budget / 10, "stop": 2 * scenario.budget, "steps": points}
+def frontier_row(size: int, seed: int, folder: Path) -> list[object]:
+    """Time 20 budgets at once and apart. Every fourth `plan` command stands for its neighbours."""
+    scenario = programme(size, seed)
+    together = timed(lambda: planner.frontier(scenario), repeats=1)
+    budgets = [point.budget for point in together.value.points if point.plan]
+    apart = timed(lambda: [planner.plan(scenario, budget=each) for each in budgets], repeats=1)
 
-    def read(plans: list) -> np.ndarray:
-        return np.array([(p.se, p.width, p.experiments_only.se) for p in plans])
+    path = folder / f"{size}.toml"
+    path.write_text(programme_toml(size, seed))
+    command = timed_command("frontier", path, repeats=1).wall
+    sample = [timed_command("plan", path, "--budget", each, repeats=1) for each in budgets[1::4]]
+    commands = len(budgets) * float(np.mean([run.wall for run in sample]))
+    return [size, command, command / commands, together.cpu, together.cpu / apart.cpu]
 
-    def at_once() -> tuple:
-        result = planner.frontier(scenario, **ends)
-        return result, read([point.plan for point in result.points])
 
-    together = timed(at_once)
-    result, figures = together.value
-    budgets = [point.budget for point in result.points]
-    apart = timed(lambda: read([planner.plan(scenario, budget=budget) for budget in budgets]))
-    changes = timed(lambda: len(result.changes), repeats=1)
-    difference = float(np.abs(figures / apart.value - 1)[:, [0, 2]].max())
-    ratios = together.cpu / apart.cpu, (together.cpu + changes.cpu) / apart.cpu
-    return [label, points, apart.cpu, together.cpu, *ratios, f"{difference:.0e}"]
+def sensitivity_row(size: int, seed: int) -> list[object]:
+    scenario = programme(size, seed)
+    one = timed(lambda: planner.plan(scenario))
+    moved = timed(lambda: planner.compare(scenario), repeats=1)
+    return [size, len(moved.value.sensitivity.assumptions), moved.cpu, moved.cpu / one.cpu]
 
 
 def grid(scenarios: int) -> dict[str, np.ndarray]:
@@ -47,7 +58,7 @@ def grid(scenarios: int) -> dict[str, np.ndarray]:
 
 
 def sweep_rows(scenario: Scenario, size: int) -> list[list[object]]:
-    """The scenarios' own plans run on the executor, and the robust plan after them."""
+    """Time a grid. The scenarios' own plans run on the executor, and the robust plan after them."""
 
     def run(jobs: int) -> tuple[float, float, object]:
         start, ticks = time.perf_counter(), []
@@ -59,7 +70,7 @@ def sweep_rows(scenario: Scenario, size: int) -> list[list[object]]:
                 progress=lambda *_: ticks.append(time.perf_counter()),
             )
         whole = time.perf_counter() - start
-        plans = [outcome.lean_plan.counts.tobytes() for outcome in result.scenarios]
+        plans = [outcome.summary.selected for outcome in result.scenarios]
         return ticks[-1] - start, whole, (plans, result.robust.selected)
 
     (*one, first), (*two, second) = run(1), run(2)
@@ -68,44 +79,38 @@ def sweep_rows(scenario: Scenario, size: int) -> list[list[object]]:
     return [[part, size, alone, shared, alone / shared, same] for part, alone, shared in parts]
 
 
-def memory_row(scenario: Scenario, size: int) -> list[object]:
-    """What this process holds at its peak, beside what the result holds."""
-    with workers(2, None) as executor:
-        tracemalloc.start()
-        result = planner.compare(scenario, vary=grid(size), executor=executor)
-        kept, peak = (amount / 2**20 for amount in tracemalloc.get_traced_memory())
-        tracemalloc.stop()
-    return [len(result.scenarios), kept, peak - kept]
-
-
-def main() -> None:
-    size = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
-    scenario = catalogue(CANDIDATES, 3, seed=0)
-    planner.compare(scenario, vary={"bias_sd": [0.1, 0.2], "cost_factor.experiment": [1, 2]})
+def times() -> None:
+    planner.compare(programme(20, 0), vary={"bias_sd": [0.1, 0.2]})
     print(machine())
-    rows = [
-        frontier_row(
-            f"{families} families, seed {seed}", catalogue(CANDIDATES, families, seed), POINTS
-        )
-        for families, seed in ((2, 1), (3, 0), (5, 2))
-    ]
-    rows.append(frontier_row("3 families, with rules", catalogue(CANDIDATES, 3, 0, rules=True), 20))
-    header = [
-        "Catalogue",
-        "Budgets",
-        "Separate",
-        "Frontier",
-        "Ratio",
-        "With changes",
-        "SEs differ by",
-    ]
-    print_table(f"Frontier on {CANDIDATES} candidates, CPU seconds", header, rows)
+    with tempfile.TemporaryDirectory() as folder:
+        rows = [frontier_row(size, seed, Path(folder)) for size, seed in PROGRAMMES]
+    header = ["Candidates", "Command, s", "Over 20 commands", "Call, s", "Over 20 calls"]
+    print_table("A frontier of 20 budgets", header, rows)
+    rows = [sensitivity_row(size, seed) for size, seed in PROGRAMMES[:2]]
+    print_table("Sensitivity", ["Candidates", "Assumptions", "CPU seconds", "Over one plan"], rows)
     header = ["Part", "Scenarios", "1 process", "2 processes", "Speed-up", "Identical"]
     title = "Sweep, seconds, start of the processes included (needs two idle cores)"
-    print_table(title, header, sweep_rows(scenario, size))
-    rows = [memory_row(scenario, n) for n in (size // 10, size // 2)]
-    print_table("Memory of the parent, MB", ["Scenarios", "Result", "Peak beyond it"], rows)
+    print_table(title, header, sweep_rows(catalogue(SWEEP_CANDIDATES, 3, 0), SWEEP_SCENARIOS))
+
+
+def intervals() -> None:
+    """Compare the local search with the list of all plans, on programmes short of money."""
+    gains, excesses = [], []
+    for seed in INTERVAL_SEEDS:
+        scenario = programme(14 + seed % 7, seed, correlation=(None, 0.0)[seed % 2])
+        scenario = scenario.replace(budget=round(scenario.budget * (0.2 + seed % 5 / 10)))
+        with suppress(NoAnswerError):
+            listed = planner.plan(scenario)
+            if listed.is_narrowest:
+                with mock.patch.object(real_search, "MOST_LISTED", 0):
+                    excesses.append(planner.plan(scenario).width / listed.width)
+                gains.append(listed.width / (listed.most_precise or listed).width)
+    exact = sum(excess < 1.001 for excess in excesses)
+    finite = [gain for gain in gains if gain > 0]
+    header = ["Searched", "Width over the most precise plan's", "Local search exact", "At worst"]
+    row = [len(excesses), geometric_mean(finite), exact, max(excesses)]
+    print_table("The narrowest interval", header, [row])
 
 
 if __name__ == "__main__":
-    main()
+    {"times": times, "intervals": intervals}[sys.argv[1] if len(sys.argv) > 1 else "times"]()

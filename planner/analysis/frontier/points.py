@@ -114,7 +114,8 @@ def _points(problem: Problem, settings: PlanSettings, found: Found) -> Iterator[
             # The same studies have the same forecasts, which are dear.
             plan = replace(plan, prospects=below.prospects)
         below = plan
-        yield Point(budget, plan, Summary.of(plan), plan.rival and Summary.of(plan.rival))
+        rival = Summary.of(plan.rival) if plan.rival else None
+        yield Point(budget, plan, Summary.of(plan), rival)
 
 
 def _is_better(cheaper: Plan, plan: Plan) -> bool:

@@ -7,7 +7,9 @@ import pytest
 
 import planner
 from estimators.errors import InputError, NoAnswerError
-from tests.support.enumeration import Judge, as_plan, exact, random_scenario
+from planner.solvers.heuristics.all_plans import all_plans
+from planner.solvers.heuristics.interval import widths
+from tests.support.enumeration import Judge, as_plan, exact, noisy_scenario, random_scenario
 from tests.support.questions import QuestionsJudge, random_questions
 
 SEEDS = range(13)
@@ -179,3 +181,18 @@ def test_a_frontier_by_value_and_its_best_budget_equal_enumeration(seed):
     top, cost = max(plans)
     assert result.plateau.plan.net_value == pytest.approx(top, rel=1e-4, abs=1e-6)
     assert result.plateau.plan.cost == pytest.approx(cost)
+
+
+def test_a_robust_plan_with_wide_intervals_equals_enumeration_of_the_real_ones(monkeypatch):
+    # Without the scenarios' own plans to start from, only the search can find it.
+    monkeypatch.setattr("planner.analysis.compare.compromises._MOST_STARTS", 0)
+    scenario = noisy_scenario(1, correlation=None)
+    vary = {"bias_sd": [0.02, 0.2], "cost_factor.calibration": [1, 2]}
+    result = planner.compare(scenario, vary=vary)
+    plans = [each.plan for each in result.scenarios]
+    dearest = plans[-1].problem.subproblem
+    counts = np.array([dearest.expand(plan) for plan in all_plans(dearest, 100_000)])
+    worst = np.max([widths(plan.problem, counts) / plan.width for plan in plans], axis=0)
+    found = max(result.robust.shown[j].width / plan.width for j, plan in enumerate(plans))
+    assert found == pytest.approx(worst.min(), rel=1e-3)
+    assert result.robust.given_up is not None and result.robust.portfolio.buys_observational
