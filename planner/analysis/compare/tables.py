@@ -25,7 +25,7 @@ _LONGEST_HEADING_WORD = 14
 def first_tables(result: ComparisonData) -> Iterator[Block]:
     """Yield what to fund, and how that does in each of several scenarios."""
     shared = _shared_plans(result)
-    if 1 < len(result.scenarios) <= _FIRST_SIDE_BY_SIDE and not _numbered(result):
+    if _is_side_by_side(result):
         yield _allocations("What each plan funds", [*_own_plans(result), *shared], FIRST_ROWS)
     elif shared:
         yield _allocations("What to fund", shared, FIRST_ROWS)
@@ -46,8 +46,9 @@ def detailed_tables(result: ComparisonData) -> Iterator[Block]:
     if (few and several and result.robust) or (listable and not few):
         yield _scenarios(result)
     plans = [*(_own_plans(result) if few else []), *_shared_plans(result)]
-    if plans:
-        yield _allocations("Every study that is funded", plans, MOST_ROWS)
+    funded = _allocations("Every study that is funded", plans, MOST_ROWS)
+    if funded.rows and not (_is_side_by_side(result) and len(funded.rows) <= FIRST_ROWS):
+        yield funded
     if not several:
         return
     always = listed([f"'{purchase.name}'" for purchase in result.always_funded])
@@ -59,6 +60,10 @@ def detailed_tables(result: ComparisonData) -> Iterator[Block]:
         yield _outcomes(result, "best expected", found)
     for name, found in result.compromises.items():
         yield Text(_proof(result, name, found), "note")
+
+
+def _is_side_by_side(result: ComparisonData) -> bool:
+    return 1 < len(result.scenarios) <= _FIRST_SIDE_BY_SIDE and not _numbered(result)
 
 
 def _own_plans(result: ComparisonData) -> list[tuple[str, Summary]]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from estimators.errors import InputError
@@ -33,6 +33,9 @@ _FROM_AN_END = (0.1, 0.2, 0.5)
 # A belief's centre moves by these shares of its 95% range, which are about 1, 2 and 4 SDs.
 _SHIFTS = (0.25, 0.5, 1.0)
 
+FLIP_TOLERANCE = 0.02
+_FEW_HALVINGS = 2
+
 Steps = tuple[tuple[float, ...], tuple[float, ...]]
 
 
@@ -46,6 +49,8 @@ class Assumption:
         Whether a higher value only worsens studies that the plan does not buy.
     is_factor, is_whole
         Whether the values multiply what the scenario states, and whether they are whole numbers.
+    tolerance, halvings
+        The search for a flip ends within this share of its value, or after so many steps.
     stands_for
         Where a value is not what a scenario states: the key that it sets, and how it is written.
     """
@@ -58,11 +63,29 @@ class Assumption:
     idle: bool = False
     is_factor: bool = False
     is_whole: bool = False
+    tolerance: float = FLIP_TOLERANCE
+    halvings: int = 12
     stands_for: tuple[str, Callable[[float], object]] | None = None
 
 
 def assumptions_of(plan: Plan) -> list[Assumption]:
-    return [*_costs(plan), *_spreads(plan), *_correlation(plan), *_designs(plan), *_decisions(plan)]
+    """Return the assumptions to move. With several questions, flips are sought less far and finely.
+
+    Each plan then takes longer, and nearly every assumption flips some question.
+    """
+    every = [
+        *_costs(plan),
+        *_spreads(plan),
+        *_correlation(plan),
+        *_designs(plan),
+        *_decisions(plan),
+    ]
+    if len(plan.scenario.questions) < 2:
+        return every
+    return [
+        replace(each, lower=each.lower[:1], higher=each.higher[:1], halvings=_FEW_HALVINGS)
+        for each in every
+    ]
 
 
 def _costs(plan: Plan) -> Iterator[Assumption]:
@@ -157,11 +180,14 @@ def _decisions(plan: Plan) -> Iterator[Assumption]:
             centre,
             lower,
             higher,
+            # A share of the centre itself would say nothing, since that may be near 0 or 1.
+            tolerance=0.0,
+            halvings=5,
             stands_for=(f"{key}.belief", partial(_belief, is_ratio, span, factor=1.0)),
         )
         yield Assumption(
             f"{key}.belief.width",
-            f"doubt about the effect{where}",
+            f"width of the belief{where}",
             1.0,
             *_scaled(1.0),
             is_factor=True,

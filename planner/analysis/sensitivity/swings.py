@@ -20,8 +20,6 @@ from planner.solvers.robust.scenario_set import missing
 from scenarios.model import Scenario
 from scenarios.variation.changes import COST_FACTOR, changed, find_target
 
-FLIP_TOLERANCE = 0.02
-_MAX_HALVINGS = 12
 # A mix that is better by less than this share is no reason to change a plan, and may be missed.
 _FLIP_GAP = 1e-3
 # About how many plans one assumption takes, for sharing out its time.
@@ -46,6 +44,7 @@ class _Trial:
     problem: Problem
     optimum: Optimum | None
     best: Portfolio | None
+    finished: bool = True
 
     @property
     def mix(self) -> Mix | None:
@@ -92,18 +91,21 @@ class Mover:
                 return None
             for value in values:
                 if self._differs(value):
-                    snap = round if self._assumption.is_whole else _three_digits
-                    bracket = bisect(
-                        self._differs,
-                        same,
-                        value,
-                        relative=FLIP_TOLERANCE,
-                        snap=snap,
-                        steps=_MAX_HALVINGS,
-                    )
-                    return self._setting(bracket.after)
+                    return self._setting(self._bisected(same, value))
                 same = value
         return None
+
+    def _bisected(self, same: float, other: float) -> float:
+        assumption = self._assumption
+        bracket = bisect(
+            self._differs,
+            same,
+            other,
+            relative=assumption.tolerance,
+            snap=round if assumption.is_whole else _three_digits,
+            steps=assumption.halvings,
+        )
+        return bracket.after
 
     def _stays_throughout(self, values: Sequence[float]) -> bool:
         """Return whether the mix is the same at both ends, so that the values between can be left.
@@ -125,7 +127,7 @@ class Mover:
             return False
         trial = self._trial(value)
         # A search that was cut short shows no flip.
-        return self._finished and trial.mix != self._present.mix
+        return trial.finished and trial.mix != self._present.mix
 
     def _changes_nothing(self, value: float) -> bool:
         """Return whether the present plan must stand, as when what it does not use gets worse."""
@@ -135,6 +137,7 @@ class Mover:
     def _trial(self, value: float) -> _Trial:
         if value not in self._trials:
             self._trials[value] = self._plan_at(value)
+            self._finished &= self._trials[value].finished
         return self._trials[value]
 
     def _plan_at(self, value: float) -> _Trial:
@@ -154,10 +157,9 @@ class Mover:
             with passing_on_ctrl_c(clock):
                 optimum = find_optimum(problem, settings, clock, start, rival=False)
         except NoAnswerError:
-            self._finished &= not clock.expired
-            return _Trial(problem, None, None)
-        self._finished &= not optimum.stopped
-        return _Trial(problem, optimum, score(problem, optimum.counts, optimum.width))
+            return _Trial(problem, None, None, finished=not clock.expired)
+        best = score(problem, optimum.counts, optimum.width)
+        return _Trial(problem, optimum, best, finished=not optimum.stopped)
 
     def _nearest(self, value: float, problem: Problem) -> Optimum | None:
         """Return the search of the nearest value so far, if its columns are this problem's."""

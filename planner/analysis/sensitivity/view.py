@@ -193,7 +193,7 @@ def _flips(result: SensitivityData, most: int) -> Iterator[Block]:
         ]
         for swing, flip in flips[:most]
     ]
-    columns = [Column("Assumption", False), Column("Now"), Column("Flips at")]
+    columns = [Column("Assumption", False), Column("Now"), Column("Flips by")]
     columns.append(Column("The best plan", False))
     note = f"The nearest {most} of {len(flips):,}." if len(flips) > most else ""
     yield Table("Where the recommendation flips", columns, table, note=note)
