@@ -16,7 +16,7 @@ from planner.analysis.sensitivity import view
 from planner.analysis.sensitivity.assumptions import Assumption, assumptions_of
 from planner.analysis.sensitivity.result import SensitivityData, Swing
 from planner.analysis.sensitivity.swings import Mover, Present
-from planner.analysis.sweeps.mixes import Mix
+from planner.analysis.sweeps.summary import Summary
 from planner.analysis.sweeps.timing import Deadline, passing_on_ctrl_c, sweep_until
 from scenarios.loader import ScenarioSource, load
 
@@ -63,7 +63,7 @@ def around(
     """Return the sensitivity of a plan that has been found already."""
     assumptions = assumptions_of(plan)
     waiting = range(len(assumptions), 0, -1)
-    present = Present(plan.scenario, plan.settings, plan.selected, Mix.of(plan), plan.optimum)
+    present = Present(plan.scenario, plan.settings, Summary.of(plan), plan.optimum)
     job = partial(_swing, present, deadline)
     items = list(zip(assumptions, waiting, strict=True))
     swept = sweep_until(deadline, job, items, executor, progress)

@@ -47,7 +47,7 @@ class Swing:
     is_factor
         Whether the values multiply what the scenario states.
     size
-        How far the plans' measure moves from the low to the high value.
+        The range of the plans' measure over the low, the present and the high value.
     finished
         False if the time limit cut a search short. A flip may then have been missed.
     """

@@ -14,14 +14,17 @@ from planner.analysis.sensitivity.assumptions import Assumption
 from planner.analysis.sensitivity.result import Setting, Swing
 from planner.analysis.sweeps.gauge import Gauge
 from planner.analysis.sweeps.mixes import Mix
+from planner.analysis.sweeps.summary import Summary
 from planner.analysis.sweeps.timing import Deadline, passing_on_ctrl_c
-from planner.solvers.model.problem import Problem, Purchase
+from planner.solvers.model.problem import Problem
 from planner.solvers.robust.scenario_set import missing
 from scenarios.model import Scenario
 from scenarios.variation.changes import COST_FACTOR, changed, find_target
 
 # A mix that is better by less than this share is no reason to change a plan, and may be missed.
 _FLIP_GAP = 1e-3
+# Forecasts of one plan can differ by this share, through their quadrature.
+_SAME = 1e-4
 # About how many plans one assumption takes, for sharing out its time.
 _SEARCHES = 8
 
@@ -32,8 +35,7 @@ class Present:
 
     scenario: Scenario
     settings: PlanSettings
-    selected: Sequence[Purchase]
-    mix: Mix
+    summary: Summary
     optimum: Optimum
 
 
@@ -68,7 +70,10 @@ class Mover:
         assumption, present = self._assumption, self._present
         low, high = self._setting(assumption.lower[0]), self._setting(assumption.higher[0])
         gauge = Gauge.of(present.scenario, present.settings.objective)
-        ends = [gauge.read(end) if end.mix else math.inf for end in (low, high)]
+        # Both ends can lie on one side, as when a belief moves away from its threshold.
+        figures = [gauge.read(end) if end.mix else math.inf for end in (low, high)]
+        figures.append(gauge.read(present.summary))
+        least, most = min(figures), max(figures)
         return Swing(
             key=assumption.key,
             label=assumption.label,
@@ -78,7 +83,7 @@ class Mover:
             flip_below=self._flip(assumption.lower),
             flip_above=self._flip(assumption.higher),
             is_factor=assumption.is_factor,
-            size=0.0 if ends[0] == ends[1] else abs(ends[1] - ends[0]),
+            size=0.0 if math.isclose(least, most, rel_tol=_SAME) else most - least,
             finished=self._finished,
         )
 
@@ -127,7 +132,7 @@ class Mover:
             return False
         trial = self._trial(value)
         # A search that was cut short shows no flip.
-        return trial.finished and trial.mix != self._present.mix
+        return trial.finished and trial.mix != self._present.summary.mix
 
     def _changes_nothing(self, value: float) -> bool:
         """Return whether the present plan must stand, as when what it does not use gets worse."""
@@ -146,7 +151,7 @@ class Mover:
         scenario = changed(present.scenario, [change], present.scenario.name)
         problem = problem_for(scenario, present.settings)
         if self._changes_nothing(value):
-            return _Trial(problem, None, score(problem, problem.counts(present.selected)))
+            return _Trial(problem, None, score(problem, problem.counts(present.summary.selected)))
         clock = self._deadline.clock(_SEARCHES)
         start = self._nearest(value, problem)
         is_shown = value in (self._assumption.lower[0], self._assumption.higher[0])
@@ -188,7 +193,7 @@ class Mover:
 
     def _kept(self, trial: _Trial) -> Portfolio | None:
         """Return the present plan at another value, unless that no longer offers its sizes."""
-        selected = self._present.selected
+        selected = self._present.summary.selected
         if trial.best and trial.best.selected == selected:
             return trial.best
         if missing(trial.problem, selected):

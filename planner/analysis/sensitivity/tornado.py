@@ -39,8 +39,12 @@ def draw_tornado(gauge: Gauge, swings: Sequence[Swing], present: float, axes: "A
         for place, swing in enumerate(swings):
             setting: Setting = getattr(swing, side)
             words, end = value_words(swing, setting.value), height(setting)
+            middle, thickness = float(place), 0.6
+            if (height(swing.low) - now) * (height(swing.high) - now) > 0:
+                # Two bars on one side share the row.
+                middle, thickness = place + (-0.2 if side == "low" else 0.2), 0.4
             if math.isfinite(end):
-                bar = axes.barh(place, end - now, 0.6, now, color=colour)
+                bar = axes.barh(middle, end - now, thickness, now, color=colour)
             else:
                 words += ": no plan"
                 end = worst

@@ -130,10 +130,10 @@ def details(result: SensitivityData) -> Iterator[Block]:
     yield Table(f"How far each assumption moves the {gauge.noun}", columns, table, note=note)
     spans = []
     for swing in swings[:MOST_BARS]:
-        ends = sorted(gauge.read(end) for end in (swing.low, swing.high))
+        ends = [gauge.read(swing.low), _present(result), gauge.read(swing.high)]
         if 0 < swing.size < math.inf:
             words = " to ".join(_outcome(gauge, end) for end in (swing.low, swing.high))
-            spans.append(Span(swing.label, ends[0], ends[1], words))
+            spans.append(Span(swing.label, min(ends), max(ends), words))
     if spans:
         yield Chart(f"The {gauge.noun} from low to high", spans, _present(result), on_pages=False)
     if len(_nearest_flips(result)) > FIRST_FLIPS:

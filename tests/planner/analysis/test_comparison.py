@@ -250,7 +250,10 @@ def test_sensitivity_moves_stakes_and_beliefs():
     assert stake.low.kept_net_value == pytest.approx(250 / math.sqrt(4 * math.pi) - 100)
     wider = 500 * 4 / math.sqrt(5) / math.sqrt(2 * math.pi) - 100
     assert swings["belief.width"].high.net_value == pytest.approx(wider)
-    assert swings["belief.centre"].flip_above.mix.kind == "nothing"
+    centre = swings["belief.centre"]
+    assert centre.flip_above.mix.kind == "nothing"
+    assert centre.low.net_value == centre.high.net_value == 0
+    assert centre.size == pytest.approx(result.plan.net_value)
 
 
 def test_a_frontier_names_the_limit_behind_its_plateau():
