@@ -9,7 +9,6 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
@@ -18,8 +17,7 @@ import scenarios
 from benchmarks.coverage import REQUIRED, Setting
 from benchmarks.harness import machine, print_table, timed
 from estimators.calibrated import calibrate, calibrated_interval
-from estimators.design import Design
-from estimators.forecast import expected_widths, power_curve, tipping_missed_bias, width
+from estimators.forecast import expected_widths, power_curve, tipping_missed_bias
 from estimators.forecast.sampling import draw_errors
 from planner.analysis.simulate.trial import DEFAULT
 from planner.report.numbers import percent
@@ -29,7 +27,6 @@ REPS = 10_000
 PEER_FITS = 300
 CASES = Path(__file__).parents[1] / "tests" / "cases" / "model"
 SECOND_ROUNDS = ("conflict.toml", "disagree.toml")
-SHARES = (0.0, 0.5, 1.0)
 
 
 def plans() -> Iterator[tuple[str, "planner.Plan"]]:
@@ -94,7 +91,7 @@ def _published_procedure() -> bool:
 def widths() -> bool:
     """Compare the expected width with the simulated median, on plans that nobody optimised."""
     rng = np.random.default_rng(0)
-    ratios: dict[tuple[str, int], list[list[float]]] = {}
+    ratios: dict[tuple[int, int], list[float]] = {}
     grid = itertools.product((1, 3), (4, 10, 40), (0, 2), (1.0, 3.0), (False, True))
     for families, controls, experiments, spread, stated in grid:
         setting = Setting(
@@ -102,23 +99,14 @@ def widths() -> bool:
         )
         design = setting._replace(stated=stated, correlation=0.0 if stated else 0.9).design(rng)
         _, _, lower, upper = calibrated_interval(design, draw_errors(design, 600, rng))
-        found = [_width_at(design, share) / np.median(upper - lower) for share in SHARES]
-        ratios.setdefault(("one" if families == 1 else "three", controls), []).append(found)
-    rows = [
-        [*key, *(f"{min(each):.2f} to {max(each):.2f}" for each in np.transpose(found))]
-        for key, found in ratios.items()
-    ]
+        expected = expected_widths(design, design.count[None])[0]
+        ratios.setdefault((families, controls), []).append(expected / np.median(upper - lower))
     print_table(
-        "Expected width over the simulated median, by the share of the widening that it takes",
-        ["Families", "Controls in each", *(f"Share {share:g}" for share in SHARES)],
-        rows,
+        "Expected width over the simulated median, in eight plans each",
+        ["Families", "Controls in each", "Least", "Greatest"],
+        [[*key, min(found), max(found)] for key, found in ratios.items()],
     )
-    return True
-
-
-def _width_at(design: Design, share: float) -> float:
-    with mock.patch.object(width, "WIDENING_SHARE", share):
-        return float(expected_widths(design, design.count[None])[0])
+    return min(map(min, ratios.values())) >= 0.93
 
 
 def speed() -> bool:

@@ -32,10 +32,6 @@ SHRINKAGE_MARGIN = 0.3
 # coefficients of variation. At a large spread they go with 8 and with 3 degrees of freedom.
 TINY_DOUBT = (0.5, 0.8)
 
-# On real data the families' weights are less even than on expected data, so a forecast takes this
-# share of that widening. `python -m benchmarks.simulation widths` tries other shares.
-WIDENING_SHARE = 0.5
-
 # The nonparametric method smooths the biases by this many times γ·n^(−1/5), and gives its fitted
 # shape at most this many degrees of freedom. `python -m benchmarks.nonparametric` checks both.
 BANDWIDTH = 1.5

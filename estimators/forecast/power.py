@@ -22,7 +22,7 @@ from estimators.forecast.width import expected_widths
 
 # The Monte Carlo error aimed at, in power.
 TARGET_ERROR = 0.005
-FIRST_REPS, CONDITIONAL_REPS = 384, 5000
+FIRST_REPS, CONDITIONAL_REPS = 384, 4000
 # The effects, in SEs from the threshold, at which the studies' own SEs are worked out again.
 GAIN_GRID = np.geomspace(1.0, 32.0, 13)
 
@@ -60,7 +60,7 @@ def _gains(programme: Programme, threshold: float) -> tuple[Floats, Floats] | No
     """Return `PowerCurve.gains`."""
     if not programme.formulas.any() or not (planned := kernel.precision(programme.design)):
         return None
-    distances = np.concatenate([-GAIN_GRID, [0.0], GAIN_GRID]) / math.sqrt(planned)
+    distances = np.concatenate([-GAIN_GRID[::-1], [0.0], GAIN_GRID]) / math.sqrt(planned)
     varied = [programme.at_effects([threshold + distance]) for distance in distances]
     if all(each is programme for each in varied):
         return None

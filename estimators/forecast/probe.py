@@ -17,7 +17,7 @@ from estimators.forecast.sampling import STEADY_DOF, Sampler
 
 # In a larger plan, studies whose SEs are within a factor exp(BIN) are simulated as copies.
 MAX_DISTINCT, BIN = 300, 0.1
-# Up to this many copies of a study each draw an SE of their own; more average out.
+# Up to this many copies are drawn one by one, if each has its own SE or they are a benchmark.
 MAX_DRAWN_COPIES = 50
 # New studies that add less than this share to the precision add nothing.
 LEAST_GAIN = 1e-9
@@ -117,6 +117,10 @@ def affordable(programme: Programme, reps: float) -> int:
     sizes = np.bincount(design.family + 1, design.count)[1:]
     # Each family takes a quadrature, and one of few studies a long one.
     work = len(design.se) + 40.0 + np.sum(120.0 + 600.0 / np.maximum(sizes - 2.0, 1.0))
+    others = (design.question > 0) & (design.kind != Kind.EXPERIMENT) & ~programme.completed
+    if Kind.OBSERVATIONAL in design.kind[others] and Kind.CALIBRATION in design.kind:
+        # Benchmarks beside controls give each replication a mismatch, and weights, of its own.
+        work += 300.0 * others.sum()
     return int(max(min(reps, MAX_WORK / work), FEWEST_REPS))
 
 
@@ -136,7 +140,7 @@ def compacted(programme: Programme) -> Programme:
         programme = _binned(programme)
     design = programme.analysis
     few = (design.count > 1) & (design.count <= MAX_DRAWN_COPIES) & (design.count % 1 == 0)
-    return programme.single_copies(few & (design.dof < STEADY_DOF))
+    return programme.single_copies(few & ((design.dof < STEADY_DOF) | (design.question > 0)))
 
 
 def _anchored_rows(design: Design) -> Ints:

@@ -111,10 +111,3 @@ def draw_errors(
 ) -> Floats:
     """Draw results at effects of 0, with the shape (replications, studies)."""
     return ErrorModel(design).draw(reps, rng, bias_shape)
-
-
-def shared_errors(design: Design, reps: int, rng: np.random.Generator) -> Floats:  # TRANSITION
-    return np.zeros((reps, len(design.se)))
-
-
-own_errors = draw_errors  # TRANSITION

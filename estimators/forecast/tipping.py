@@ -11,6 +11,8 @@ from estimators.forecast.programme import Programme
 
 # Replications at each bias. Experiments are cheap to analyse, and their guard acts more often.
 REPS, EXPERIMENT_REPS = 384, 4000
+# Its three runs share one allowance of work. Too few replications give way to the formula.
+RUNS, FEWEST_USEFUL = 3, 48
 # The search ends once the two mean squared errors are this close, as a share of the rival's.
 CLOSE = 0.04
 MAX_TRIES = 7
@@ -54,7 +56,11 @@ def _squared_error(programme: Programme, bias: float) -> float:
     observational = (design.kind == Kind.OBSERVATIONAL) & (design.question == 0)
     # The completed studies hold the bias already.
     unbiased = programme.replace(estimates=programme.estimates - bias * observational)
-    reps = affordable(programme, REPS if design.families else EXPERIMENT_REPS)
+    reps = affordable(programme, RUNS * (REPS if design.families else EXPERIMENT_REPS)) // RUNS
+    if programme.completed.all():
+        reps = 1
+    elif reps < FEWEST_USEFUL:
+        return 1.0 / kernel.precision(design) + (_observational_weight(design) * bias) ** 2
     return Probe(unbiased, np.random.default_rng(0)).squared_error(reps, bias)
 
 

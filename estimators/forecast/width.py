@@ -13,7 +13,7 @@ from estimators.calibrated.experiments import (
 )
 from estimators.calibrated.product import AUDIBLE, SILENT, Product, Source, Student
 from estimators.calibrated.quadrature import blocks, normalised
-from estimators.constants import MIN_REPEATS, WIDENING_SHARE
+from estimators.constants import MIN_REPEATS
 from estimators.design import Design, Kind
 from estimators.distributions import normal_quantile
 from estimators.forecast.controls import ControlQuestions, control_questions
@@ -118,7 +118,7 @@ def _pooled(
     ]
     mismatch = np.broadcast_to(mismatch, (len(leader), len(families)))
     evidence = [family.evidence for family in families]
-    sources = pooled_sources(evidence, mismatch, correlation, WIDENING_SHARE, checked)
+    sources = pooled_sources(evidence, mismatch, correlation, checked=checked)
 
     # One more squared residual lies between a family's own answer and the joint one.
     own = np.minimum([family.variance for family in families] + mismatch.T, SILENT)

@@ -1,5 +1,7 @@
 """Forecasts of width and power, against plain simulation of the estimator."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -13,8 +15,9 @@ from estimators.forecast import (
     stated_width,
     tipping_missed_bias,
 )
-from estimators.forecast import width as width_module
 from estimators.forecast.sampling import Sampler
+from estimators.study_designs import StudyDesign
+from tests.support.oracle import random_design
 
 TRIAL, STUDY, CONTROL = Kind
 
@@ -105,15 +108,6 @@ def test_expected_width_is_the_estimators_on_data_with_expected_residuals():
     controls = np.arange(6) / np.arange(6).std(ddof=1) * np.hypot(0.1, 0.3)
     fit = calibrate(design, np.append(0.0, controls))
     assert width(design) == pytest.approx(fit.upper - fit.lower, rel=1e-3)
-
-
-def test_half_the_widening_for_estimated_weights_fits_best(monkeypatch):
-    design = plan(BiasModel(0.3), (STUDY, 0.1, 4), (CONTROL, 0.1, 4), families=3)
-    design = design.replace(bias_correlation=0.0)
-    real, chosen = power_curve(design).median_width, width(design)
-    for share in (0.0, 1.0):
-        monkeypatch.setattr(width_module, "WIDENING_SHARE", share)
-        assert abs(chosen - real) < abs(width(design) - real)
 
 
 def test_scatter_among_studies_shows_the_spread_only_at_a_stated_correlation():
@@ -282,3 +276,42 @@ def test_only_a_plan_that_leans_on_observational_studies_can_tip():
     assert tipping_missed_bias(trials, trials) == np.inf
     assert tipping_missed_bias(family, trials) == 0
     assert tipping_missed_bias(family, Design([TRIAL], 0.05, count=0)) == np.inf
+
+
+def test_power_follows_an_se_that_depends_on_the_effect():
+    formula = StudyDesign("risk", baseline=0.15)
+    programme = Programme(Design([TRIAL], (formula.variance() / 600) ** 0.5))
+    curve = power_curve(programme.with_formulas([formula]))
+    effects = np.array([-0.07, 0.03, 0.09])
+    ses = np.sqrt([formula.variance(effect) / 600 for effect in effects])
+    exact = stats.norm.cdf(np.abs(effects) / ses - 1.96) + stats.norm.cdf(
+        -abs(effects) / ses - 1.96
+    )
+    assert curve.power(effects) == pytest.approx(exact, abs=0.003)
+    assert curve.detectable_effect(0.8, "below") < 0.8 * curve.detectable_effect(0.8, "above")
+    beliefs = stats.norm.ppf((np.arange(2000) + 0.5) / 2000, 0.02, 0.05)
+    assert curve.average_power(0.02, 0.05) == pytest.approx(curve.power(beliefs).mean(), abs=0.005)
+
+
+def test_only_studies_tied_to_the_effect_bear_on_it():
+    design = Design(
+        kind=[STUDY, STUDY, TRIAL, STUDY, CONTROL, STUDY, TRIAL, CONTROL],
+        se=1.0,
+        family=[0, 0, -1, 1, 1, 2, -1, 2],
+        question=[0, 1, 1, 1, -1, 2, 2, -1],
+        families=[BiasModel(1.0)] * 3,
+    )
+    assert Programme(design).relevant_rows().tolist() == [0, 1, 2, 3, 4]
+    assert Programme(design).asking(2).relevant_rows().tolist() == [5, 6, 7]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_at_known_spreads_the_width_is_the_kernels(seed):
+    design = random_design(np.random.default_rng(seed), questions=1 + seed % 3, pairs=seed % 3 == 0)
+    known = tuple(replace(model, bias_sd_known=True) for model in design.families)
+    design = design.replace(families=known, correlation_use="fixed")
+    if kernel.precision(design):
+        # Benchmarks of several families are tied by more than the estimator keeps.
+        assert width(design) == pytest.approx(nominal(design), rel=0.1 if seed % 3 else 1e-3)
+    else:
+        assert width(design) == np.inf

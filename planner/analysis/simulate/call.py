@@ -250,12 +250,14 @@ def _simulated(portfolio: Portfolio, run: Run, blocks: list[Block]) -> Simulated
     questions = {}
     for index, (name, prospect) in enumerate(portfolio.prospects.items()):
         effect = float(run.tested[0, index])
-        power = float(prospect.power_curve.power(effect))
+        # On the threshold, an interval on either side is a false positive.
+        side = None if effect == prospect.threshold else prospect.side(effect)
+        power = float(prospect.power_curve.power(effect, side))
         questions[name] = SimulatedQuestion(
             effect=effect,
             threshold=run.trial.decisions[index].threshold,
             predicted=Prediction(prospect.se, prospect.width, power, prospect.value),
-            methods=performances(blocks, index),
+            methods=performances(blocks, index, side=side),
             gain=money_gained(blocks, index),
         )
     reps = sum(block.reps for block in blocks)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from estimators.design import Kind
+from estimators.forecast.curve import Side
 from planner.analysis.simulate.replications import Run
 from planner.analysis.simulate.result import MissedBiasRow
 from planner.analysis.simulate.scoring import Block, performances
@@ -49,7 +50,11 @@ def table_rows(
             if name not in runs or not (done := blocks.get((name, _felt(runs[name], bias)))):
                 continue
             for index, decision in enumerate(runs[name].trial.decisions):
-                if not (at_effect := performances(done, index).get(DEFAULT)):
+                # A bias can carry the interval to the wrong side, which is no power.
+                side: Side = (
+                    "above" if runs[name].tested[0, index] >= decision.threshold else "below"
+                )
+                if not (at_effect := performances(done, index, side=side).get(DEFAULT)):
                     continue
                 at_threshold = performances(done, index, case=1)[DEFAULT]
                 row = MissedBiasRow(

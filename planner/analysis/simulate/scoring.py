@@ -9,6 +9,7 @@ import numpy as np
 
 from estimators.arrays import Floats
 from estimators.calibrated.fit import Interval
+from estimators.forecast.curve import Side
 
 
 class Mean(NamedTuple):
@@ -30,7 +31,7 @@ class Tally(NamedTuple):
     sums
         Of the error, its square, its fourth power, and the intervals that hold the truth.
     exclusions
-        For each tested case, the number of intervals that exclude the threshold.
+        For each tested case, the numbers of intervals wholly above the threshold and below it.
     """
 
     sums: Floats
@@ -42,10 +43,10 @@ class Tally(NamedTuple):
         """Count answers less the true effects, and the answers in each tested case."""
         error = errors.estimate
         covered = (errors.lower <= 0) & (errors.upper >= 0)
-        excluded = [(case.lower > threshold) | (case.upper < threshold) for case in cases]
+        excluded = [(case.lower > threshold, case.upper < threshold) for case in cases]
         return cls(
             sums=np.sum([error, error**2, error**4, covered], axis=1),
-            exclusions=np.sum(excluded, axis=1),
+            exclusions=np.sum(excluded, axis=2),
             widths=errors.upper - errors.lower,
         )
 
@@ -94,14 +95,22 @@ class Performance:
     power_mc_se: float
 
 
-def performances(blocks: Sequence[Block], question: int, case: int = 0) -> dict[str, Performance]:
-    """Score each method that has an answer to a question. `power` is that in this tested case."""
+def performances(
+    blocks: Sequence[Block], question: int, case: int = 0, side: Side = None
+) -> dict[str, Performance]:
+    """Score each method that has an answer to a question.
+
+    `power` is that in this tested case, and counts only the intervals on `side` if it is given.
+    """
+    counted = np.array([side != "below", side != "above"])
     scores = {}
     for method in blocks[0].tallies:
         tallies = [block.tallies[method] for block in blocks]
         widths = np.concatenate([tally.widths[:, question] for tally in tallies])
         means = np.sum([tally.sums[:, question] for tally in tallies], axis=0) / len(widths)
-        power = sum(tally.exclusions[case, question] for tally in tallies) / len(widths)
+        power = sum(counted @ tally.exclusions[case, :, question] for tally in tallies) / len(
+            widths
+        )
         if np.isfinite(means).all():
             scores[method] = _performance(means, float(power), widths)
     return scores

@@ -59,6 +59,7 @@ def test_every_example_delivers_what_it_predicts(name):
 def test_a_second_round_after_a_conflict_delivers_what_it_predicts():
     run = planner.simulate(CASES / "model" / "conflict.toml", reps=1000, budget=15_400_000)
     check_promises(run)
+    assert run.methods["calibrated"].coverage > 0.9
 
 
 @pytest.mark.parametrize(("so_far", "conclusive"), [(0.0, False), (6.0, True)])
@@ -96,15 +97,15 @@ def test_false_positives_and_power_are_tabled_against_missed_bias():
     ]
     family = Family(bias_sd=0.0, bias_sd_known=True)
     scenario = Scenario(budget=40, studies=studies, families={"claims": family})
-    run = planner.simulate(scenario, reps=2000, effect=4.0, bias_table=[0, -2, 2])
+    run = planner.simulate(scenario, reps=2000, effect=4.0, bias_table=[0, -9, 2])
     assert [(row.missed_bias, row.plan) for row in run.bias_table] == [
-        (bias, plan) for bias in (-2, 0, 2) for plan in ("plan", "experiments_only")
+        (bias, plan) for bias in (-9, 0, 2) for plan in ("plan", "experiments_only")
     ]
     for row in run.bias_table:
         bias, se = (row.missed_bias, 2**0.5) if row.plan == "plan" else (0.0, 2.0)
-        for effect, found in ((0.0, row.false_positives), (4.0, row.power)):
-            exact = stats.norm.sf(1.96 - np.array([1, -1]) * (effect + bias) / se).sum()
-            assert found == pytest.approx(exact, abs=0.035)
+        false_positives = stats.norm.sf(1.96 - np.array([bias, -bias]) / se).sum()
+        assert row.false_positives == pytest.approx(false_positives, abs=0.035)
+        assert row.power == pytest.approx(stats.norm.sf(1.96 - (4 + bias) / se), abs=0.035)
     assert run.rows()[0]["false_positives"] == run.bias_table[0].false_positives
 
 

@@ -102,3 +102,15 @@ def test_the_first_screen_is_short_and_plain(run, tmp_path, name):
     assert "held the truth" in shown.lower()
     assert not any(word in shown for word in ("RMSE", "Plug-in", "mismatch", "_"))
     assert "calibrated" in (tmp_path / "runs.csv").read_text()
+
+
+def test_a_plan_for_a_power_is_simulated_at_its_effect(run, paper):
+    fields = run("simulate", paper, "--power", 0.9, "--effect", 2, "--reps", 1000, "--json").json
+    assert fields["effect"] == 2
+    assert fields["cost"] < 100
+    assert fields["methods"]["calibrated"]["power"] == pytest.approx(0.9, abs=0.035)
+
+
+def test_two_stages_take_no_table_of_missed_biases(run, paper):
+    result = run("simulate", paper, "--stages", 2, "--bias-table")
+    assert (result.exit_code, "one stage" in result.stderr) == (2, True)

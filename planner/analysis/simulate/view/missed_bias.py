@@ -53,7 +53,8 @@ def _table(
     runs = count(min(row.reps for row in rows), "run")
     note = (
         f"A false positive is an interval that excludes {threshold} when that is the truth. "
-        f"Power is at a truth of {effect}. Each figure is from {runs}, with a Monte Carlo error "
+        f"Power counts those on the right side of it when the truth is {effect}. "
+        f"Each figure is from {runs}, with a Monte Carlo error "
         f"of at most {100 * error:.1f} points."
     )
     return Table(title, columns, cells, note=note)

@@ -21,6 +21,8 @@ from scenarios.model import Scenario
 
 # A plan falls short if a figure passes one of these limits by more than two Monte Carlo errors.
 LEAST_COVERAGE, MOST_EXTRA_WIDTH, MOST_LOST_POWER, MOST_LOST_VALUE = 0.935, 0.05, 0.02, 0.05
+# Learning the spreads adds up to a fifth to the SE, which takes them as known.
+MOST_EXTRA_ERROR = 0.25
 MAX_QUESTIONS_SHOWN = 12
 
 _TRUTHS = {
@@ -64,6 +66,12 @@ def _verdict(simulation: SimulationData) -> Iterator[Block]:
     if faults and not simulation.truth.as_assumed:
         remedy = "If this truth is plausible, allow for it in the scenario and plan again."
         yield Text(remedy, "warning")
+    elif faults and plan.revisions:
+        yield Text(
+            "The results so far changed what the scenario assumes, and the final analysis starts "
+            "from the scenario again. Write these into it: " + " ".join(plan.revisions),
+            "warning",
+        )
     elif faults and plan.buys_observational:
         yield Text("More controls, or fewer families, make the forecast safer.", "warning")
 
@@ -80,6 +88,8 @@ def _shortfalls(simulated: Simulated) -> Iterator[str]:
             > (1 + MOST_EXTRA_WIDTH) * stated.width
         ):
             yield "the interval is wider"
+        if found.rmse - 2 * found.rmse_mc_se > (1 + MOST_EXTRA_ERROR) * stated.se:
+            yield "the error is larger"
         lost = stated.power - found.power - 2 * found.power_mc_se
         if question.effect != question.threshold and lost > MOST_LOST_POWER:
             yield "the power is lower"
@@ -131,6 +141,8 @@ def _several_questions(simulation: SimulationData) -> Table:
     titles = ["Stated interval", "Simulated", "Held the truth"]
     if scenario.has_stakes:
         titles += ["Stated value", "Gained"]
+    else:
+        titles += ["If the truth is", "Stated power", "Simulated"]
     shown = list(simulation.questions.items())[:MAX_QUESTIONS_SHOWN]
     rows = [_question_row(scenario, name, question) for name, question in shown]
     note = ""
@@ -146,6 +158,9 @@ def _question_row(scenario: Scenario, name: str, question: SimulatedQuestion) ->
         row[2:] = within(scenario, found.median_width, name, cell=True), percent(found.coverage, 1)
     if question.gain:
         row += [worth(question.predicted.value or 0.0), worth(question.gain.value)]
+    else:
+        powers = (question.predicted.power, found.power) if found else (0.0, 0.0)
+        row += [level(scenario, question.effect, name).split()[0], *(percent(x, 1) for x in powers)]
     return row
 
 
