@@ -19,6 +19,7 @@ from estimators.constants import SHRINKAGE_MARGIN, TINY_DOUBT, WEIGHT_CORRECTION
 
 # Rounding must leave each family some variance of its own.
 MOST_SHARED = 1.0 - 1e-9
+# Rounds of reweighting in the search for the families' common spread.
 CENTRE_STEPS = 3
 
 
@@ -116,39 +117,42 @@ def pooled_sources(
     """Return sources whose product is the families' joint likelihood of the effect.
 
     `mismatch_variances` has shape (rows, families), and `correlation` (rows,). `strength` scales
-    the widening for estimated weights. In rows that are `checked` by held-out controls, which
-    measure what the choice of weights costs, nothing is corrected.
+    the widening for estimated weights. Rows that are `checked` by held-out controls, which measure
+    what the choice of weights costs, are corrected only for tiny families.
     """
     if len(families) > 1 and any(np.any(family.insight) for family in families):
-        insight = np.sum([family.insight + 0.0 * correlation for family in families], axis=0)
-        pull = np.sum([family.pull + 0.0 * correlation for family in families], axis=0)
+        insight, pull = np.zeros((2, len(correlation)))
+        for family in families:
+            insight += family.insight
+            pull += family.pull
         families = [family.given(insight, pull) for family in families]
     sources = [f.source.widened(mismatch_variances[:, i]) for i, f in enumerate(families)]
     if len(families) < 2:
         return sources
 
-    summary = _Summary.of(families, sources)
-    mismatch = correlation[:, None] * np.minimum(mismatch_variances, summary.variance)
     # Weights go to the families of least spread, so by chance to those whose spread looks least.
-    # They are therefore chosen at spreads shrunk towards one another.
+    # They are therefore chosen at spreads shrunk towards one another. A tiny family is lifted to
+    # its shrunken variance outright.
+    summary = _Summary.of(families, sources)
     unchecked = np.logical_not(checked)
-    shift = _shrinkage(summary) * unchecked[..., None]
+    shift = _shrinkage(summary)
     lift = np.maximum(shift, 0.0) * np.interp(summary.doubt, TINY_DOUBT, (0.0, 1.0))
-    total, shared = summary.variance * np.exp(lift), summary.shared * np.exp(lift)
-    own = np.maximum(total - shared - mismatch, (1.0 - MOST_SHARED) * total)
-    bias, mismatch = np.sqrt(shared), np.sqrt(mismatch)
-    shrunk = bias * np.exp((shift - lift) / 2)
-    terms = kernel.FamilyTerms(1.0 / own, np.ones(own.shape), np.zeros(own.shape))
+    total = summary.variance * np.exp(lift)
+    bias = np.sqrt(summary.shared * np.exp(lift))
+    shrunk = bias * np.exp((shift - lift) * unchecked[..., None] / 2)
+
+    mismatch = np.sqrt(correlation[:, None] * np.minimum(mismatch_variances, summary.variance))
+    own = np.maximum(total - bias**2 - mismatch**2, (1.0 - MOST_SHARED) * total)
+    terms = kernel.FamilyTerms(1.0 / own, exposure=np.ones(own.shape), insight=np.zeros(own.shape))
     weights = kernel.pool_families(terms, shrunk, mismatch).weights
     weights /= weights.sum(axis=1, keepdims=True)
-
     rest = np.vecdot(weights, weights * own) + np.vecdot(weights, mismatch) ** 2
     variance = rest + np.vecdot(weights, bias) ** 2
+    powers = weights * total / variance[:, None]
+
     at_shrunk = (rest + np.vecdot(weights, shrunk) ** 2) / variance
     rise = strength * unchecked * _for_estimated_weights(total, summary.doubt)
-    factor = np.maximum(at_shrunk, 1.0 + rise)
-    factors = factor[:, None] * np.exp(lift)
-    powers = weights * total / variance[:, None]
+    factors = np.maximum(at_shrunk, 1.0 + rise)[:, None] * np.exp(lift)
     return [
         source._replace(variance=source.variance * factors[:, index, None], power=powers[:, index])
         for index, source in enumerate(sources)
@@ -159,7 +163,8 @@ class _Summary(NamedTuple):
     """Each family's posterior in a few figures: arrays of shape (rows, families).
 
     `variance` is the inverse of its mean precision, `shared` the part of that which is shared bias,
-    and `doubt` the precision's coefficient of variation. Then come the moments of log γ².
+    and `doubt` the precision's coefficient of variation. Then come the moments of log γ², and
+    its typical se².
     """
 
     variance: Floats
@@ -187,7 +192,7 @@ class _Summary(NamedTuple):
                 np.sqrt(np.vecdot(weight, (relative - 1.0) ** 2)),
                 log_spread,
                 apart * log_spread_variance,
-                family.noise_variance + 0.0 * variance,
+                np.broadcast_to(family.noise_variance, variance.shape),
             )
         return cls(*figures)
 

@@ -1,5 +1,6 @@
 """Pool the experiments, allowing for a spread among them and for SEs that are estimates."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ class Experiments(NamedTuple):
     def of(cls, data: DataSets, floor_sd: float, guard: bool) -> "Experiments":
         """Pool the experiments on the effect in a block of data sets."""
         y, variance, count = (
-            part.reshape(np.prod(part.shape[:2]), -1) for part in data.experiments
+            part.reshape(math.prod(part.shape[:2]), -1) for part in data.experiments
         )
         return pool_experiments(
             y,
@@ -102,14 +103,13 @@ def pool_experiments(
         weight, (unsure / total).sum(axis=-1), unsure.sum(axis=-1)
     )
     # The raised spread enters the tests from Q's 1% point on, and wholly from twice that.
-    shown = np.clip(
-        q / rough_chi_square_critical(CONFLICT_LEVEL, np.maximum(freedom, 1.0)) - 1, 0, 1
-    )
+    critical = rough_chi_square_critical(CONFLICT_LEVEL, np.maximum(freedom, 1.0))
+    shown = np.clip(q / critical - 1.0, 0.0, 1.0)
     tested_share = np.where(weight > 0, fixed_share + shown * (1.0 - fixed_share), 1.0)
     return Experiments(
         estimate=mean,
         variance=pooled * doubt,
-        dof=pooled_dof + np.zeros(q.shape),
+        dof=np.broadcast_to(pooled_dof, q.shape),
         sd=np.sqrt(spread),
         test_estimate=fixed_mean + shown * (mean - fixed_mean),
         test_variance=pooled * doubt * tested_share,

@@ -57,9 +57,8 @@ class Posterior:
         lone = (census.unpaired_controls == 1) & (census.freedom(family.model) < 0.5)
         lone &= (census.pairs == 0) & (not family.model.bias_sd_known)
         lone = np.broadcast_to(lone[..., 0], family.shape).ravel() & (self.correlation.mean > 0)
-        return np.where(
-            lone & (posterior.status == Status.USED), Status.ONE_QUESTION, posterior.status
-        )
+        lone &= posterior.status == Status.USED
+        return np.where(lone, Status.ONE_QUESTION, posterior.status)
 
     def bias(self, index: int, probabilities: Floats) -> tuple[Floats, Floats]:
         """A family's mean bias (its posterior mean) and quantiles of γ, given all the studies."""
@@ -71,29 +70,29 @@ class Posterior:
         variance = family.variance + self.effect.mismatch_variances[:, index, None]
         taken_up = used * family.mean_variance / variance * (family.effect - effect)
         mean = np.vecdot(weights, family.bias_mean + taken_up)
-        return np.where(family.mean_learnt, mean, np.nan), family.sd_quantiles(
-            probabilities, weights
-        )
+        quantiles = family.sd_quantiles(probabilities, weights)
+        return np.where(family.mean_learnt, mean, np.nan), quantiles
 
     def _fit(self, strain: ArrayLike) -> tuple[Correlation, list[FamilyPosterior], EffectPosterior]:
         correlation, tables = self._correlation(strain)
         families = [table.posterior(correlation.weights) for table in tables]
         rows = len(self._floors)
         mean = correlation.mean + np.zeros(rows)
+        least = np.broadcast_to(correlation.least, rows) if len(families) > 1 else mean
         evidence = []
         for index, family in enumerate(families):
             if self._layout.is_linked:
                 linked = self._layout.linked_variance(index, family.typical_bias_variance(), mean)
-                evidence.append(family.evidence(*linked))
+                evidence.append(family.likelihood(*linked))
             else:
-                evidence.append(family.evidence())
+                evidence.append(family.likelihood())
         if (self.network.widening > 1).any():
             evidence = [family.stretched(self.network.widening) for family in evidence]
         effect = EffectPosterior(
             evidence,
             floors=self._floors,
             correlation=mean,
-            least_correlation=correlation.least + 0.0 * mean if len(families) > 1 else mean,
+            least_correlation=least,
             experiments=self._experiments,
             guard=self._guards.conflict,
             screen=self._screen,

@@ -112,17 +112,7 @@ class FamilyRegression:
         self._not_lone = StudyRows.joined(self._studies, every_control.take(slice(lone, None)))
         self._all = StudyRows.joined(self._not_lone, self._controls)
 
-        pairs = _total(paired.count * self._partners.count)
-        self.census = Census(_total(studies.count), _total(every_control.count) - pairs, pairs)
-        # A paired control whose study is absent still asks the effect's question.
-        own_controls = _total(paired.count)
-        questions = _total(every_control.count) - own_controls
-        for rows, common in repeated:
-            copies = rows.count.reshape(*common.shape, -1).sum(axis=-1)
-            questions = questions - _total(np.maximum(copies - 1.0, 0.0))
-        questions = questions + (own_controls > 0) * (self.census.studies == 0)
-        own_controls = own_controls * (self.census.studies > 0)
-        self.question_census = self.census._replace(pairs=own_controls).by_question(questions)
+        self.census, self.question_census = self._count()
 
     @classmethod
     def of_controls(
@@ -139,7 +129,8 @@ class FamilyRegression:
     def repeats(self) -> Floats:
         """How many studies ask a question that another study of this family has asked."""
         rows = self.census.studies + self.census.unpaired_controls
-        return rows - self.question_census.studies - self.question_census.unpaired_controls
+        questions = self.question_census.studies + self.question_census.unpaired_controls
+        return rows - questions
 
     def size_and_base(self) -> tuple[Floats, Floats]:
         """The number of studies n, and a base at which n/(base + γ²)² bounds γ²'s information."""
@@ -207,6 +198,23 @@ class FamilyRegression:
             insight=insight,
             pull=pull,
         )
+
+    def _count(self) -> tuple[Census, Census]:
+        """The census of the studies, and that of the questions which they ask."""
+        studies = _total(self._studies.count)
+        # Rounded, since a difference of fractional counts must not pass for one more study.
+        controls = np.round(_total(self._all.count) - studies, 6)
+        pairs = _total(self._paired.count * self._partners.count)
+        census = Census(studies, controls - pairs, pairs)
+
+        own_controls = _total(self._paired.count)
+        questions = controls - own_controls
+        for rows, common in self._repeated:
+            copies = rows.count.reshape(*common.shape, -1).sum(axis=-1)
+            questions -= _total(np.maximum(copies - 1.0, 0.0))
+        # A paired control whose study is absent still asks the effect's question.
+        questions += (own_controls > 0) & (studies == 0)
+        return census, census._replace(pairs=own_controls * (studies > 0)).by_question(questions)
 
     def _mean_bias(self, sums: WeightedSums, own: Floats, common: Floats) -> tuple[Floats, ...]:
         """What the controls and the prior say of μ: its precision, its estimate, their deviance."""

@@ -76,7 +76,7 @@ class FamilyPosterior:
     def used(self) -> Bools:
         return self.status <= Status.PAIRS_ONLY
 
-    def evidence(
+    def likelihood(
         self, linked_variance: Floats | float = 0.0, overlap: Floats | float = 0.0
     ) -> FamilyLikelihood:
         """What the family says about the effect. Rows in which it is not used are silent."""

@@ -144,15 +144,6 @@ class Correlation(NamedTuple):
             self.stands[:, None], self.values[-1], self.grid.correlation(position - size)
         )
 
-    def take(self, rows: Ints) -> "Correlation":
-        if len(self.weights) == 1:
-            return self
-        return self._replace(
-            weights=self.weights[rows],
-            log_likelihood=self.log_likelihood[rows],
-            source=self.source[rows],
-        )
-
 
 def learn_correlation(
     families: Sequence[FamilyRegression],

@@ -1,5 +1,6 @@
 """What repeated controls say, whatever the effect: the correlation, and any heavy tails."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -78,17 +79,14 @@ class Network(NamedTuple):
         The posterior has a row for each distinct data set and each question, in that order.
         """
         assert self.repeats and self.correlation
-        rows = self.repeats.distinct
+        rows, shape = self.repeats.distinct, self.repeats.owner.shape
         size = len(range(self.repeats.grid.y.shape[-1])[questions])
-        correlation = self.correlation.take(rows)
-        mean, least, widening = (
-            np.broadcast_to(values, len(rows))
-            for values in (
-                correlation.mean,
-                correlation.least,
-                self.widening[rows % len(self.widening)],
-            )
-        )
+
+        def distinct(values: Floats) -> Floats:
+            return np.broadcast_to(values, shape)[rows]
+
+        mean, least = distinct(self.correlation.mean), distinct(self.correlation.least)
+        widening = distinct(self.widening)
         evidence = self.repeats.held_out(questions, mean)
         return EffectPosterior(
             [family.stretched(widening.repeat(size)) for family in evidence],
@@ -118,15 +116,18 @@ class Network(NamedTuple):
             tails = (1.0 - COVERAGE) / 2, 0.5, (1.0 + COVERAGE) / 2
             lower, median, upper = posterior.product.quantiles(tails).T
             reach = np.maximum(np.where(median > 0, median - lower, upper - median), 1.0 / SILENT)
-            parts.append(
-                np.where(posterior.informed, np.abs(median) / reach, np.nan).reshape(rows, -1)
-            )
-        widening = np.ones(rows)
-        for row, needed in enumerate(np.hstack(parts)):
-            needed = needed[~np.isnan(needed)]
-            if len(needed) >= MIN_REPEATS:
-                # The quantile of these controls, and an estimate of that of new questions.
-                seen = np.quantile(needed, COVERAGE, method="inverted_cdf")
-                unseen = np.quantile(needed, COVERAGE, method="median_unbiased")
-                widening[row] = max(1.0, seen, unseen)
+            stretch = np.where(posterior.informed, np.abs(median) / reach, np.nan)
+            parts.append(stretch.reshape(rows, -1))
+        widening = np.array([_covering(row[~np.isnan(row)]) for row in np.hstack(parts)])
         return np.where(self.checked, widening[self.repeats.owner], 1.0)
+
+
+def _covering(needed: Floats) -> float:
+    """A factor of at least 1 that covers 95% of these, and by a median-unbiased rank, of new ones.
+
+    The largest plays no part, so that one wild control cannot set it.
+    """
+    if (size := len(needed)) < MIN_REPEATS:
+        return 1.0
+    rank = np.clip(COVERAGE * (size + 1 / 3) + 1 / 3, math.ceil(COVERAGE * size), size - 1)
+    return max(1.0, float(np.interp(rank, np.arange(1, size + 1), np.sort(needed))))
