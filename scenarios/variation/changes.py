@@ -28,7 +28,7 @@ _FIELDS = {
 
 
 @dataclass(frozen=True)
-class Target:
+class KeyTarget:
     """What a key changes: one field of some of a scenario's parts.
 
     Attributes
@@ -44,35 +44,35 @@ class Target:
     field: str
     entry: str | None = None
 
-    def overrides(self, other: "Target") -> bool:
+    def overrides(self, other: "KeyTarget") -> bool:
         """Whether both set the same value. Cost factors multiply instead."""
         same = (self.field, self.entry) == (other.field, other.entry)
         return same and self.field != COST_FACTOR and not set(self.parts).isdisjoint(other.parts)
 
 
-def find_target(scenario: Scenario, key: str) -> Target:
+def find_target(scenario: Scenario, key: str) -> KeyTarget:
     """Look up a key such as `budget`, `family.claims.bias_sd` or `cost_factor.experiment`."""
     section, _, rest = key.partition(".")
     parts = _parts(scenario)
     if key in _OWN_FIELDS:
-        return Target(key, (("", ""),), key)
+        return KeyTarget(key, (("", ""),), key)
     if everyone := _all_that_have(parts, key):
-        return Target(key, everyone, key)
+        return KeyTarget(key, everyone, key)
     if section == COST_FACTOR:
-        return Target(key, _priced(scenario, rest), COST_FACTOR)
+        return KeyTarget(key, _priced(scenario, rest), COST_FACTOR)
     if section not in _FIELDS:
         raise InputError(f"'{key}' is not a key that can vary. {_nearest_key(scenario, key)}")
     names = set(parts[section])
     if section == "limits":
         names |= {*KINDS, *_resources(scenario)}
         if rest in names:
-            return Target(key, ((section, rest),), "max")
+            return KeyTarget(key, ((section, rest),), "max")
     # Names may hold dots, so the key is read from its end.
     for field in _TABLES if section == "study" else ():
         name, _, entry = rest.rpartition(f".{field}.")
         if name in names:
             _check_entry(scenario, key, parts["study"][name], field, entry)
-            return Target(key, ((section, name),), field, entry)
+            return KeyTarget(key, ((section, name),), field, entry)
     name, _, field = rest.rpartition(".")
     if rest in names:
         fault = f"add the field to change. {suggestion('', _FIELDS[section])}"
@@ -82,7 +82,7 @@ def find_target(scenario: Scenario, key: str) -> Target:
     elif field not in _FIELDS[section]:
         fault = f"'{field}' cannot vary. {suggestion(field, _FIELDS[section])}"
     else:
-        return Target(key, ((section, name),), field)
+        return KeyTarget(key, ((section, name),), field)
     raise InputError(f"'{key}': {fault}")
 
 
@@ -106,7 +106,7 @@ def _check_entry(scenario: Scenario, key: str, study: Study, field: str, entry: 
         raise InputError(f"'{key}': the study has no se by question for '{entry}'. Correct it.")
 
 
-def check_value(scenario: Scenario, target: Target, value: Any) -> None:
+def check_value(scenario: Scenario, target: KeyTarget, value: Any) -> None:
     """Refuse a value that is wrong whatever else changes with it."""
     if target.field == COST_FACTOR:
         if type(value) not in (int, float) or not 0 <= value <= LARGEST:
@@ -124,7 +124,7 @@ def check_value(scenario: Scenario, target: Target, value: Any) -> None:
         raise InputError(*(f"'{target.key}': {fault}" for fault in error.faults)) from None
 
 
-def changed(scenario: Scenario, changes: Iterable[tuple[Target, Any]], name: str) -> Scenario:
+def changed(scenario: Scenario, changes: Iterable[tuple[KeyTarget, Any]], name: str) -> Scenario:
     """The scenario with values replaced first, and then every cost factor applied."""
     parts = _parts(scenario)
     updates: dict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
@@ -206,7 +206,7 @@ def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield prefix + key, value
 
 
-def _update(part: Any, target: Target, value: Any, so_far: Mapping[str, Any]) -> dict[str, Any]:
+def _update(part: Any, target: KeyTarget, value: Any, so_far: Mapping[str, Any]) -> dict[str, Any]:
     if target.entry is None:
         return {target.field: value}
     table = so_far.get(target.field, getattr(part, target.field))

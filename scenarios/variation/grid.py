@@ -10,7 +10,7 @@ from pathlib import Path
 from estimators.errors import InputError
 from scenarios.model import Scenario
 from scenarios.variation.changes import (
-    Target,
+    KeyTarget,
     apply_variant,
     changed,
     check_value,
@@ -45,7 +45,7 @@ class Grid:
     bases: tuple[Scenario, ...]
     origins: tuple[str, ...]
     axes: dict[str, tuple[float, ...]]
-    targets: tuple[tuple[Target, ...], ...]
+    targets: tuple[tuple[KeyTarget, ...], ...]
     one_file: bool
 
     @classmethod
@@ -143,8 +143,8 @@ def _values(key: str, given: Iterable[float]) -> tuple[float, ...]:
 
 def _targets(
     base: Scenario, axes: Mapping[str, Sequence[float]], faults: list[str]
-) -> list[Target]:
-    targets: list[Target] = []
+) -> list[KeyTarget]:
+    targets: list[KeyTarget] = []
     for key, values in axes.items():
         try:
             target = find_target(base, key)

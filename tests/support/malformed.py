@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 KINDS = ("experiment", "observational", "calibration")
+ASKED = ("q0", "q1", "q2")
 RATIO = ("lower", "hr", "upper")
 EDGES = (0, 1e-30, 1e30, 1e-15, 1e15, 1, 10**9)
 BEYOND = (math.nan, math.inf, -math.inf, 1e308, -1e308, 1e-300, 5e-324, -1, -0.0, 2**63, 0.5, 1e99)
@@ -161,6 +162,7 @@ class Maker:
 
     def results(self, families, most=14):
         rows, ratios = [], self.unit == 1 and self.chance(0.15)
+        labelled = self.chance(0.3)
         for i in range(self.pick(1, 2, 3, 6, most, 2 * most)):
             row = {"name": self.name(f"r{i}"), "kind": self.pick(*KINDS, KINDS[2], KINDS[2])}
             if families and row["kind"] != KINDS[0]:
@@ -174,6 +176,11 @@ class Maker:
                 row |= {"estimate": self.signed(self.unit), "se": self.number(self.unit, False)}
             else:
                 row |= {"estimate": last["estimate"], "se": last["se"]}
+            if labelled:
+                asked = (
+                    self.pick("c0", "c1", "c2") if row["kind"] == KINDS[2] else self.pick(*ASKED)
+                )
+                row |= {"question": asked} | self.some(0.3, dof=self.number(5, False))
             rows.append(row | {"site": self.pick("north", "south")})
         return self.table("results.csv", rows)
 
@@ -183,11 +190,13 @@ class Maker:
         if i % 3:
             study["family"] = self.pick(*families)
         partner = earlier[-1] if earlier else {}
-        if i % 3 == 2 and not {"max_count", "unit_sd"} & set(partner) and self.chance(0.5):
+        if i % 3 == 2 and not {"max_count", "unit_cost"} & set(partner) and self.chance(0.5):
             study |= {"pairs_with": partner["name"], "family": partner["family"]}
         if "pairs_with" not in study and self.chance(0.2):
             study |= {"unit_sd": self.number(5 * unit, False), "unit_cost": self.number(money)}
             study |= self.some(0.3, min_units=self.count(5), max_units=self.count(500))
+        elif "pairs_with" not in study and self.chance(0.15):
+            study |= self.design()
         else:
             study["se"] = self.number(unit, False)
             if "pairs_with" not in study:
@@ -198,6 +207,36 @@ class Maker:
             study |= self.some(0.1, requires=self.pick(*others), excludes=self.pick(*others))
         return study
 
+    def share(self):
+        return self.pick(0, 1, 1e-300, 1e-9, 1 - 1e-9) if self.chance(self.wild) else 0.4
+
+    def design(self):
+        design = self.pick(
+            {"measure": "mean", "sd": self.number(5 * self.unit, False)},
+            {"measure": "risk", "baseline": self.share()},
+            {"measure": "rate", "baseline": self.number(1), "follow_up": self.number(2)},
+        )
+        design |= self.pick({"units": 40 * self.count(9)}, {"unit_cost": self.number(self.money)})
+        if self.chance(0.4):
+            design |= {"icc": self.share(), "cluster_size": self.pick(3, [2, 6])}
+        keys = ("treated_share", "r2", "attrition", "take_up")
+        return design | self.some(0.2, **{key: self.share() for key in keys})
+
+    def questions(self, studies):
+        questions, staked = {}, self.chance(0.6)
+        for name in ASKED[: self.pick(1, 2, 3)]:
+            questions[name] = self.some(
+                0.4, threshold=self.signed(self.unit), weight=self.number(1)
+            )
+            if staked or self.chance(0.3):
+                questions[name]["belief"] = sorted([self.signed(self.unit), 3 * self.unit])
+            if staked:
+                questions[name]["stake"] = self.number(min(300 * self.money / self.unit, 1e28))
+        for study in studies:
+            if study["kind"] != KINDS[2]:
+                study["question"] = self.pick(*questions)
+        return questions
+
     def scenario(self):
         unit, families = self.unit, {}
         for i in range(self.pick(1, 1, 2, 3)):
@@ -207,6 +246,8 @@ class Maker:
                 mismatch_sd=self.number(unit / 3),
                 bias_mean_se=self.number(unit),
             )
+            if self.chance(0.1):
+                families[[*families][-1]] = {"bias_sd": [unit / 10, self.number(2 * unit)]}
         studies = []
         for i in range(self.pick(1, 3, 3, 5, 9)):
             studies.append(self.study(i, families, studies))
@@ -221,6 +262,9 @@ class Maker:
             weight=self.number(1),
             limits={self.pick(*KINDS): {self.pick("min", "max"): self.count(4)}},
         )
+        values |= self.some(0.4, bias_correlation=self.pick(0, 0, 1, self.share()))
+        if self.chance(0.35):
+            values["question"] = self.questions(studies)
         if self.chance(0.25):
             values["setup"] = [{"name": "permit", "cost": self.number(20 * self.money)}]
             self.pick(*studies)["requires"] = "permit"
@@ -258,9 +302,10 @@ class Maker:
         if command in ("plan", "simulate"):
             own = [{"name": name, "count": self.count(2)} for name in self.names[:3]]
             self.options(0.12, solver="plug-in", against=self.table("own.csv", own))
+            self.options(0.12, stages=2)
 
     def init(self):
-        self.add("init", self.pick("new.toml", "no/new.toml", ".", *NAMES))
+        self.add("init", self.pick("new.toml", "new.xlsx", "no/new.toml", ".", *NAMES))
         self.options(0.7, example=self.pick("paper", "drug-safety", *NAMES[:2]))
 
     def plan(self):
@@ -268,7 +313,7 @@ class Maker:
         self.options(0.3, why=self.pick(*self.names))
         power = {"power": 0.8} | self.pick({"effect": self.signed(self.unit)}, {"ratio": 1.3})
         self.options(1, **self.pick({}, {}, {}, {}, {"target_se": self.number(self.unit)}, power))
-        self.options(0.15, output=self.pick("out.csv", "out.json", "out.md"))
+        self.options(0.15, output=self.pick("out.csv", "out.xlsx", "out.json", "out.md"))
 
     def compare(self):
         self.planning("compare")
@@ -295,6 +340,7 @@ class Maker:
         )
         self.options(0.2, **{key: self.number(self.unit) for key in spreads})
         self.options(0.1, seed=3, ratio=1.3, bias_shape=self.pick("skewed", "heavy-tailed"))
+        self.options(0.1, true_bias_correlation=self.share(), bias_table=True)
 
     def estimate(self):
         self.families = [self.name(f"f{i}") for i in range(self.pick(0, 0, 1, 3))]
@@ -309,11 +355,12 @@ class Maker:
         spreads = ("bias_sd", "bias_mean", "mismatch_sd", "experiment_sd")
         self.options(0.08, **{key: self.number(self.unit) for key in spreads})
         self.options(0.15, by="site", each=True, level=0.9, output="out.csv")
+        self.options(0.15, pool="site", bias_correlation=self.share(), threshold=self.number(1))
 
     def bias(self):
         self.add("bias", self.results([self.name(f"f{i}") for i in range(self.pick(0, 0, 2))]))
         self.options(0.8, fit=self.pick("ml", "moments", "pm", "dl", "sure"))
-        self.options(0.2, by="site", level=0.9, output="out.csv")
+        self.options(0.2, by="site", pool="site", level=0.9, output="out.csv")
 
     def effect(self):
         rows, binary, scale = [], self.chance(0.2), self.pick(*[self.unit] * 8, 1e-200, 1e200)
@@ -362,9 +409,6 @@ class Maker:
         self.options(0.15, method="em")
 
     def survey(self):
-        def share():
-            return self.pick(0, 1, 1e-300, 1e-9, 1 - 1e-9) if self.chance(self.wild) else 0.4
-
         model, money = self.pick("attempts", "strata"), self.money
         self.add("survey", "--model", model)
         self.options(1, budget=self.number(500 * money), up_to=self.pick(1, 2, 3))
@@ -372,17 +416,17 @@ class Maker:
         if self.chance(0.3):
             self.add("--pilot", self.responses(model))
         elif self.chance(0.5):
-            self.options(1, response=share(), share=share())
+            self.options(1, response=self.share(), share=self.share())
             self.options(0.2, min_response=0.1, level=0.9)
         else:
             for _ in range(self.pick(1, 2)):
-                self.add("--group", self.number(1), share(), share())
+                self.add("--group", self.number(1), self.share(), self.share())
 
 
 def random_call(command, random):
     maker = Maker(random)
     getattr(maker, command)()
     if command != "init":
-        maker.options(0.4, json=True)
+        maker.options(0.4, json=True, details=True)
         maker.options(0.02, plot="out.png", report=maker.pick("out.html", "report.md"))
     return maker.call
