@@ -40,7 +40,7 @@ class TwoArms:
 
     def draw(self, effect: float, trials: int, rng: np.random.Generator) -> tuple[Arm, Arm]:
         """Return the treated and the untreated arm. Attrition takes the same share of each."""
-        treated = round(self.steps * self.keys.get("treated_share", 0.5))
+        treated = int(self.steps * self.keys.get("treated_share", 0.5) + 0.5)
         kept = 1.0 - self.keys.get("attrition", 0.0)
         size = self.cluster_size
         arms = []
@@ -63,10 +63,19 @@ class TwoArms:
         counts = np.array([treated.outcome.shape[1], untreated.outcome.shape[1]])[:, None]
         means, variances = np.swapaxes([_mean(arm, self) for arm in (treated, untreated)], 0, 1)
         with np.errstate(divide="ignore", invalid="ignore"):
+            if self.ratio and self.measure != "mean" and not is_clustered:
+                # An arm without events gets half of one, as in a table of counts.
+                half = 0.5 / counts / self.keys.get("follow_up", 1.0)
+                variances = np.where(means == 0, 2.0 * half**2, variances)
+                means = np.where(means == 0, half, means)
             if self.ratio:
                 means, variances = np.log(means), variances / means**2
             # Bell and McCaffrey's degrees of freedom for clusters, and Welch's for units.
-            parts = 1.0 / counts if is_clustered else variances
+            parts = (
+                1.0 / counts
+                if is_clustered or (self.ratio and self.measure != "mean")
+                else variances
+            )
             dof = parts.sum(axis=0) ** 2 / (parts**2 / (counts - 1)).sum(axis=0)
         return means[0] - means[1], np.sqrt(variances.sum(axis=0)), dof
 

@@ -4,7 +4,7 @@ With n units, a share p of them treated, and V the variance of one unit, se² = 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -39,6 +39,8 @@ class StudyDesign:
         The share that the offer moves into treatment. The effect is that on them.
     icc
         The correlation of two outcomes in one cluster.
+    clusters
+        How many are bought, once that is known.
     """
 
     measure: Measure
@@ -51,6 +53,7 @@ class StudyDesign:
     attrition: float = 0.0
     take_up: float = 1.0
     icc: float = 0.0
+    clusters: int | None = None
 
     def variance(self, effect: float = 0.0) -> float:
         """Return n·se² for n unclustered units. At no effect this is the textbook formula.
@@ -74,6 +77,18 @@ class StudyDesign:
             self._variance_slope(self.baseline) / shares[1],
         ]
         return variance * self._se_factor(offered, arms, slopes) ** 2
+
+    def relative_variance(self, effect: float) -> float:
+        """Return the variance that sets the power at this effect, over the textbook one.
+
+        Clusters are treated whole, so 5 of them at a share of a half are split 3 to 2.
+        """
+        whole = self
+        if self.clusters:
+            treated = math.floor(self.clusters * self.treated_share + 0.5)
+            treated = min(max(treated, 1), self.clusters - 1)
+            whole = replace(self, treated_share=treated / self.clusters)
+        return whole.variance(effect) / self.variance()
 
     def design_effect(self, cluster_size: ArrayLike) -> Floats:
         """Return the factor by which clusters of each size raise the variance."""

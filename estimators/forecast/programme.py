@@ -78,8 +78,7 @@ class Programme:
         design, factors = self.design, np.ones(len(self.formulas))
         estimating = (design.kind != Kind.CALIBRATION) & (design.question < len(effects))
         for row in np.flatnonzero(self.formulas.astype(bool) & estimating & ~self.completed):
-            variance = self.formulas[row].variance
-            factors[row] = variance(effects[design.question[row]]) / variance(0.0)
+            factors[row] = self.formulas[row].relative_variance(effects[design.question[row]])
         if (factors == 1).all():
             return self
         return self.changed(lambda part: part.replace(se=part.se * np.sqrt(factors)))

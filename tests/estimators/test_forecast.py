@@ -315,3 +315,8 @@ def test_at_known_spreads_the_width_is_the_kernels(seed):
         assert width(design) == pytest.approx(nominal(design), rel=0.1 if seed % 3 else 1e-3)
     else:
         assert width(design) == np.inf
+
+
+def test_an_odd_cluster_makes_the_arms_unequal():
+    formula = StudyDesign("mean", sd=1.0, clusters=5)
+    assert formula.relative_variance(1.0) == pytest.approx((1 / 3 + 1 / 2) / (4 / 5))
