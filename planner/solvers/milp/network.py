@@ -21,7 +21,7 @@ from planner.solvers.milp.linear import SPAN, LinearModel
 OWN_BIAS, OWN_MISMATCH = 4, 5
 
 
-class Network:
+class FlowNetwork:
     """Adds a column to a model for each flow, and lists the conductors that they pass.
 
     Flows and conductances are in multiples of `unit`, and no loss exceeds `most_loss`.

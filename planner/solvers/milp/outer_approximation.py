@@ -12,7 +12,7 @@ from planner.solvers.bounds.lagrangian import Multipliers, family_gates
 from planner.solvers.milp.cones import Cones
 from planner.solvers.milp.curves import LOOSE, WIDE_FAN, Amounts
 from planner.solvers.milp.linear import SPAN, LinearModel
-from planner.solvers.milp.network import OWN_BIAS, OWN_MISMATCH, Network
+from planner.solvers.milp.network import OWN_BIAS, OWN_MISMATCH, FlowNetwork
 from planner.solvers.model.precision import ON_THE_EFFECT
 from planner.solvers.model.rules import Rows
 from planner.solvers.model.subproblem import Subproblem
@@ -37,7 +37,7 @@ class OuterApproximation:
         self._amounts = Amounts(model, subproblem, precision.saturation)
         self._known = np.isinf(reach[CONTROL, :-1])
         sums = self._add_sums(reach)
-        self._network = network = Network(
+        self._network = network = FlowNetwork(
             model=model,
             kernel=precision.kernel,
             sums=sums[:, :-1],

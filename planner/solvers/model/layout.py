@@ -53,6 +53,8 @@ class Layout:
 
     Attributes
     ----------
+    names
+        Of the studies and then the set-ups.
     flags
         For a study of several copies that an exclusion names, a column that is 1 if any is funded.
     ruled
@@ -64,6 +66,7 @@ class Layout:
 
     studies: tuple[Study, ...]
     setups: tuple[Setup, ...]
+    names: list[str]
     sized: Sized
     flags: Mapping[int, int]
     ruled: Mapping[int, Study]
@@ -90,14 +93,18 @@ class Layout:
         flagged = [i for i, s in ruled.items() if s.name in rivals and s.most_copies > 1]
         first = len(studies) + len(setups) + len(sized.steps) + _choices(sized).size
         flags = {study: first + index for index, study in enumerate(flagged)}
-        return cls(studies, setups, sized, flags, ruled, np.array(costs, dtype=float)[rank])
+        return cls(
+            studies=studies,
+            setups=setups,
+            names=[*map(names.__getitem__, order), *(setup.name for setup in setups)],
+            sized=sized,
+            flags=flags,
+            ruled=ruled,
+            stated_costs=np.array(costs, dtype=float)[rank],
+        )
 
     def __len__(self) -> int:
         return len(self.owner)
-
-    @cached_property
-    def names(self) -> list[str]:
-        return [study.name for study in self.studies] + [setup.name for setup in self.setups]
 
     @cached_property
     def column(self) -> dict[str, int]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import starmap
+from itertools import repeat, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -148,8 +148,10 @@ class Problem:
     def purchases(self, counts: Floats) -> list[Purchase]:
         layout, sized = self.layout, self.layout.sized
         funded = np.flatnonzero(counts[: len(layout.studies)])
-        names = [layout.studies[column].name for column in funded.tolist()]
-        purchases = list(map(Purchase, names, counts[funded].astype(int).tolist()))
+        names = map(layout.names.__getitem__, funded.tolist())
+        rows = zip(names, counts[funded].astype(int).tolist(), *[repeat(None)] * 3, strict=False)
+        # As `Purchase._make`, without a Python call for each of thousands of studies.
+        purchases: list[Purchase] = list(map(tuple.__new__, repeat(Purchase), rows))
         for entry in np.flatnonzero(counts[sized.switch] * counts[sized.study]).tolist():
             sizing, steps = sized.sizings[entry], int(counts[sized.steps[entry]])
             clusters = steps if sizing.cluster_size else None
