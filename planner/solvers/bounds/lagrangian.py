@@ -110,7 +110,7 @@ class DualBound(ReducedCosts):
     def __init__(self, subproblem: Subproblem, multipliers: Multipliers) -> None:
         self.subproblem, self.multipliers, self.price = subproblem, multipliers, multipliers.price
         objective, slopes, rows = subproblem.precision, multipliers.slopes, subproblem.rows
-        self._value = (slopes[:, objective.group] * objective.gains).sum(axis=0)
+        self._value = (slopes.take(objective.group, 1) * objective.gains).sum(axis=0)
         self._charge = self.price * subproblem.cost
         bound = (slopes * np.where(slopes > 0, objective.base, 0.0)).sum()
         bound += multipliers.s**2 + multipliers.t**2 + self.price * subproblem.budget

@@ -62,9 +62,9 @@ class Precision:
         for sums, is_alone in ((gains, alone[group]), (base, alone)):
             sums[CONTROL] += sums[PAIRED] * is_alone
             sums[PAIRED] *= ~is_alone
-            paired |= bool(sums[[DIRECT, PAIRED]][:, ~is_alone].any())
+            paired |= bool(sums[PAIRED].any() or (sums[DIRECT] * ~is_alone).any())
         # Where the mean bias is known, a control adds nothing to it.
-        gains[CONTROL, np.isinf(base[CONTROL])[group]] = 0.0
+        gains[CONTROL] *= np.isfinite(base[CONTROL])[group]
         return cls(group, gains, saturation, base, kernel, kernel.coupling is None and not paired)
 
     @property
@@ -89,7 +89,9 @@ class Precision:
 
     def information(self, counts: Floats) -> Floats:
         """Return a plan's sums, of shape (4, groups)."""
-        return self.base + self.by_group(self.gains * self.amounts(counts))
+        cells, columns, gains = self._entries
+        added = totals(cells, gains * self.amounts(counts)[columns], 4 * self.groups)
+        return self.base + added.reshape(4, -1)
 
     def terms(self, sums: Floats, groups: Ints | slice = slice(None)) -> FamilyTerms:
         """Return what these groups say, given their sums on a last axis of the same length."""
@@ -150,18 +152,22 @@ class Precision:
         if kernel.coupling is not None:
             return self.changes(counts, new_counts)
         sums = self.information(counts)
-        steps = self.gains * (self.amounts(new_counts) - self.amounts(counts))
+        steps = self.amounts(new_counts) - self.amounts(counts)
+        moved = np.flatnonzero(steps != 0)
+        group = self.group[moved]
         before = self.terms(sums)
-        after = self.terms(sums[:, self.group] + steps, self.group)
+        after = self.terms(sums.take(group, 1) + self.gains.take(moved, 1) * steps[moved], group)
         s = t = 0.0
         if not kernel.is_additive:
             pooled = pool_families(before, kernel.bias, kernel.mismatch)
             s, t = float(pooled.s), float(pooled.t)
         held = self.at_factors(before, slice(None), s, t)
-        return self.at_factors(after, self.group, s, t) - held[self.group]
+        changes = np.zeros(len(counts))
+        changes[moved] = self.at_factors(after, group, s, t) - held[group]
+        return changes
 
     def beyond(self, lower: Floats, kept: Ints) -> "Precision":
-        gains, saturation = self.gains[:, kept], self.saturation[kept]
+        gains, saturation = self.gains.take(kept, 1), self.saturation[kept]
         if self.saturates:
             filled = 1.0 + saturation * lower[kept]
             gains, saturation = gains / filled**2, saturation / filled
@@ -174,6 +180,14 @@ class Precision:
     @cached_property
     def _cells(self) -> Ints:
         return (np.arange(4)[:, None] * self.groups + self.group).ravel()
+
+    @cached_property
+    def _entries(self) -> tuple[Ints, Ints, Floats]:
+        """The gains that are not 0, about one a column: their cells, columns and values."""
+        places = np.flatnonzero(self.gains != 0)
+        part = places // max(len(self.group), 1)
+        columns = places - part * len(self.group)
+        return part * self.groups + self.group[columns], columns, self.gains.take(places)
 
     @cached_property
     def _dense_gains(self) -> Floats:
