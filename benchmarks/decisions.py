@@ -19,7 +19,7 @@ from planner.solvers.solve import optimise
 from scenarios import Scenario
 
 GAP, VALUE_GAP = 1e-4, 5e-3
-SCIP_SECONDS = 10.0
+SCIP_SECONDS = 8.0
 
 
 def programme(
@@ -79,7 +79,7 @@ def programme(
 def planned(scenario: Scenario, objective: str, gap: float, solver: str = "exact") -> Solution:
     """Build the problem and solve it at the assumed spreads."""
     problem = for_decisions(build_problem(scenario), objective)
-    solution = optimise(problem, Goal(solver, gap, scale=problem.objective.scale), Clock(60.0))
+    solution = optimise(problem, Goal(solver, gap, scale=problem.objective.scale), Clock(600.0))
     assert solution is not None
     return solution
 
@@ -123,15 +123,19 @@ def beside_scip(sizes: tuple[int, ...] = (5, 10, 20, 50)) -> None:
 
 def growth() -> None:
     rows = []
-    for shared, questions in [(True, 30), *((False, size) for size in (30, 50, 100, 200))]:
+    cases = [(True, 30, 1), (True, 30, 6), (False, 30, 6)]
+    for shared, questions, cut in cases + [(False, size, 1) for size in (30, 100, 200)]:
         scenario = programme(questions, 100, shared=shared, known=False)
+        scenario = scenario.replace(budget=scenario.budget // cut)
         variance = timed(lambda scenario=scenario: planned(scenario, "variance", GAP), patience=1.0)
         value = timed(lambda scenario=scenario: planned(scenario, "value", VALUE_GAP), patience=1.0)
         problem = for_decisions(build_problem(scenario), "value")
-        real = timed(lambda p=problem, s=value.value: held_to_intervals(p, s, Clock()), repeats=1)
-        row = ["set-ups, staff, controls" if shared else "budget", questions, variance.wall]
-        rows.append([*row, value.wall, value.value.gap, real.wall, real.value.gap])
-    header = ["Shared", "Questions", "Variance", "Value", "Gap", "Real intervals", "Their gap"]
+        real = timed(
+            lambda p=problem, s=value.value: held_to_intervals(p, s, Clock(), VALUE_GAP), repeats=1
+        )
+        row = ["set-ups, staff, controls" if shared else "budget", questions, scenario.budget]
+        rows.append([*row, variance.wall, value.wall, value.value.gap, real.wall, real.value.gap])
+    header = ["Shared", "Questions", "Budget", "Variance", "Value", "Gap", "Real", "Its gap"]
     print_table("Seconds as the questions grow", header, rows)
 
 

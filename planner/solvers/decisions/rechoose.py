@@ -13,7 +13,11 @@ import numpy as np
 
 from estimators.arrays import Bools, Floats, Ints
 from estimators.design import Kind
-from planner.solvers.decisions.branch_and_price.calibration import CalibrationCuts, pooled_at
+from planner.solvers.decisions.branch_and_price.calibration import (
+    CalibrationCuts,
+    multipliers_at,
+    pooled_at,
+)
 from planner.solvers.decisions.branch_and_price.column_generation import PricedMenu, relax
 from planner.solvers.decisions.branch_and_price.listing import FEW_COUNTS, Lister
 from planner.solvers.decisions.branch_and_price.master import Master, Menu
@@ -28,7 +32,7 @@ from planner.solvers.model.subproblem import Subproblem
 
 _MOST_LISTED = 8192
 # So many options of a question are kept, and so many are forecast at first.
-_KEPT, _FIRST_WAVE = 10, 64
+_KEPT, _FIRST_WAVE = 8, 64
 # The integer program gets this many options beyond one for each question.
 _CORE = 150
 # A column of many counts is tried at these multiples of its best count so far.
@@ -71,14 +75,16 @@ class Rechooser:
             return None
         kernel = own.score.kernel
         means = kernel.seen_by_each(own.score.sums(own.score.amounts(counts))).coupling
-        kept, is_proof = [], self._is_alone.all() and node is self._subproblem
-        for question, lister in enumerate(own.listers(*count_range(self._subproblem))):
+        kept, is_proof = [], bool(self._is_alone.all())
+        for question, lister in enumerate(own.listers(*count_range(node))):
             if self._search.clock.expired:
                 return None
             choices, is_complete = self._choices(question, lister, counts)
+            is_complete &= node is self._subproblem
             kept.append(self._best_of(own.points(question, choices), counts, means, is_complete))
             is_proof &= is_complete
         options = Options.stacked(kept)
+        options = options.take(own.within(options, *count_range(node)))
         if is_proof:
             profits = priced.pricing.profits(options, math.inf)
             self.bound = min(self.bound, priced.pricing.bound(options, profits)[0])
@@ -121,10 +127,11 @@ class Rechooser:
         assert self._priced is not None
         own, question = self._own, int(options.question[0])
         nominal = self._priced.pricing.profits(options, math.inf)
-        penalty = self._penalties.get(question, np.full(len(options), np.nan))
-        penalty[-1] = np.nan
+        penalty = np.full(len(options), np.nan)
         if self._is_alone[question] and is_complete:
-            self._penalties[question] = penalty
+            # These options and their intervals are the same in every round, but for the last.
+            penalty = self._penalties.setdefault(question, penalty)
+            penalty[-1] = np.nan
         # The best with each set of set-ups is kept too, since those are priced later.
         needs = (options.counts > 0) @ own.rules.gates[:, question].T
         kind = np.unique(needs @ 2.0 ** np.arange(needs.shape[1]), return_inverse=True)[1]
@@ -140,7 +147,7 @@ class Rechooser:
                 order[np.isnan(penalty[order])][:wave], kept[np.isnan(penalty[kept])]
             )
             penalty[fresh] = self._forecast_penalties(options.take(fresh), counts, means)
-            wave *= 3
+            wave *= 2
 
     def _forecast_penalties(self, options: Options, counts: Floats, means: Floats | None) -> Floats:
         score, question = self._own.score, options.question[:1]
@@ -160,7 +167,10 @@ class Rechooser:
         core = priced.losses <= ranked[min(len(own.columns) + _CORE, len(ranked)) - 1]
         options = options.take(core | own.within(options, counts, counts))
         model = LinearModel.of(node)
-        master = Master(model, node, node.objective, replace(priced.menu, options=options))
+        cuts = priced.menu.multipliers
+        if own.score.kernel.linked:
+            cuts = cuts.joined(multipliers_at(own.score, options, priced.means).distinct())
+        master = Master(model, node, node.objective, Menu(own, options, cuts))
         model.goal[master.total] = 1.0
         highs = HighsModel(model, self._search.clock, integer=True)
         values = highs.maximise(-math.inf, self._search.gap).values

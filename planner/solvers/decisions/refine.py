@@ -25,6 +25,8 @@ from planner.solvers.model.problem import Problem
 from planner.solvers.model.subproblem import Subproblem
 
 _ROUNDS = 3
+# Each step is solved to this share of the gap, but no closer than forecasts are accurate.
+_STEP_SHARE, _LEAST_GAP = 0.25, 2.5e-5
 # The general search is used with up to this many questions, or where no listing is possible.
 _FEW_QUESTIONS = 3
 # A family's shared controls are tried at these multiples of their number.
@@ -49,8 +51,8 @@ def held_to_intervals(
         is_few = all_plans(subproblem, MOST_LISTED) is not None
         by_question = own.is_listable and not objective.worst and len(own.columns) > 1
         if by_question and not is_few:
-            search = Incumbent(problem, Goal(gap=max(gap, 1e-4), scale=objective.scale), clock)
-            held = _rechosen(search, own, subproblem, held)
+            goal = Goal(gap=max(gap * _STEP_SHARE, _LEAST_GAP), scale=objective.scale)
+            held = _rechosen(Incumbent(problem, goal, clock), own, subproblem, held)
         is_open = relative_gap(held.value, held.bound, objective.scale) > gap
         if is_open and (is_few or not by_question or len(own.columns) <= _FEW_QUESTIONS):
             nothing = np.zeros(len(held.counts))
@@ -93,7 +95,8 @@ def _rechosen(
             held = replace(held, counts=fitting[values.argmax()], value=float(values.max()))
         left = relative_gap(held.value, held.bound, scale)
         gained = relative_gap(before, held.value, scale)
-        if left <= search.gap or gained <= max(search.gap, left / 50) or search.clock.expired:
+        is_proven = left <= search.gap / _STEP_SHARE
+        if is_proven or gained <= max(search.gap, left / 50) or search.clock.expired:
             break
     return held
 

@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+from benchmarks.decisions import programme
 from estimators import InputError
 from planner.solvers.clock import Clock
 from planner.solvers.decisions import refine
@@ -144,6 +145,15 @@ def test_choosing_among_options_brackets_the_least_cost_of_floors(seed, mean_is_
     found = search.solution()
     assert found.bound <= least <= problem.cost(found.counts) <= 1.3 * least
     assert found.gap == 0 or not mean_is_known
+
+
+def test_more_controls_are_paid_for_within_a_tight_budget_that_rules_out_a_licence():
+    scenario = programme(8, 100, shared=True, known=False).replace(budget=170_000)
+    problem = for_decisions(build_problem(scenario), "value")
+    nominal = solved(problem, gap=1e-4)
+    held = refine.held_to_intervals(problem, nominal, Clock())
+    assert problem.fits(held.counts)
+    assert held.value > 1.005 * real_values(problem, nominal.counts[None])[0]
 
 
 def test_value_needs_a_stake():
