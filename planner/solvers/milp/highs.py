@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import highspy
 import numpy as np
 
-from estimators.arrays import Floats
+from estimators.arrays import Floats, Ints
 from planner.solvers.clock import Clock
 from planner.solvers.milp.linear import CutRows, LinearModel
 from planner.solvers.model.rules import Rows
@@ -38,6 +38,8 @@ _HEURISTICS = (
 # A column of more counts than this goes to HiGHS in lots; in an integer program, only if one of
 # its entries is this small.
 _WIDE, _FAINT = 1e4, 1e-7
+# HiGHS refuses a whole batch of rows or columns for one number that is much larger than this.
+_HUGE = 1e15
 # A relaxation of more columns than this may take long enough for a user to press Ctrl-C.
 _SLOW_COLUMNS = 10_000
 _STATUS = highspy.HighsModelStatus
@@ -171,16 +173,15 @@ class HighsModel:
         model, highs, known = self.model, self._highs, len(self._goal)
         if added := len(model.goal) - known:
             self._lots = np.append(self._lots, np.ones(len(model.goal) - len(self._lots)))
-            lots = self._lots[known:]
-            highs.addVars(added, model.lower[known:] / lots, model.upper[known:] / lots)
+            highs.addVars(added, *_loadable_bounds(model, self._lots, slice(known, None)))
             if self._integer and (whole := known + np.flatnonzero(model.whole[known:])).size:
                 kinds = np.full(len(whole), highspy.HighsVarType.kInteger)
                 highs.changeColsIntegrality(len(whole), whole, kinds)
         moved = (model.lower[:known] != self._lower) | (model.upper[:known] != self._upper)
         if (columns := np.flatnonzero(moved)).size:
-            lots = self._lots[columns]
-            lower, upper = model.lower[columns] / lots, model.upper[columns] / lots
-            highs.changeColsBounds(len(columns), columns, lower, upper)
+            highs.changeColsBounds(
+                len(columns), columns, *_loadable_bounds(model, self._lots, columns)
+            )
         if added or (model.goal != self._goal).any():
             highs.changeColsCost(
                 len(model.goal), np.arange(len(model.goal)), -model.goal * self._lots
@@ -190,8 +191,8 @@ class HighsModel:
             new = model.rows(self._blocks)
             starts = np.searchsorted(new.row, np.arange(len(new)))
             free = np.full(len(new), -np.inf)
-            value = new.value * self._lots[new.column]
-            highs.addRows(len(new), free, new.limit, len(value), starts, new.column, value)
+            value, limit = _loadable_rows(new, self._lots)
+            highs.addRows(len(new), free, limit, len(value), starts, new.column, value)
             rows = Rows.stacked([rows, new])
             ages = [
                 np.full(len(block), 0.0 if isinstance(block, CutRows) else -np.inf)
@@ -219,13 +220,34 @@ def _lot_sizes(model: LinearModel, integer: bool) -> Floats:
     return np.where(wide, 2.0 ** (np.frexp(model.upper)[1] - 10), 1.0)
 
 
+def _loadable_bounds(
+    model: LinearModel, lots: Floats, columns: Ints | slice
+) -> tuple[Floats, Floats]:
+    """Return these columns' bounds in lots, loosened where HiGHS would refuse them."""
+    lower, upper = model.lower[columns] / lots[columns], model.upper[columns] / lots[columns]
+    return np.minimum(lower, _HUGE), np.maximum(upper, -_HUGE)
+
+
+def _loadable_rows(rows: Rows, lots: Floats) -> tuple[Floats, Floats]:
+    """Return the entries in lots and the limits. A row that HiGHS would refuse is emptied.
+
+    That can only loosen a bound, and every plan is checked apart from the model.
+    """
+    value = rows.value * lots[rows.column]
+    if np.abs(value).max(initial=0.0) < _HUGE and rows.limit.min(initial=0.0) > -_HUGE:
+        return value, rows.limit
+    kept = (rows.total(~(np.abs(value) < _HUGE)) == 0) & (rows.limit > -_HUGE)
+    return np.where(kept[rows.row], value, 0.0), np.where(kept, rows.limit, 1.0)
+
+
 def _stated_by_pulp(model: LinearModel, lots: Floats) -> Any:
     """Return a HiGHS that holds the model, with its columns and rows in their order."""
     import pulp
 
     program = pulp.LpProblem("portfolio", pulp.LpMinimize)
     whole = model.whole & (lots == 1)
-    bounds = zip((model.lower / lots).tolist(), (model.upper / lots).tolist(), whole, strict=True)
+    least, most = _loadable_bounds(model, lots, slice(None))
+    bounds = zip(least.tolist(), most.tolist(), whole, strict=True)
     # PuLP 3 orders columns by name, and keeps only those that an expression names.
     variables = [
         program.add_variable(f"x{index:08}", lower, upper, "Integer" if is_whole else "Continuous")
@@ -234,10 +256,11 @@ def _stated_by_pulp(model: LinearModel, lots: Floats) -> Any:
     expression = getattr(pulp.LpAffineExpression, "from_list", pulp.LpAffineExpression)
     program += expression(list(zip(variables, (-model.goal * lots).tolist(), strict=True)))
     rows = model.rows()
+    values, limits = _loadable_rows(rows, lots)
     named = [variables[column] for column in rows.column.tolist()]
-    terms = list(zip(named, (rows.value * lots[rows.column]).tolist(), strict=True))
+    terms = list(zip(named, values.tolist(), strict=True))
     ends = np.searchsorted(rows.row, np.arange(len(rows) + 1)).tolist()
-    for start, end, limit in zip(ends, ends[1:], rows.limit.tolist(), strict=False):
+    for start, end, limit in zip(ends, ends[1:], limits.tolist(), strict=False):
         program += expression(terms[start:end] or [(variables[0], 0.0)]) <= limit
     solver = pulp.HiGHS(msg=False, **_OPTIONS)
     if hasattr(solver, "createAndConfigureSolver"):

@@ -18,6 +18,7 @@ from planner.solvers.goal import Goal
 from planner.solvers.milp import highs, integer
 from planner.solvers.milp.linear import LinearModel
 from planner.solvers.model.build import build_problem
+from planner.solvers.model.rules import Rows
 from planner.solvers.solve import optimise
 from scenarios import Result, Scenario, Setup, Study
 from tests.support.enumeration import Judge, as_plan
@@ -190,3 +191,15 @@ def test_links_are_as_tight_as_the_budget_allows(solver):
     assert np.abs(small.value).max() <= 50
     plan = planner.plan(scenario, solver=solver, gap=0)
     assert (plan.selected[0].copies, plan.setups) == (10**7, ["lab"])
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_numbers_that_highs_refuses_only_loosen_the_bound(whole):
+    model = LinearModel(np.array([3.0, 3.0]))
+    model.goal[:] = 1.0
+    model.add_columns([-1e80], lower=[-2e80])
+    model.add_limits(Rows(np.array([0, 0]), np.array([0, 1]), np.ones(2), np.array([4.0])))
+    model.blocks.append(Rows(np.array([0]), np.array([0]), np.array([1e18]), np.array([1e19])))
+    loaded = highs.HighsModel(model, Clock(), integer=whole)
+    outcome = loaded.maximise(-np.inf, 0.0) if whole else loaded.relax()
+    assert outcome.bound == pytest.approx(4.0)
