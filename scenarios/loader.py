@@ -140,9 +140,12 @@ def _without(
     }
     excused = set(origin.excused)
     for field, index in {(str(path[0]), (*path, None)[1]) for path in paths}:
-        if field in _BY_NAME and index in sound.get(field, ()) and str(index).strip():
+        if field in _BY_NAME and sound.get(field, {}).get(index):
             excused.add(str(index))
             sound[field][index] = {}
+        elif field in _BY_NAME and index in sound.get(field, ()):
+            # The entry is empty, so its name is at fault.
+            del sound[field][index]
         elif isinstance(index, int) and field in sound:
             # A stand-in keeps the later entries at their own numbers.
             excused.add(str(values[field][index].get("name")).strip())

@@ -154,3 +154,10 @@ def test_a_table_may_spell_a_family_in_another_case(load):
     text = "studies = 't.csv'\n[family.claims]\nbias_sd = 0.1"
     scenario = load(text, t="name,kind,family,se,cost\na,cohort,Claims,1,1\n")
     assert scenario.studies[0].family == "claims"
+
+
+@pytest.mark.parametrize("heading", ["family", "question"])
+def test_a_section_with_a_faulty_name_is_refused(tmp_path, heading):
+    (tmp_path / "s.toml").write_text(f"[{heading}.{'y' * 501}]\nweight = 1")
+    with pytest.raises(InputError, match="at most 500 characters"):
+        scenarios.load(tmp_path / "s.toml")
