@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -216,7 +217,7 @@ def _cells(table: InputTable, key: str, known: Collection[str]) -> Iterator[tupl
     if key in _NUMBERS or (key in _DESIGN and key not in _DESIGN_TEXTS):
         return _numbers(table, key)
     texts = table.text(key) if key == "name" else table.labels(key, known)
-    cells = ((row, cell) for row, cell in enumerate(texts) if cell)
+    cells = compress(enumerate(texts), texts)
     if key in _LISTS:
         return ((row, _names(cell, known)) for row, cell in cells)
     if key == "uses":

@@ -72,6 +72,9 @@ class _Checker:
     def _repeated_names(self) -> Iterator[str]:
         scenario = self.scenario
         for collections in (("studies", "setups"), ("variants",)):
+            names = [entry.name for each in collections for entry in getattr(scenario, each)]
+            if len(set(names)) == len(names):
+                continue
             first: dict[str, tuple[str, int]] = {}
             for collection in collections:
                 for index, entry in enumerate(getattr(scenario, collection)):

@@ -18,6 +18,7 @@ MAX_LIMITS = 1_000
 MAX_CHAIN = 1_000
 # The two forms of a key that takes one value or several. They appear in pydantic's paths.
 ONE, SEVERAL = "<one>", "<several>"
+_COLLECTIONS = (list, tuple, dict)
 
 
 def _whole(value: float) -> float:
@@ -83,7 +84,7 @@ def _rising(ends: tuple[float, float]) -> tuple[float, float]:
 
 
 def _form(value: Any) -> str:
-    return SEVERAL if isinstance(value, list | tuple | dict) else ONE
+    return SEVERAL if isinstance(value, _COLLECTIONS) else ONE
 
 
 # Strict, or `true` would pass for 1.

@@ -23,8 +23,9 @@ def question_faults(scenario: Draft, origin: Origin) -> Iterator[str]:
     if scenario.questions and not any(q.weight for q in scenario.questions.values()):
         yield origin.fault("every question has weight 0. Give at least one a positive weight.")
     studies = {study.name: study for study in scenario.studies} if scenario.questions else {}
+    has_questions = bool(scenario.questions)
     for index, study in enumerate(scenario.studies):
-        asks = scenario.questions or study.question or isinstance(study.se, dict)
+        asks = has_questions or study.question or isinstance(study.se, dict)
         if asks and not study.name.startswith(STAND_IN):
             for fault in _study_faults(scenario, study, studies.get(study.pairs_with or "")):
                 yield f"{origin.place('studies', index, study.name)}: {fault}"
