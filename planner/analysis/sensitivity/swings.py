@@ -40,7 +40,7 @@ class Present:
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _Replan:
     """One value's problem, and its best plan and that plan's mix if it has one."""
 
     problem: Problem
@@ -62,7 +62,7 @@ class Mover:
         self._deadline = deadline
         key, self._written = assumption.stands_for or (assumption.key, float)
         self._target = find_target(present.scenario, key)
-        self._trials: dict[float, _Trial] = {}
+        self._trials: dict[float, _Replan] = {}
         self._finished = True
 
     def swing(self) -> Swing:
@@ -139,19 +139,19 @@ class Mover:
         assumption = self._assumption
         return value == assumption.value or (assumption.idle and value > assumption.value)
 
-    def _trial(self, value: float) -> _Trial:
+    def _trial(self, value: float) -> _Replan:
         if value not in self._trials:
             self._trials[value] = self._plan_at(value)
             self._finished &= self._trials[value].finished
         return self._trials[value]
 
-    def _plan_at(self, value: float) -> _Trial:
+    def _plan_at(self, value: float) -> _Replan:
         present = self._present
         change = self._target, self._written(value)
         scenario = changed(present.scenario, [change], present.scenario.name)
         problem = problem_for(scenario, present.settings)
         if self._changes_nothing(value):
-            return _Trial(problem, None, score(problem, problem.counts(present.summary.selected)))
+            return _Replan(problem, None, score(problem, problem.counts(present.summary.selected)))
         clock = self._deadline.clock(_SEARCHES)
         start = self._nearest(value, problem)
         is_shown = value in (self._assumption.lower[0], self._assumption.higher[0])
@@ -162,9 +162,9 @@ class Mover:
             with passing_on_ctrl_c(clock):
                 optimum = find_optimum(problem, settings, clock, start, rival=False)
         except NoAnswerError:
-            return _Trial(problem, None, None, finished=not clock.expired)
+            return _Replan(problem, None, None, finished=not clock.expired)
         best = score(problem, optimum.counts, optimum.width)
-        return _Trial(problem, optimum, best, finished=not optimum.stopped)
+        return _Replan(problem, optimum, best, finished=not optimum.stopped)
 
     def _nearest(self, value: float, problem: Problem) -> Optimum | None:
         """Return the search of the nearest value so far, if its columns are this problem's."""
@@ -191,7 +191,7 @@ class Mover:
             return replace(setting, se=best.se, width=best.typical_width, net_value=best.net_value)
         return setting
 
-    def _kept(self, trial: _Trial) -> Portfolio | None:
+    def _kept(self, trial: _Replan) -> Portfolio | None:
         """Return the present plan at another value, unless that no longer offers its sizes."""
         selected = self._present.summary.selected
         if trial.best and trial.best.selected == selected:

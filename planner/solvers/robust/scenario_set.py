@@ -25,6 +25,8 @@ def missing(problem: Problem, purchases: Iterable[Purchase]) -> list[str]:
         column = layout.column.get(purchase.name, len(layout.studies))
         sizes = [layout.sized.sizings[entry].cluster_size for entry in layout.sized.of(column)]
         suits = not sizes if purchase.units is None else purchase.cluster_size in sizes
+        # Where clusters come in one size, a plan buys a number of them, whatever that size is.
+        suits = suits or bool(len(sizes) == 1 and sizes[0] and purchase.clusters)
         if column >= len(layout.studies) or not suits:
             absent.append(purchase.name)
     return absent
@@ -55,8 +57,12 @@ class ScenarioSet:
         structures: dict[Hashable, int] = {}
         shapes: dict[tuple, int] = {}
         self._shape = [0] * len(problems)
-        for group in grouped(id(problem.layout) for problem in problems):
-            shape = shapes.setdefault(_keys(problems[group[0]], structures), len(shapes))
+        layouts = grouped(id(problem.layout) for problem in problems)
+        meanings = (key for group in layouts for key in problems[group[0]].layout.meanings)
+        choosing = {name for sort, name, _ in meanings if sort == "size"}
+        for group in layouts:
+            keys = _keys(problems[group[0]], structures, choosing)
+            shape = shapes.setdefault(keys, len(shapes))
             for j in group:
                 self._shape[j] = shape
         self.lead, *others = self._binding_budgets()
@@ -157,12 +163,25 @@ class ScenarioSet:
         return most
 
 
-def _keys(problem: Problem, structures: dict[Hashable, int]) -> tuple[tuple, ...]:
-    """Return what each column stands for. Set-ups match only if the same studies need them."""
+def _keys(
+    problem: Problem, structures: dict[Hashable, int], choosing: set[str]
+) -> tuple[tuple, ...]:
+    """Return what each column stands for.
+
+    Set-ups match only if the same studies need them. Clusters match whatever their size, but for
+    the studies whose size some scenario is `choosing`.
+    """
     layout, prerequisites = problem.layout, problem.prerequisites
     needs = frozenset(prerequisites.needs.items()), prerequisites.met
     structure = structures.setdefault(needs, len(structures))
-    return tuple((*key, structure) if key[0] == "setup" else key for key in layout.meanings)
+    keys = []
+    for sort, name, size in layout.meanings:
+        if sort == "setup":
+            size = structure
+        elif size and name not in choosing:
+            size = "clusters"
+        keys.append((sort, name, size))
+    return tuple(keys)
 
 
 def _rows(problem: Problem, places: Ints) -> Iterator[tuple[Rule, _Row, float]]:

@@ -218,6 +218,13 @@ def test_cells_that_share_parts_have_the_numbers_of_their_own_scenarios():
         assert found.feasible
 
 
+def test_the_robust_plan_buys_the_same_clusters_whatever_their_size():
+    scenario = Scenario(budget=450, studies=[VILLAGES.replace(cluster_size=5)])
+    robust = planner.compare(scenario, vary={"cluster_size": [5, 10]}).robust
+    assert robust.selected[0].clusters == 20
+    assert [score.cost for score in robust.scores] == [350, 450]
+
+
 def test_sensitivity_moves_each_number_of_a_design():
     study = VILLAGES.replace(cluster_size=5, units=200)
     swings = planner.sensitivity(Scenario(budget=2000, studies=[study])).assumptions
