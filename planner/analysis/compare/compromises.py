@@ -27,7 +27,7 @@ from planner.solvers.robust.scenario_set import ScenarioSet, grouped
 from planner.solvers.robust.search import Terms, best_compromise, best_real_compromise
 
 _MOST_STARTS = 12
-_WORST_SHOWN = 5
+_WORST_SHOWN = 3
 _EXPLAINING_SECONDS = 10.0
 # The proof may take this share of the time, so that the real intervals can still be checked.
 _PROOF_SHARE = 0.8

@@ -208,7 +208,7 @@ def _draw_map(
         for kind, c in colours.items()
         if kind in seen
     ]
-    title = f"Numbers: {gauge.axis}" if axes.texts else None
+    title = fill(f"Numbers: {gauge.axis}", 24) if axes.texts else None
     axes.legend(
         handles=handles, title=title, loc="upper left", bbox_to_anchor=(1, 1), alignment="left"
     )

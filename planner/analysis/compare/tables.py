@@ -33,9 +33,9 @@ def first_tables(result: ComparisonData) -> Iterator[Block]:
         return
     if result.robust:
         yield _outcomes(result, "robust", result.robust)
-    if len(result.scenarios) > MOST_SIDE_BY_SIDE:
+    elif len(result.scenarios) > MOST_SIDE_BY_SIDE:
         yield _winners(result)
-    elif not result.robust:
+    else:
         yield _scenarios(result)
 
 
@@ -43,6 +43,8 @@ def detailed_tables(result: ComparisonData) -> Iterator[Block]:
     several, few = len(result.scenarios) > 1, len(result.scenarios) <= MOST_SIDE_BY_SIDE
     # A grid of two keys or more is better shown by its map.
     listable = len(result.scenarios) <= MOST_ROWS and len(result.grid.axes) < 2
+    if result.robust and not few:
+        yield _winners(result)
     if (few and several and result.robust) or (listable and not few):
         yield _scenarios(result)
     plans = [*(_own_plans(result) if few else []), *_shared_plans(result)]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 from estimators.errors import option
@@ -29,6 +29,10 @@ from planner.report.numbers import count, money, number, percent
 # The most rows of a table on the first screen, and among the details.
 FIRST_ROWS, FIRST_CHANGES, MOST_ROWS = 14, 4, 60
 MOST_BARS = 25
+_WIDER_FOR_MORE = (
+    "Where more money gives a slightly wider interval, its plan has the smaller standard error but "
+    "learns less about the bias."
+)
 
 
 def report(frontier: FrontierData) -> Report:
@@ -184,19 +188,23 @@ def _merged_table(frontier: FrontierData) -> Table:
     shown = sorted(
         {*evenly(len(runs), FIRST_ROWS), *(i for i, is_in in enumerate(present) if is_in)}
     )
-    table = []
+    table, last_mix = [], None
     for run in (runs[index] for index in shown):
         budgets = " to ".join(dict.fromkeys([money(run[0].budget), money(run[-1].budget)]))
         figure, mix = reading(run[0])
-        cells = ["", "", ""]
+        cells = [money(run[-1].budget), "", "", ""]
         if plan := run[0].summary:
-            cells = [money(plan.cost), figure, _rival(frontier, run[-1])]
-        table.append([budgets, *cells, mix])
+            cells = [budgets, money(plan.cost), figure, _rival(frontier, run[-1])]
+        table.append([*cells, "the same" if mix == last_mix else mix])
+        last_mix = mix
     columns = [
         *map(Column, ("Budget", "Cost", gauge.title, "Experiments only")),
         Column("Mix", False),
     ]
     remarks = [gauge.legend]
+    readings = [gauge.read(run[0].summary) for run in runs]
+    if gauge.figure == "width" and any(before < after for before, after in pairwise(readings)):
+        remarks.append(_WIDER_FOR_MORE)
     if len(shown) < len(runs):
         remarks.append("--details has the budgets in between.")
     if failed := [point for point in frontier.points if point.error]:
