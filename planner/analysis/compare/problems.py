@@ -11,7 +11,7 @@ from estimators.errors import InputError
 from planner.analysis.planning.optimum import problem_for
 from planner.analysis.planning.settings import PlanSettings
 from planner.solvers.model.problem import Problem
-from scenarios.variation.changes import COST_FACTOR, Target
+from scenarios.variation.changes import COST_FACTOR, KeyTarget
 from scenarios.variation.grid import Cell, Grid
 
 _TERMS_ONLY = {COST_FACTOR, "cost", "months", "uses", "deadline_months", "min", "max"}
@@ -73,15 +73,15 @@ class _Builder:
             own, scenario=first.scenario, layout=first.layout, prerequisites=first.prerequisites
         )
 
-    def _changes_terms(self, target: Target) -> bool:
+    def _changes_terms(self, target: KeyTarget) -> bool:
         section, _ = target.parts[0]
         return section not in ("family", "question") and target.field not in _EVIDENCE_ONLY
 
-    def _changes_evidence(self, target: Target) -> bool:
+    def _changes_evidence(self, target: KeyTarget) -> bool:
         # A net value has the prices in it.
         return self._settings.objective == "value" or target.field not in _TERMS_ONLY
 
 
-def _changes_studies(target: Target) -> bool:
+def _changes_studies(target: KeyTarget) -> bool:
     section, _ = target.parts[0]
     return section == "study" and target.field not in _TERMS_ONLY
