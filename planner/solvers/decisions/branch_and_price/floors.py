@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from estimators.arrays import Bools, Floats
+from estimators.arrays import Bools, Floats, totals
 from estimators.kernel import CONTROL
 from planner.solvers.decisions.branch_and_price.calibration import CalibrationCuts, pooled_at
 from planner.solvers.decisions.branch_and_price.column_generation import leading
@@ -74,9 +74,10 @@ class _Cover:
 
     def is_enough(self, options: Options, means: Floats | None) -> Bools:
         """Mark the options that reach the target at these M, or with the linked means known."""
-        score = self._own.score
+        score, target = self._own.score, self._search.goal.target
+        assert target is not None
         precision = options.most if means is None else pooled_at(score, options, means).precision
-        return score.payoff.at(options.question).value(precision) >= self._search.goal.target
+        return score.payoff.at(options.question).value(precision) >= target
 
     def refined(self, options: Options, means: Floats | None) -> tuple[Options, Bools]:
         """Halve the cheapest boxes of which only a part is enough. Also return what is enough."""
@@ -118,7 +119,7 @@ class _Cover:
         if values is None:
             return None, 0.0
         counts = subproblem.expand(np.rint(values[: len(subproblem)]))
-        return counts, own.whole.cost @ subproblem.fixed - bound * unit
+        return counts, float(own.whole.cost @ subproblem.fixed - bound * unit)
 
     def _cheapest_of_each_kind(self, options: Options) -> Bools:
         """Mark the cheapest of each question's options that stand alike in the shared rules."""
@@ -127,8 +128,9 @@ class _Cover:
         rng = np.random.default_rng(0)
         weight = rng.random(len(rows)) * (own.rules.owner < 0)
         holders = np.bincount(own.columns[own.columns >= 0], minlength=len(own.whole))
-        use = np.bincount(rows.column, rows.value * weight[rows.row], len(own.whole))
-        use = own.own(use + (holders > 1) * rng.random(len(use)))[options.question]
+        of_columns = totals(rows.column, rows.value * weight[rows.row], len(own.whole))
+        of_columns += (holders > 1) * rng.random(len(of_columns))
+        use = own.own(of_columns)[options.question]
         kind = (use * (options.charged + math.pi * options.counts)).sum(axis=1)
         for needs in own.rules.gates:
             kind += rng.random() * (needs[options.question] & (options.charged > 0)).any(axis=1)

@@ -25,6 +25,7 @@ class OwnRules:
     ----------
     setups, gates
         The set-ups that own columns require, and which do: a mask (set-ups, questions, width).
+        A study of several questions counts as a set-up that it requires itself.
     owner
         For each rule that says only that, or names one question's columns alone, that question.
         It is -1 for the others.
