@@ -73,6 +73,8 @@ def load(source: ScenarioSource, *, columns: ColumnChoices | None = None) -> Sce
 
 def _parse(path: Path) -> dict[str, Any]:
     if path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
+        if (beside := path.with_suffix(".toml")).exists():
+            raise InputError(f"{path} is a table. Give its scenario file instead: {beside}.")
         raise InputError(
             f'{path} is a table. Name it in a scenario file, as studies = "{path.name}"; '
             "`studyfolio init` writes one."

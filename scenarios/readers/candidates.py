@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from estimators.errors import InputError
-from scenarios.kinds import parse_kind
+from scenarios.kinds import kind_hint, parse_kind
 from scenarios.sizing import DESIGN_KEYS
 from scenarios.tables import ColumnChoices, InputTable, TableSource, read_table, unread_sentence
 from scenarios.tables.labels import label_key
@@ -86,6 +86,8 @@ def read_candidates(
             "Give alike ones as one row with a max_count."
         )
     kinds = table.text("kind")
+    if unknown := [word for word in dict.fromkeys(kinds) if _is_unknown_kind(word)]:
+        raise InputError(_unknown_kinds(table, unknown, kinds.index(unknown[0])))
     table.leave_out({row: "its kind is ignored" for row, k in enumerate(kinds) if k == _IGNORED})
     passed_over = []
     if "question" in table and not around.questions and not _implies_questions(table):
@@ -116,6 +118,21 @@ def read_candidates(
     if unread := [*passed_over, *table.unread]:
         notes.insert(0, unread_sentence(table.source, unread))
     return Candidates(entries, table, notes)
+
+
+def _is_unknown_kind(word: str) -> bool:
+    return not (word == _IGNORED or is_left_empty(word) or parse_kind(word))
+
+
+def _unknown_kinds(table: InputTable, words: list[str], first_row: int) -> str:
+    """Name every word that is no kind at once, with how to say what each means."""
+    quoted = ", ".join(repr(word[:40]) for word in words[:10])
+    fault = "is not a kind of study" if len(words) == 1 else "are not kinds of study"
+    return (
+        f"{table.where(first_row)}: {quoted} {fault}. {kind_hint(words[0])} In the scenario, that "
+        f'is a line such as "kind.observational" = ["{words[0][:40]}"] under [columns]. The KIND '
+        f"{_IGNORED} leaves a row out."
+    )
 
 
 def _lacks(table: InputTable, field: str) -> bool:

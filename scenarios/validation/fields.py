@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, StringConstraints, Tag
 
+from estimators import study_designs
 from estimators.arrays import LARGEST, SMALLEST
 from scenarios import kinds
 
@@ -98,7 +99,7 @@ Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max
 Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
 KindName = Annotated[kinds.KindName, BeforeValidator(_kind)]
 Scale = Annotated[Literal["difference", "ratio"], BeforeValidator(_lower_case)]
-Measure = Annotated[Literal["mean", "risk", "rate", "hazard"], BeforeValidator(_lower_case)]
+Measure = Annotated[study_designs.Measure, BeforeValidator(_lower_case)]
 
 Share = Annotated[Number, AfterValidator(_share)]
 ShareAboveZero = Annotated[Share, AfterValidator(_above_zero)]

@@ -262,6 +262,3 @@ def _nearest_key(scenario: Scenario, key: str) -> str:
     keys += ["study.NAME.FIELD", "setup.NAME.cost", "question.NAME.FIELD", "limits.NAME"]
     keys += [f"family.{name}.{field}" for name in parts["family"] for field in _FIELDS["family"]]
     return suggestion(key, [*keys, *_FIELDS["family"]] if parts["family"] else keys)
-
-
-Target = KeyTarget  # TRANSITION

@@ -64,6 +64,15 @@ def test_a_marketers_own_sheet(newcomer):
     assert "Annual spend, Weeks" in scenario.notes[0]
 
 
+def test_all_unknown_kinds_are_named_at_once_and_none_is_guessed(newcomer):
+    newcomer.write_text("".join(line for line in NEWCOMER.splitlines(True) if "kind." not in line))
+    with pytest.raises(InputError) as refusal:
+        load(newcomer)
+    [fault] = refusal.value.faults
+    assert all(word in fault for word in ("'attribution'", "'MMM'", "[columns]", "ignore"))
+    assert "Did you mean" not in fault
+
+
 def test_columns_of_the_call_win_over_those_of_the_file(written):
     path = written("name,kind,cost,a,b\ntrial,rct,1,2,3", '[columns]\nse = "a"')
     assert load(path).studies[0].se == 2

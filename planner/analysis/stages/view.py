@@ -18,6 +18,7 @@ from scenarios.readers.plans import PLAN_FORMAT
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_NEXT = "Keep this plan (--output FILE.json), to give to --after with the first results."
 _NAMED_NOW, _NAMED_LATER = 8, 3
 
 
@@ -155,7 +156,7 @@ def _facts(plan: StagedData) -> Iterator[tuple[str, str]]:
         yield "Takes", f"{look}All ends by month {last:g}."
     yield "Proof", _proof(plan)
     if plan.is_staged:
-        yield "Next", "Save this plan as .json. With the first results in, give it to plan --after."
+        yield "Next", _NEXT
 
 
 def _outcome(plan: StagedData, expected: Expectation) -> str:

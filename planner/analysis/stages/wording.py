@@ -79,8 +79,8 @@ def signal_name(scenario: Scenario, signal: Signal) -> str:
         several = len(scenario.all_families) > 1
         return f"the spread of the '{signal.name}' controls" if several else "the controls' spread"
     if len(scenario.questions) > 1:
-        return f"the estimate for '{signal.name}'"
-    return f"the estimate of {subject(scenario, signal.name)}"
+        return f"the calibrated estimate for '{signal.name}'"
+    return f"the calibrated estimate of {subject(scenario, signal.name)}"
 
 
 def signal_value(scenario: Scenario, signal: Signal, value: float, digits: int = 6) -> str:
