@@ -97,14 +97,16 @@ def _family(
     controls = controls._replace(counts=controls.counts[distinct])
     if not (family := expected_family(design, index, rows, counts[distinct], controls)):
         return None
-    evidence = family.evidence
-    kept = (evidence.source.log_weight > -DEPTH).any(axis=0)
-    evidence = evidence._replace(
-        source=Source(*(part[:, kept] for part in evidence.source[:3])),
-        shared_sd=evidence.shared_sd[:, kept],
-        bias_variance=evidence.bias_variance[:, kept],
+    likelihood = family.likelihood
+    kept = (likelihood.source.log_weight > -DEPTH).any(axis=0)
+    likelihood = likelihood._replace(
+        source=Source(*(part[:, kept] for part in likelihood.source[:3])),
+        shared_sd=likelihood.shared_sd[:, kept],
+        bias_variance=likelihood.bias_variance[:, kept],
     ).take(plan)
-    return Expected(evidence, family.variance[plan], family.correlation[plan], family.repeats[plan])
+    return Expected(
+        likelihood, family.variance[plan], family.correlation[plan], family.repeats[plan]
+    )
 
 
 def _pooled(
@@ -117,8 +119,8 @@ def _pooled(
         leader, np.arange(len(leader))
     ]
     mismatch = np.broadcast_to(mismatch, (len(leader), len(families)))
-    evidence = [family.evidence for family in families]
-    sources = pooled_sources(evidence, mismatch, correlation, checked=checked)
+    likelihoods = [family.likelihood for family in families]
+    sources = pooled_sources(likelihoods, mismatch, correlation, checked=checked)
 
     # One more squared residual lies between a family's own answer and the joint one.
     own = np.minimum([family.variance for family in families] + mismatch.T, SILENT)

@@ -120,9 +120,11 @@ def simulate(
     if faults := [*_faults(reps, seed, effect, biases), *truth.faults(list(loaded.all_families))]:
         raise InputError(*faults)
     if ratio is not None:
-        effect = stated_effect(loaded, effect, ratio)
+        # No effect is a truth that can be simulated, though no plan can be asked to detect it.
+        is_null = ratio == 1 and effect is None and loaded.scale == "ratio"
+        effect = 0.0 if is_null else stated_effect(loaded, effect, ratio)
     if plan_options.get("power") is not None:
-        plan_options |= {"ratio": ratio} if ratio else {"effect": effect}
+        plan_options |= {"ratio": ratio} if ratio and effect else {"effect": effect}
     is_staged = isinstance(scenario, Portfolio) and not isinstance(scenario, Plan)
     if plan_options.get("stages", 1) != 1:
         plan_options |= {"rng": seed, "executor": executor, "stage_progress": progress}

@@ -97,7 +97,9 @@ def test_extreme_truths_give_finite_figures(run, paper, own, flag):
 @pytest.mark.parametrize("name", ["drug-safety", "channels"])
 def test_the_first_screen_is_short_and_plain(run, tmp_path, name):
     scenario = write_example(tmp_path / f"{name}.toml", name)[0]
-    shown = run("simulate", scenario, "--reps", 100, "--output", tmp_path / "runs.csv").stdout
+    shown = run(
+        "simulate", scenario, "--reps", 100, "--ratio", 1, "--output", tmp_path / "runs.csv"
+    ).stdout
     assert len(shown.splitlines()) <= 35
     assert "held the truth" in shown.lower()
     assert not any(word in shown for word in ("RMSE", "Plug-in", "mismatch", "_"))

@@ -23,6 +23,7 @@ from scenarios.model import Scenario
 LEAST_COVERAGE, MOST_EXTRA_WIDTH, MOST_LOST_POWER, MOST_LOST_VALUE = 0.935, 0.05, 0.02, 0.05
 # Learning the spreads adds up to a fifth to the SE, which takes them as known.
 MOST_EXTRA_ERROR = 0.25
+FEWEST_TO_CONFIRM = 1_000
 MAX_QUESTIONS_SHOWN = 12
 
 _TRUTHS = {
@@ -51,6 +52,8 @@ def _verdict(simulation: SimulationData) -> Iterator[Block]:
     runs = f"In {count(own.reps, 'simulated run')}"
     if faults:
         yield Text(f"{runs}, the plan fell short of what it states: {joined(faults)}.", "lead")
+    elif own.reps < FEWEST_TO_CONFIRM:
+        yield Text(f"{runs}, too few to confirm the plan, nothing contradicted it.", "lead")
     else:
         yield Text(f"{runs}, the plan delivered what it states.", "lead")
     lines = [f"It funds {mix(plan) or 'no new study'}, for {amount(plan.scenario, plan.cost)}."]
