@@ -27,7 +27,13 @@ class ControlQuestions(NamedTuple):
     counts: Floats
 
     def take(self, columns: Ints) -> "ControlQuestions":
-        return self._make(part[..., columns] for part in self)
+        return ControlQuestions(
+            family=self.family[columns],
+            noise=self.noise[columns],
+            loading=self.loading[columns],
+            linked=self.linked[columns],
+            counts=self.counts[:, columns],
+        )
 
 
 def control_questions(design: Design, counts: Floats) -> ControlQuestions:

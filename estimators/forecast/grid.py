@@ -82,7 +82,7 @@ class VarianceGrid(NamedTuple):
         return self.spreads.points[0, 0]
 
     def posterior(self, log_density: Floats) -> Floats:
-        """Return the nodes' probabilities, from a log density that lacks the own variance's prior."""
+        """Return the nodes' probabilities, from a log density that lacks `own_prior`."""
         log_density = log_density + np.where(self.own_prior > 0, 0.0, -np.inf)
         joint = self.own_prior * np.exp(log_density - log_density.max(axis=(1, 2), keepdims=True))
         return joint / joint.sum(axis=(1, 2), keepdims=True)

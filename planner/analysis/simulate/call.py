@@ -25,7 +25,7 @@ from planner.analysis.simulate.result import (
     SimulatedQuestion,
     SimulationData,
 )
-from planner.analysis.simulate.scoring import Block, money_gained, performances
+from planner.analysis.simulate.scoring import Block, claimed_side, money_gained, performances
 from planner.analysis.simulate.trial import DEFAULT
 from planner.analysis.simulate.truth import ByFamily, Truth
 from scenarios.loader import ScenarioSource, load
@@ -88,7 +88,7 @@ def simulate(
         A seed, or a Generator from which one is drawn. The figures do not depend on the executor.
     effect, ratio
         The true effect at which power is measured (a log, for ratios), or the true ratio. By
-        default the one at which the plan's power should be 80%.
+        default the target's, or against a margin no effect, or else the one with 80% power.
     true_bias_sd, true_mismatch_sd, true_experiment_sd, true_bias_correlation
         Values to draw from in place of the scenario's, which the plan and the analysis keep.
         The first two take one value, or a mapping from families' names.
@@ -233,12 +233,18 @@ def _portfolios(plan: Plan) -> dict[str, Portfolio]:
 def _tested_effects(plan: Plan, effect: float | None) -> Floats:
     """Return the effect at which each question's power is measured.
 
-    By default it is the detectable one, on the side of the threshold where the effect is expected.
+    By default it is the target's, or against a margin no effect. Otherwise it is the detectable
+    one, on the side of the threshold where the effect is expected.
     """
+    if effect is None and plan.target:
+        effect = plan.target.effect
     if effect is not None:
         return np.full(len(plan.prospects), effect)
     effects = []
     for name, prospect in plan.prospects.items():
+        if prospect.threshold and not plan.scenario.has_stakes:
+            effects.append(0.0)
+            continue
         curve = prospect.power_curve
         is_below = bool(name) and plan.scenario.decision(name).mean < curve.threshold
         distance = curve.detectable_effect(0.8, "below" if is_below else None)
@@ -252,8 +258,7 @@ def _simulated(portfolio: Portfolio, run: Run, blocks: list[Block]) -> Simulated
     questions = {}
     for index, (name, prospect) in enumerate(portfolio.prospects.items()):
         effect = float(run.tested[0, index])
-        # On the threshold, an interval on either side is a false positive.
-        side = None if effect == prospect.threshold else prospect.side(effect)
+        side = claimed_side(effect, prospect.threshold)
         power = float(prospect.power_curve.power(effect, side))
         questions[name] = SimulatedQuestion(
             effect=effect,

@@ -7,10 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from estimators.design import Kind
-from estimators.forecast.curve import Side
 from planner.analysis.simulate.replications import Run
 from planner.analysis.simulate.result import MissedBiasRow
-from planner.analysis.simulate.scoring import Block, performances
+from planner.analysis.simulate.scoring import Block, claimed_side, performances
 from planner.analysis.simulate.trial import DEFAULT
 
 COMPARED = ("plan", "experiments_only")
@@ -50,13 +49,13 @@ def table_rows(
             if name not in runs or not (done := blocks.get((name, _felt(runs[name], bias)))):
                 continue
             for index, decision in enumerate(runs[name].trial.decisions):
+                effect = runs[name].tested[0, index]
+                claimed = claimed_side(effect, decision.threshold)
                 # A bias can carry the interval to the wrong side, which is no power.
-                side: Side = (
-                    "above" if runs[name].tested[0, index] >= decision.threshold else "below"
-                )
+                side = claimed or ("below" if effect < 0 else "above")
                 if not (at_effect := performances(done, index, side=side).get(DEFAULT)):
                     continue
-                at_threshold = performances(done, index, case=1)[DEFAULT]
+                at_threshold = performances(done, index, case=1, side=claimed)[DEFAULT]
                 row = MissedBiasRow(
                     missed_bias=bias,
                     plan=name,

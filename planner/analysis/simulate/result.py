@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from estimators.forecast.curve import Side
 from planner.analysis.plan.call import Plan
 from planner.analysis.planning.portfolio import Portfolio
-from planner.analysis.simulate.scoring import Mean, Performance
+from planner.analysis.simulate.scoring import Mean, Performance, claimed_side
 from planner.analysis.simulate.truth import Truth
 
 MAX_STUDIES = 1_000_000
@@ -40,6 +41,11 @@ class SimulatedQuestion:
     predicted: Prediction
     methods: dict[str, Performance]
     gain: Mean | None
+
+    @property
+    def side(self) -> Side:
+        """The side of a margin on which intervals count; None if both do."""
+        return claimed_side(self.effect, self.threshold)
 
 
 @dataclass(frozen=True)

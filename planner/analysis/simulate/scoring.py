@@ -95,6 +95,17 @@ class Performance:
     power_mc_se: float
 
 
+def claimed_side(effect: float, threshold: float) -> Side:
+    """Return the side of a margin on which an interval counts. Without one, both sides do.
+
+    It is the side of the true effect, or if that is the margin itself, the side of no effect.
+    """
+    if not threshold:
+        return None
+    claimed = 0.0 if effect == threshold else effect
+    return "below" if claimed < threshold else "above"
+
+
 def performances(
     blocks: Sequence[Block], question: int, case: int = 0, side: Side = None
 ) -> dict[str, Performance]:

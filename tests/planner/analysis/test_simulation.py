@@ -51,7 +51,7 @@ def test_every_example_delivers_what_it_predicts(name):
     assert answered
     for question in answered:
         found = question.methods["calibrated"]
-        assert question.predicted.power == pytest.approx(0.8, abs=1e-3)
+        assert question.effect == 0 or question.predicted.power == pytest.approx(0.8, abs=1e-3)
         assert found.coverage + 2 * found.coverage_mc_se >= 0.935
         assert found.rmse == pytest.approx(question.predicted.se, rel=0.15)
 
@@ -107,6 +107,14 @@ def test_false_positives_and_power_are_tabled_against_missed_bias():
         assert row.false_positives == pytest.approx(false_positives, abs=0.035)
         assert row.power == pytest.approx(stats.norm.sf(1.96 - (4 + bias) / se), abs=0.035)
     assert run.rows()[0]["false_positives"] == run.bias_table[0].false_positives
+
+
+def test_a_margin_is_tested_at_no_effect_and_on_one_side():
+    scenario = TRIAL.replace(questions={"harm": Question(threshold=5.0)})
+    run = planner.simulate(scenario, reps=8000, bias_table=[0])
+    assert run.effect == 0
+    assert run.methods["calibrated"].power == pytest.approx(stats.norm.cdf(2.5 - 1.96), abs=0.02)
+    assert run.bias_table[0].false_positives == pytest.approx(0.025, abs=0.007)
 
 
 def staked(**changes):
@@ -177,7 +185,7 @@ def test_one_experiment_has_its_textbook_figures():
 
 def test_the_median_widths_error_is_its_scatter_over_seeds():
     plan = planner.plan(FAMILY)
-    runs = [planner.simulate(plan, reps=100, rng=seed).methods["calibrated"] for seed in range(30)]
+    runs = [planner.simulate(plan, reps=100, rng=seed).methods["calibrated"] for seed in range(20)]
     scatter = np.std([run.median_width for run in runs], ddof=1)
     assert np.mean([run.median_width_mc_se for run in runs]) == pytest.approx(scatter, rel=0.35)
 

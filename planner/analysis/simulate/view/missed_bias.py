@@ -50,9 +50,10 @@ def _table(
         cells.append(line + _rates(rival.get(row.missed_bias)) if rival else line)
     error = max(max(row.false_positives_mc_se, row.power_mc_se) for row in rows)
     threshold, effect = (level(scenario, x, name) for x in (question.threshold, question.effect))
+    clears = f"lies {question.side} {threshold}" if question.side else f"excludes {threshold}"
     runs = count(min(row.reps for row in rows), "run")
     note = (
-        f"A false positive is an interval that excludes {threshold} when that is the truth. "
+        f"A false positive is an interval that {clears} when that is the truth. "
         f"Power counts those on the right side of it when the truth is {effect}. "
         f"Each figure is from {runs}, with a Monte Carlo error "
         f"of at most {100 * error:.1f} points."

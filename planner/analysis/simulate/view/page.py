@@ -106,6 +106,7 @@ def _one_question(simulation: SimulationData) -> Table:
     scenario = simulation.plan.scenario
     [(name, question)] = simulation.questions.items()
     truth, threshold = (level(scenario, x, name) for x in (question.effect, question.threshold))
+    clears = f"lies {question.side} {threshold}" if question.side else f"excludes {threshold}"
     is_null = question.effect == question.threshold
     labels = ["95% interval", "It held the truth", "False positives" if is_null else "Power"]
     se, width, power, _ = question.predicted
@@ -118,9 +119,9 @@ def _one_question(simulation: SimulationData) -> Table:
             measured = found.median_width, found.coverage, found.power, found.rmse
             figures[title] = _cells(scenario, name, *measured)
     rows = list(zip([*labels, "Typical error"], *figures.values(), strict=True))
-    note = f"Power is the share of intervals that exclude {threshold} when the truth is {truth}."
+    note = f"Power is the chance that the interval {clears} when the truth is {truth}."
     if is_null:
-        note = f"A false positive is an interval that excludes {threshold} when that is the truth."
+        note = f"A false positive is an interval that {clears} when that is the truth."
     if scenario.scale != "ratio" and (unit := scenario.unit_of(name or None)[1]):
         note += f" Intervals and errors are in {unit}."
     columns = [Column("", numeric=False), *map(Column, figures)]
