@@ -41,7 +41,7 @@ def _spread_option(flag: str, text: str) -> Any:
 @click.option(
     "--effect",
     type=NUMBER,
-    help="The true effect; its log, for ratios. Default: the detectable one, or none against a margin.",
+    help="The true effect; its log, for ratios. Default: the detectable one; 0 for a margin.",
 )
 @click.option("--ratio", type=POSITIVE, help="The true effect, as a ratio such as 1.3.")
 @_spread_option("--true-bias-sd", "Draw biases with another spread.")

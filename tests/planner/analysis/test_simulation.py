@@ -185,7 +185,7 @@ def test_one_experiment_has_its_textbook_figures():
 
 def test_the_median_widths_error_is_its_scatter_over_seeds():
     plan = planner.plan(FAMILY)
-    runs = [planner.simulate(plan, reps=100, rng=seed).methods["calibrated"] for seed in range(20)]
+    runs = [planner.simulate(plan, reps=100, rng=seed).methods["calibrated"] for seed in range(30)]
     scatter = np.std([run.median_width for run in runs], ddof=1)
     assert np.mean([run.median_width_mc_se for run in runs]) == pytest.approx(scatter, rel=0.35)
 
