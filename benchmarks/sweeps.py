@@ -33,7 +33,13 @@ def frontier_row(size: int, seed: int, folder: Path) -> list[object]:
     scenario = programme(size, seed)
     together = timed(lambda: planner.frontier(scenario), repeats=1)
     budgets = [point.budget for point in together.value.points if point.plan]
-    apart = timed(lambda: [planner.plan(scenario, budget=each) for each in budgets], repeats=1)
+
+    def one_by_one() -> None:
+        for point in together.value.points:
+            with suppress(NoAnswerError):
+                planner.plan(scenario, budget=point.budget)
+
+    apart = timed(one_by_one, repeats=1)
 
     path = folder / f"{size}.toml"
     path.write_text(programme_toml(size, seed))
