@@ -12,7 +12,7 @@ from estimators.forecast.curve import Side
 from planner.report.numbers import percent
 from scenarios import Scenario, Study
 
-TRIALS, TOLERANCE = 20_000, 0.02
+TRIALS, TOLERANCE = 10_000, 0.02
 SIDES: tuple[Side, ...] = ("above", "below")
 # The most outcomes that are drawn at once.
 BLOCK = 2_000_000

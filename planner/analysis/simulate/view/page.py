@@ -21,8 +21,8 @@ from scenarios.model import Scenario
 
 # A plan falls short if a figure passes one of these limits by more than two Monte Carlo errors.
 LEAST_COVERAGE, MOST_EXTRA_WIDTH, MOST_LOST_POWER, MOST_LOST_VALUE = 0.935, 0.05, 0.02, 0.05
-# Learning the spreads adds up to a fifth to the SE, which takes them as known.
-MOST_EXTRA_ERROR = 0.25
+# Learning the spreads usually adds under a tenth to the SE, which takes them as known.
+MOST_EXTRA_ERROR = 0.1
 FEWEST_TO_CONFIRM = 1_000
 MAX_QUESTIONS_SHOWN = 12
 
