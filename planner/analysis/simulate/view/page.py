@@ -71,8 +71,9 @@ def _verdict(simulation: SimulationData) -> Iterator[Block]:
         yield Text(remedy, "warning")
     elif faults and plan.revisions:
         yield Text(
-            "The results so far changed what the scenario assumes, and the final analysis starts "
-            "from the scenario again. Write these into it: " + " ".join(plan.revisions),
+            "Go by the final interval more than by the estimate. The final analysis starts from "
+            "the scenario again, so write into it what the results changed: "
+            + " ".join(plan.revisions),
             "warning",
         )
     elif faults and plan.buys_observational:
