@@ -3,13 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import Protocol, TypeVar, runtime_checkable
 
-import numpy as np
-
 from estimators.arrays import Floats
-from planner.solvers.milp.curves import LOOSE, WIDE_FAN, Amounts
-from planner.solvers.milp.linear import SPAN, LinearModel
+from planner.solvers.milp.curves import WIDE_FAN
+from planner.solvers.milp.linear import LinearModel
 from planner.solvers.milp.outer_approximation import OuterApproximation
-from planner.solvers.model.objective import Concave
 from planner.solvers.model.precision import Precision
 from planner.solvers.model.subproblem import Subproblem
 
@@ -52,54 +49,8 @@ def cuts_for(model: LinearModel, subproblem: Subproblem, scale: float | None = N
     objective = subproblem.objective
     if isinstance(objective, Precision):
         return OuterApproximation(model, subproblem, scale)
-    if isinstance(objective, HasCuts):
-        return objective.cuts(model, subproblem, scale)
-    assert isinstance(objective, Concave)
-    return TangentCuts(model, subproblem, objective, scale)
-
-
-class TangentCuts:
-    """Kelley's cutting planes for a concave value that is never negative: one tangent a round."""
-
-    def __init__(
-        self, model: LinearModel, subproblem: Subproblem, function: Concave, scale: float | None
-    ) -> None:
-        self._model = model
-        self._function = function
-        self._upper = subproblem.upper
-        self._amounts = Amounts(model, subproblem, function.saturation)
-        everything = subproblem.upper
-        constant, slopes = function.tangent(everything)
-        amounts = everything / (1.0 + function.saturation * everything)
-        self.most = constant + float(np.maximum(slopes, 0.0) @ amounts)
-        # An even share of everything that the budget buys, which is near the scale of a plan.
-        even = everything * min(1.0, subproblem.budget / (subproblem.cost @ everything or 1.0))
-        self.unit = (scale or function.value(even) or self.most or 1.0) / SPAN
-        self.total = int(model.add_columns([self.most / self.unit * LOOSE / SPAN])[0])
-        self._add_tangent(everything)
-        self._add_tangent(even)
-
-    def touch(self, counts: Floats, fan: Floats = WIDE_FAN) -> None:
-        self._amounts.touch(counts, fan)
-        self._add_tangent(counts)
-
-    def separate(self, values: Floats, tolerance: float) -> bool:
-        blocks = len(self._model.blocks)
-        self._amounts.curves.separate(values, tolerance)
-        # The counts that have the model's amounts, which a fraction of a study makes smaller.
-        amounts = np.maximum(values[self._amounts.column], 0.0) * self._amounts.unit
-        room = np.maximum(1.0 - self._function.saturation * amounts, 1e-12)
-        counts = np.minimum(amounts / room, self._upper)
-        true = self._function.value(counts) / self.unit
-        if values[self.total] > true * (1.0 + tolerance) + 1e-9:
-            self._add_tangent(counts)
-        return len(self._model.blocks) > blocks
-
-    def _add_tangent(self, counts: Floats) -> None:
-        constant, slopes = self._function.tangent(counts)
-        columns = np.append(self.total, self._amounts.column)
-        values = np.append(1.0, -slopes * self._amounts.unit / self.unit)
-        self._model.add_dense([columns], [values], constant / self.unit, cuts=True)
+    assert isinstance(objective, HasCuts)
+    return objective.cuts(model, subproblem, scale)
 
 
 class _Solved(Protocol):

@@ -75,11 +75,10 @@ class FlowNetwork:
         gate = np.where(gates >= 0, gates, self._one)
         source = np.vstack([sums, gate, gate])
         variances = np.array([kernel.own_bias[:-1], kernel.own_mismatch[:-1]])
-        conductance = np.vstack([reach / SPAN, 1.0 / np.where(variances > 0, variances, np.inf)])
+        conductance = np.vstack([reach / SPAN, np.zeros(variances.shape)]) / unit
+        conductance[OWN_BIAS:] = _conductance(variances * unit) * (variances > 0)
         self.present = present = (conductance > 0) & (plus != minus)
-        parts = [
-            Conductors(plus[present], minus[present], source[present], conductance[present] / unit)
-        ]
+        parts = [Conductors(plus[present], minus[present], source[present], conductance[present])]
 
         self.modes = np.zeros((len(gates), 0))
         if kernel.coupling is not None:
@@ -149,8 +148,13 @@ class FlowNetwork:
         pooled = model.add_columns([shares @ model.upper[flows]])
         signs = [1.0, -1.0] if (model.lower[flows] < 0).any() else [1.0]
         model.add_dense([[*pooled, *flows]], [[-1.0, *(sign * shares)] for sign in signs], 0.0)
-        return self._constant(pooled, np.array([top**-2 / self._unit]))
+        return self._constant(pooled, _conductance(np.array([top**2 * self._unit])))
 
     def _constant(self, flows: Ints, conductances: Floats) -> Conductors:
         zero, one = np.full(len(flows), self._zero), np.full(len(flows), self._one)
         return Conductors(plus=flows, minus=zero, source=one, unit=conductances)
+
+
+def _conductance(variance: Floats) -> Floats:
+    """Return 1/variance. One too small to matter counts as the least that is safe to invert."""
+    return 1.0 / np.maximum(variance, 1e-100)

@@ -4,7 +4,7 @@ import numpy as np
 
 from estimators import kernel
 from estimators.arrays import Floats, Ints
-from estimators.errors import InputError
+from estimators.errors import InputError, option
 from planner.solvers.model.layout import Layout
 from planner.solvers.model.money import Prices
 from planner.solvers.model.precision import Precision
@@ -22,7 +22,10 @@ def build_problem(scenario: Scenario, budget: float | None = None) -> Problem:
         budget = scenario.budget
     faults = []
     if budget is None:
-        faults.append("budget is missing. Give it in the scenario, or with --budget.")
+        faults.append(
+            f"budget is missing. Give it in the scenario or with {option('budget')}, or ask for "
+            f"the cheapest plan with {option('power')} or {option('target_se')}."
+        )
     if not scenario.studies:
         faults.append("there are no candidates. Add a [[study]], or name a table under `studies`.")
     if faults or budget is None:

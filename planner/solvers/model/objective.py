@@ -1,6 +1,6 @@
 """What the solvers need to know of the quantity that a plan maximises."""
 
-from typing import Protocol, Self, runtime_checkable
+from typing import Protocol, Self
 
 from estimators.arrays import Floats, Ints
 
@@ -8,8 +8,8 @@ from estimators.arrays import Floats, Ints
 class Objective(Protocol):
     """A function of the count of each column, of which more is better.
 
-    That is enough for the heuristics. For a bound it must also be `Concave`, or else state its
-    own cuts (see `milp.cuts`).
+    That is enough for the heuristics. For a bound it must also give its tangents, as cuts in a
+    linear model (see `milp.cuts`).
     """
 
     def value(self, counts: Floats) -> float:
@@ -26,18 +26,3 @@ class Objective(Protocol):
 
         They may be in any order, and -1 stands for a new column that adds nothing.
         """
-
-
-@runtime_checkable
-class Concave(Protocol):
-    """A value that is concave in the amounts, count/(1 + saturation·count), of the columns."""
-
-    @property
-    def saturation(self) -> Floats:
-        """Of shape (columns,): 0 but for the size of a sized study, which has a positive slope."""
-
-    def value(self, counts: Floats) -> float:
-        """Return the value of one plan, whose counts may be fractions."""
-
-    def tangent(self, counts: Floats) -> tuple[float, Floats]:
-        """Return c and slopes with value ≤ c + slopes·amounts everywhere, and equal at `counts`."""

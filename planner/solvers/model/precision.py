@@ -124,11 +124,6 @@ class Precision:
         sums = (self.amounts(plans) @ self._dense_gains).reshape(len(plans), 4, self.groups)
         return self.of_sums((sums + self.base).swapaxes(0, 1))
 
-    def tangent(self, counts: Floats) -> tuple[float, Floats]:
-        _, slopes, constant = self.kernel.tangent(self.information(counts))
-        from_base = (slopes * np.where(slopes > 0, self.base, 0.0)).sum()
-        return float(constant + from_base), (slopes[:, self.group] * self.gains).sum(axis=0)
-
     def changes(self, counts: Floats, new_counts: Floats) -> Floats:
         if self.kernel.is_additive:
             return self.hopeful_changes(counts, new_counts)

@@ -1,6 +1,6 @@
 """What a search promises whatever its objective: its steps, its clock and its kinds of goal."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,6 @@ from planner.solvers import steps
 from planner.solvers.clock import Clock
 from planner.solvers.goal import Goal
 from planner.solvers.model.build import build_problem
-from planner.solvers.model.precision import Precision
 from planner.solvers.solve import optimise
 from scenarios import load
 from tests.support.enumeration import random_scenario
@@ -62,37 +61,3 @@ def test_a_cost_to_beat_is_either_beaten_or_ruled_out(programme):
     assert problem.cost(beaten.counts) < 1.01 * least
     bound = optimise(problem, replace(goal, to_beat=0.99 * least), start=best).bound
     assert 0.99 * least - 1 <= bound <= least
-
-
-@dataclass(frozen=True)
-class OnlyValueAndTangent:
-    """A precision that the solvers cannot recognise as one."""
-
-    inner: Precision
-
-    def values(self, plans):
-        return self.inner.values(plans)
-
-    def changes(self, counts, new_counts):
-        return self.inner.changes(counts, new_counts)
-
-    saturation = property(lambda self: self.inner.saturation)
-
-    def value(self, counts):
-        return self.inner.value(counts)
-
-    def tangent(self, counts):
-        return self.inner.tangent(counts)
-
-    def beyond(self, lower, kept):
-        return OnlyValueAndTangent(self.inner.beyond(lower, kept))
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_any_concave_objective_needs_only_a_value_and_a_tangent(seed):
-    problem = build_problem(random_scenario(seed, rules=True, size=1e4))
-    known = optimise(problem, Goal())
-    hidden = replace(problem, objective=OnlyValueAndTangent(problem.objective))
-    found = optimise(hidden, Goal(["exact", "milp"][seed % 2], 1e-6))
-    assert (found and found.value) == (known and pytest.approx(known.value, rel=2e-6))
-    assert found is None or found.status == "optimal"
