@@ -17,6 +17,7 @@ from .analysis.estimate.verdict import Verdict as Verdict
 from .analysis.frontier.call import Frontier as Frontier
 from .analysis.frontier.call import frontier as frontier
 from .analysis.frontier.result import MixChange as MixChange
+from .analysis.frontier.result import Plateau as Plateau
 from .analysis.frontier.result import Point as Point
 from .analysis.nonresponse.call import Nonresponse as Nonresponse
 from .analysis.nonresponse.call import nonresponse as nonresponse
