@@ -161,6 +161,8 @@ class Checks:
         A plan that costs much less and gives nearly the same interval, if one was found.
     more_budget
         For a plan by value, what a larger budget would buy.
+    money_left
+        Why the plan does not spend it all; empty if it does.
     unanswered
         For each question of several that gets no study, the reason.
     """
@@ -174,6 +176,7 @@ class Checks:
     best_if_independent: Portfolio | None
     cheaper: Portfolio | None
     more_budget: MoreBudget | None
+    money_left: str
     unanswered: dict[str, str]
     schedule: Schedule | None
 
@@ -190,8 +193,6 @@ class Reasons:
 
     Attributes
     ----------
-    money_left
-        Why the plan does not spend it all; empty if it does.
     more_budget
         What a budget a tenth larger would buy.
     unused_families
@@ -205,7 +206,6 @@ class Reasons:
     breakdown: Breakdown
     published: Claim | None
     by_experiments: MatchByExperiments | None
-    money_left: str
     more_budget: MoreBudget | None
     unused_families: list[Why]
     unused_setups: list[str]

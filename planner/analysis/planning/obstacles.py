@@ -1,7 +1,9 @@
 """What stands between a portfolio and more precision: money, rules, or the model itself."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -9,12 +11,12 @@ from estimators import kernel
 from estimators.arrays import Floats
 from planner.analysis.planning.portfolio import Portfolio
 from planner.analysis.planning.prospect import Prospect
-from planner.analysis.planning.refusals import listed
+from planner.analysis.planning.refusals import family_name, listed
 from planner.solvers.model.problem import Problem
 from planner.solvers.model.scenario_rules import plain
 
 _MOST_TRIED = 60
-_MOST_RULES = 6
+_MOST_RULES, _MOST_FAMILIES = 6, 3
 
 
 @dataclass(frozen=True)
@@ -73,22 +75,36 @@ def why_money_is_left(problem: Problem, plan: Portfolio, *, by_value: bool) -> s
         return "Every useful addition costs more than this, and would also break a rule."
     if by_value:
         return "No further study is worth its cost."
-    return "Every candidate that adds precision is funded up to its max_count or max_units."
+    return "Nothing that is left on offer would add precision."
 
 
 def caps(problem: Problem, best: Portfolio, prospect: Prospect) -> list[str]:
-    """Say what keeps the best plan of an unlimited budget from telling more about a question."""
-    layout, counts = problem.layout, best.counts
-    found = [*_family_caps(best, prospect), *_size_caps(best)]
-    rules = [text for step in additions(problem, counts) for text in step.broken]
+    """Say what keeps the best plan of an unlimited budget from telling more about a question.
+
+    What the user can lift comes first, and then the floors that the model sets.
+    """
+    rules = [text for step in additions(problem, best.counts) for text in step.broken]
     rules += [rule.text for rule in problem.rules.labels if rule.topic == "barred"]
-    found += list(dict.fromkeys(rules))[:_MOST_RULES]
+    found = [
+        *list(dict.fromkeys(rules))[:_MOST_RULES],
+        *_supply_caps(problem, best.counts),
+        *islice(_family_caps(best, prospect), _MOST_FAMILIES),
+        *_size_caps(best),
+    ]
+    return found or ["more of the unlimited studies adds next to nothing without other candidates"]
+
+
+def _supply_caps(problem: Problem, counts: Floats) -> Iterator[str]:
+    """Name the candidates of which no more can be bought."""
+    layout, returned = problem.layout, problem.scenario.progress.returned
     full = (counts == problem.upper) & (counts > 0)
     full[layout.sized.switch] = full[layout.sized.study] = False
     full[len(layout.studies) : len(layout.names)] = full[list(layout.flags.values())] = False
     if names := [f"'{layout.names[column]}'" for column in layout.owner[full]]:
-        found.append(f"these are funded up to their max_count or max_units: {listed(names)}")
-    return found or ["more of the unlimited studies adds next to nothing without other candidates"]
+        yield f"these are funded up to their max_count or max_units: {listed(names)}"
+    offers = zip(layout.studies, problem.upper, strict=False)
+    if done := [f"'{study.name}'" for study, most in offers if returned[study.name] and not most]:
+        yield f"these are done, so offer any repeat as a new study: {listed(done)}"
 
 
 def _family_caps(best: Portfolio, prospect: Prospect) -> Iterator[str]:
@@ -96,24 +112,32 @@ def _family_caps(best: Portfolio, prospect: Prospect) -> Iterator[str]:
     design = prospect.design
     reduced, sums = kernel.reduced(design)
     weights = reduced.pooled(sums).weights[:-1]
-    for family in np.flatnonzero(weights > 0)[:_MOST_RULES].tolist():
-        name, model = best.families[family], design.families[family]
-        floor = f"no number of studies takes family '{name}' below"
+    for family in np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > 0)].tolist():
+        model, correlation = design.families[family], design.family_correlations[family]
+        shared = model.bias_sd * correlation**0.5
+        floors = []
         if weights.sum() * model.mismatch_sd**2 > 0.25:
-            yield f"{floor} its mismatch_sd of {model.mismatch_sd:g}"
-        shared = model.bias_sd * design.family_correlations[family] ** 0.5
+            floors.append(f"its mismatch_sd of {model.mismatch_sd:.3g}")
         if weights.sum() * shared**2 > 0.25:
-            correlation = f"at a bias_correlation of {design.family_correlations[family]:.3g}"
-            yield f"{floor} {shared:.3g}, the part of its bias_sd that they share {correlation}"
+            floors.append(
+                f"{shared:.3g}, the part of its bias_sd that they share at a bias_correlation of "
+                f"{correlation:.3g}"
+            )
+        if floors:
+            name = family_name(best.families[family])
+            yield f"no number of studies takes {name} below {', or below '.join(floors)}"
 
 
 def _size_caps(best: Portfolio) -> Iterator[str]:
-    spreads = best.bias_sds
+    """Name the sized studies whose SE is already below a spread that no size reduces."""
+    spreads, capped = best.bias_sds, defaultdict(list)
     for study, line in zip(best.studies, best.funded, strict=True):
         spread = spreads[line.family] if line.family else best.design.experiment_sd
         if study.is_sized and isinstance(line.se, float) and line.se < spread:
-            key = "its family's bias_sd" if line.family else "experiment_sd"
-            yield f"no size takes '{line.name}' below {key}"
+            key = "the family's bias_sd" if line.family else "experiment_sd"
+            capped[key].append(f"'{line.name}'")
+    for key, names in capped.items():
+        yield f"no size takes {listed(names)} below {key}"
 
 
 def clashes(problem: Problem, counts: Floats, columns: list[int]) -> tuple[str, ...]:

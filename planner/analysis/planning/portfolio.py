@@ -179,9 +179,17 @@ class Portfolio:
         """The width for one question; for several, the weighted RMS of their `width_after`."""
         if len(self.prospects) == 1:
             return self.width
-        counted = [prospect for prospect in self.prospects.values() if prospect.weight]
-        squares = sum(prospect.weight * prospect.width_after**2 for prospect in counted)
-        return math.sqrt(squares / (sum(prospect.weight for prospect in counted) or 1.0))
+        return _mean_width(self.prospects.values())
+
+    @property
+    def answered(self) -> list[str]:
+        """The questions whose 95% range will have limits."""
+        return [name for name, each in self.prospects.items() if math.isfinite(each.width_after)]
+
+    @property
+    def answered_width(self) -> float:
+        """The weighted RMS of `width_after` over the `answered` questions."""
+        return _mean_width(self.prospects[name] for name in self.answered)
 
     @property
     def value(self) -> float | None:
@@ -203,6 +211,13 @@ class Portfolio:
         if objective == "variance" and len(self.prospects) == 1:
             return self.precision
         return -self.typical_width
+
+    def beats(self, other: "Portfolio", objective: str) -> bool:
+        """Return whether this is the better of two, also if neither answers every question."""
+        if max(self.merit(objective), other.merit(objective)) > -math.inf:
+            return self.merit(objective) > other.merit(objective)
+        ours, theirs = ((len(each.answered), -each.answered_width) for each in (self, other))
+        return ours > theirs
 
     def power(self, effect: float) -> float:
         """Return the chance that the 95% interval clears the threshold at this true effect."""
@@ -280,6 +295,12 @@ def broken_rules(problem: Problem, counts: Floats) -> list[str]:
     return broken + [rule.text for rule in problem.rules.broken(counts)]
 
 
+def _mean_width(prospects: Iterable[Prospect]) -> float:
+    counted = [prospect for prospect in prospects if prospect.weight]
+    squares = sum(prospect.weight * prospect.width_after**2 for prospect in counted)
+    return math.sqrt(squares / (sum(prospect.weight for prospect in counted) or 1.0))
+
+
 def _total(amounts: Iterable[float | None]) -> float | None:
     known = [amount for amount in amounts if amount is not None]
     return math.fsum(known) if known else None
@@ -294,7 +315,15 @@ def _programme(problem: Problem, counts: Floats) -> Programme:
         return programme
     # Every study with a design is among the ruled ones, which in a large catalogue are few.
     studies = map(ruled.get, problem.pool.candidate[rows].tolist())
-    return programme.with_formulas([problem.scenario.design_of(s) if s else None for s in studies])
+    scenario, bought = problem.scenario, {each.name: each for each in problem.purchases(counts)}
+    formulas = []
+    for study in studies:
+        formula = scenario.design_of(study) if study else None
+        if study and formula:
+            clusters = _funded(scenario, study, bought[study.name]).clusters
+            formula = replace(formula, clusters=clusters)
+        formulas.append(formula)
+    return programme.with_formulas(formulas)
 
 
 def _prospects(problem: Problem, counts: Floats, programme: Programme) -> dict[str, Prospect]:

@@ -16,6 +16,7 @@ from planner.solvers.model.precision import Precision
 from planner.solvers.model.problem import Problem
 from planner.solvers.model.scenario_rules import plain
 from planner.solvers.solve import optimise
+from scenarios.evidence.copies import DEFAULT_FAMILY
 from scenarios.model import Scenario
 from scenarios.validation.faults import Origin
 
@@ -27,6 +28,11 @@ _MOST_LISTED = 8
 def listed(items: Sequence[str], separator: str = ", ") -> str:
     more = len(items) - _MOST_LISTED
     return separator.join(items[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def family_name(name: str) -> str:
+    """Name a family in a sentence. The default one has no name that the user knows."""
+    return "the observational evidence" if name == DEFAULT_FAMILY else f"family '{name}'"
 
 
 def no_answer(scenario: Scenario, text: str, *more: str) -> NoAnswerError:
@@ -122,7 +128,7 @@ def no_interval(portfolio: Portfolio, *, proven: bool) -> NoAnswerError:
     """The plan has a precision, but too few studies for the estimator to learn a spread."""
     design, names = portfolio.design, portfolio.families
     used = np.unique(design.family[design.kind == Kind.OBSERVATIONAL])
-    families = listed([f"'{names[family]}'" for family in used])
+    families = listed([family_name(names[family]) for family in used])
     none = "no plan within the budget has" if proven else "the search found no plan that has"
     return no_answer(
         portfolio.scenario,

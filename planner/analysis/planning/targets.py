@@ -22,6 +22,7 @@ from planner.analysis.planning.optimum import (
 from planner.analysis.planning.portfolio import Portfolio, score
 from planner.analysis.planning.prospect import Prospect
 from planner.analysis.planning.settings import PlanSettings
+from planner.analysis.planning.words import an_effect, beyond
 from planner.solvers.clock import Clock
 from planner.solvers.goal import Goal, Solution
 from planner.solvers.heuristics.interval import NOMINAL_SES, TOLERATED
@@ -31,6 +32,7 @@ from scenarios.model import Scenario
 
 _MOST_TIGHTENINGS = 30
 _MOST_LOOSENINGS = 8
+_MOST_REVISIONS = 3
 # Simulated power is known to about 0.4 points, or 1% of precision. A search for it ends once the
 # precision is bracketed this closely, and its trials are solved to this gap.
 _CLOSE_ENOUGH = 1.004
@@ -76,7 +78,11 @@ class Target:
         effect = effect or 0.0
         for distance, threshold in zip(np.abs(effect - thresholds), thresholds, strict=True):
             if threshold and distance < SMALLEST:
-                raise InputError("The effect is on a threshold, so no study can tell them apart.")
+                given = option("ratio" if scenario.scale == "ratio" else "effect")
+                raise InputError(
+                    "The effect is on a threshold, so no study can tell them apart. "
+                    f"{given} is the true effect that you expect: leave it out if that is none."
+                )
             _check_range("effect", effect, distance)
         return cls(None, power, effect)
 
@@ -283,20 +289,25 @@ class _TargetSearch:
             return refusals.no_information(problem, 0.0, self.clock)
         reach = f"an SE of {worst.se:.4g}"
         if target.power is not None and target.effect is not None:
-            wanted = f"{target.power:.4g} power at an effect of {target.effect:.4g}"
-            reach += f", and {worst.power(target.effect):.2f} power"
+            aim = f"at {an_effect(problem.scenario, target.effect, worst.question)}"
+            if worst.threshold:
+                aim = f"to show that {beyond(problem.scenario, worst, target.effect)}"
+            wanted = f"{100 * target.power:.4g}% power {aim}"
+            reach += f", and {math.floor(100 * worst.power(target.effect))}% power"
         else:
             wanted = f"an SE of {target.se:.4g}"
             if worst.se <= (target.se or 0.0):
                 reach += f", but a real interval {worst.width:.4g} wide"
         if len(best.prospects) > 1:
             wanted += f" for '{worst.question}'"
+        if math.isfinite(worst.width_before) and problem.scenario.results:
+            reach += ", given the results so far"
         if self.cut_short or self.clock.expired:
             text = f"the search stopped before it reached {wanted}. The best so far has {reach}."
             return refusals.no_answer(problem.scenario, f"{text} Raise the time limit.")
         caps = [f"  - {cap}" for cap in obstacles.caps(problem, best, worst)]
         text = f"no budget reaches {wanted}. The best has {reach}. What caps it:"
-        return refusals.no_answer(problem.scenario, text, *caps)
+        return refusals.no_answer(problem.scenario, text, *caps, *best.revisions[:_MOST_REVISIONS])
 
 
 def find_cheapest(

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Any
 
 from planner.analysis.planning.portfolio import Funded, Portfolio
+from planner.analysis.planning.prospect import Prospect
 from planner.analysis.planning.refusals import listed
 from planner.report.numbers import count, money, number, percent
 from scenarios.model import Scenario, Study
@@ -36,7 +37,7 @@ def joined(parts: list[str]) -> str:
 
 
 def mix(portfolio: Portfolio) -> str:
-    """Such as "1 experiment and 12 calibration studies"."""
+    """Such as "1 experiment and 12 controls"."""
     copies = Counter[str]()
     for study, purchase in zip(portfolio.studies, portfolio.selected, strict=True):
         copies[study.kind] += purchase.copies
@@ -64,6 +65,18 @@ def level(scenario: Scenario, effect: float, question: str = "") -> str:
         return _short(math.exp(min(effect, _LARGEST_LOG)), 3 if abs(effect) > 0.05 else 4)
     factor, unit = scenario.unit_of(question or None)
     return f"{_short(factor * effect)} {unit}".rstrip()
+
+
+def beyond(scenario: Scenario, prospect: Prospect, effect: float) -> str:
+    """Such as "the hazard ratio is below 1.3"."""
+    threshold = level(scenario, prospect.threshold, prospect.question)
+    return f"{subject(scenario, prospect.question)} is {prospect.side(effect)} {threshold}"
+
+
+def an_effect(scenario: Scenario, effect: float, question: str) -> str:
+    """Such as "a ratio of 1.3" or "an effect of 2 points"."""
+    what = "a ratio" if scenario.scale == "ratio" else "an effect"
+    return f"{what} of {level(scenario, effect, question)}"
 
 
 def shift(scenario: Scenario, distance: float, question: str = "") -> str:
@@ -131,9 +144,9 @@ def outcome(plan: Portfolio, other: Portfolio, objective: str) -> str:
             f"a net value of {worth(other.net_value)} {scenario.currency}".strip() + f" ({beside})"
         )
     if len(plan.prospects) > 1:
-        if math.isinf(other.typical_width):
-            return "no interval for some question"
-        widths = change(plan.typical_width, other.typical_width, "wider", "narrower")
+        if not other.answered or other.answered != plan.answered:
+            return f"an answer to {len(other.answered):,} of {len(plan.prospects):,} questions"
+        widths = change(plan.answered_width, other.answered_width, "wider", "narrower")
         return f"intervals that are {widths} on average"
     if objective == "variance":
         return f"an SE of {number(other.se)} ({change(plan.se, other.se)})"
@@ -145,22 +158,24 @@ def outcome(plan: Portfolio, other: Portfolio, objective: str) -> str:
 
 def differences(before: Portfolio, after: Portfolio) -> str:
     """What a second portfolio buys more and less of, as one clause."""
-    old, new = ({p.name: p for p in portfolio.selected} for portfolio in (before, after))
-    unit_names = {study.name: study.unit_name for study in (*before.studies, *after.studies)}
+    old, new = ({line.name: line for line in each.funded} for each in (before, after))
+    studies = {study.name: study for study in (*before.studies, *after.studies)}
     added: list[str] = []
     dropped: list[str] = []
-    for name in sorted(old.keys() | new.keys()):
-        had, has = ((p[name].units or p[name].copies) if name in p else 0 for p in (old, new))
-        step = abs(has - had)
-        if (old.get(name) or new[name]).units:
-            phrase = f"{_counted(step, unit_names[name], 'unit')} of '{name}'"
-        else:
-            phrase = f"'{name}'" if max(had, has) == 1 else f"{step:,} × '{name}'"
-        if step:
-            (added if has > had else dropped).append(phrase)
-    clauses = [
-        f"{verb} {listed(names)}" for verb, names in (("adds", added), ("drops", dropped)) if names
-    ]
+    resized: list[str] = []
+    for name, study in sorted(studies.items()):
+        had, has = old.get(name), new.get(name)
+        if not study.is_sized:
+            copies = [line.copies if line else 0 for line in (had, has)]
+            if step := copies[1] - copies[0]:
+                phrase = f"'{name}'" if max(copies) == 1 else f"{abs(step):,} × '{name}'"
+                (added if step > 0 else dropped).append(phrase)
+        elif has is None:
+            dropped.append(f"'{name}'")
+        elif has != had:
+            (resized if had else added).append(f"'{name}' with {size(study, has, events=False)}")
+    changes = {"adds": added, "runs": resized, "drops": dropped}
+    clauses = [f"{verb} {listed(names)}" for verb, names in changes.items() if names]
     return ", and ".join(clauses) or "buys the same"
 
 

@@ -131,7 +131,7 @@ def test_a_budget_that_buys_no_information(plan):
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        (trial("a"), "funded up to its max_count"),
+        (trial("a"), "Nothing that is left on offer"),
         (trial("a", 30, "max_count = 5"), "The cheapest useful addition, 'a', costs 30"),
         ("[limits]\nexperiment = 2\n" + trial("a", 10, "max_count = 5"), "(limits.experiment)"),
         (

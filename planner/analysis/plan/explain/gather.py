@@ -29,6 +29,9 @@ def checks(variations: Variations) -> Checks:
     points = tipping.by_question(plan, rival.portfolio, most)
     independent = tradeoffs.independent_problem(variations)
     for_precision = not (plan.by_value or plan.target or plan.claimed_se)
+    money_left = ""
+    if plan.claimed_se is None and plan.money_left > 0:
+        money_left = why_money_is_left(problem, plan, by_value=plan.by_value)
     return Checks(
         experiments_only=rival.portfolio,
         experiments_proven=rival.finished,
@@ -43,6 +46,7 @@ def checks(variations: Variations) -> Checks:
         else None,
         cheaper=tradeoffs.cheaper(variations, rival.portfolio) if for_precision else None,
         more_budget=limits.next_purchase(variations) if plan.by_value else None,
+        money_left=money_left,
         unanswered=unanswered(problem, plan),
         schedule=schedule(problem, plan),
     )
@@ -62,9 +66,6 @@ def reasons(variations: Variations) -> Reasons:
     published = None
     if optimised and not variations.clock.expired:
         published = tradeoffs.published(variations)
-    money_left = ""
-    if optimised and plan.money_left > 0:
-        money_left = why_money_is_left(problem, plan, by_value=plan.by_value)
     searches = [more, *families, match]
     required = {name for needs in problem.prerequisites.needs.values() for name in needs}
     return Reasons(
@@ -74,7 +75,6 @@ def reasons(variations: Variations) -> Reasons:
         unused_families=families,
         by_experiments=match,
         published=published,
-        money_left=money_left,
         unused_setups=[setup.name for setup in plan.scenario.setups if setup.name not in required],
         finished=all(s is None or s.finished for s in searches) and not variations.clock.expired,
     )

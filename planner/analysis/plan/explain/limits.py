@@ -56,7 +56,7 @@ def _raised(variations: Variations, share: float) -> MoreBudget | None:
     problem, objective = variations.problem.with_budget(budget), plan.settings.objective
     richer, finished = (None, True) if plan.by_value else variations.nominal(problem)
     # The search on real intervals is dear, and needless if the nominal optimum gains already.
-    if richer is None or richer.merit(objective) <= plan.merit(objective):
+    if richer is None or not richer.beats(plan, objective):
         richer, finished = variations.best(problem)
     return MoreBudget(extra, richer, finished and not plan.stopped) if richer else None
 

@@ -26,7 +26,7 @@ def unanswered(problem: Problem, plan: PlanData) -> dict[str, str]:
 
 def _reason(problem: Problem, plan: PlanData, question: str, columns: list[int]) -> str:
     if not columns:
-        return "no study is on offer"
+        return "no study is left to buy" if plan.scenario.results else "no study is on offer"
     if not plan.by_value and not plan.scenario.questions[question].weight:
         return "its weight is 0"
     columns = sorted(columns, key=lambda column: problem.prices.written[column])[:_MOST_TRIED]

@@ -145,6 +145,10 @@ def _why_family(variations: Variations, family: int) -> Why:
     if variations.clock.expired:
         return Why(name, False, finished=False)
     other, finished = variations.nominal(variation)
+    # The optimum at the stated spreads is not the best plan if its real intervals are wider.
+    if other and other.is_doubtful and not plan.target:
+        narrowest, finished = variations.best(variation)
+        other = narrowest or other
     if other is None:
         return _barred(variations, variation, name, False, finished)
     lacking = [side[other.counts[side] > 0] for side in needed if not counts[side].any()]

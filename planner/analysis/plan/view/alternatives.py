@@ -56,7 +56,9 @@ def _figures(other: Portfolio) -> list[str]:
     if len(other.prospects) == 1:
         cells += [number(other.se), number(other.width)]
     else:
-        cells.append(number(other.typical_width))
+        cells.append(number(other.answered_width) if other.answered else "")
+        if missing := len(other.prospects) - len(other.answered):
+            cells[-1] = f"{cells[-1]} ({missing:,} unanswered)".lstrip()
     if other.value is not None and other.net_value is not None:
         cells += [worth(other.value), worth(other.net_value)]
     return cells

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator
 
 from planner.analysis.plan.result import Checks, PlanData
-from planner.analysis.plan.view.summary import beyond
-from planner.analysis.planning.portfolio import Prospect
+from planner.analysis.planning.prospect import Prospect
 from planner.analysis.planning.words import (
     amount,
+    an_effect,
+    beyond,
     level,
     mix,
     outcome,
@@ -22,6 +23,7 @@ from planner.solvers.model.scenario_rules import plain
 # Less than this share of the budget is not worth a line.
 _LITTLE = 0.01
 _FEW_STUDIES = 10
+_SHORT_REASON = 100
 _SOURCES = {
     "stated": "as you state",
     "learnt": "as your results show",
@@ -37,9 +39,10 @@ def facts(plan: PlanData, checks: Checks) -> Facts:
     if plan.by_value:
         items += _of_value(plan, checks)
     elif not plan.target and plan.money_left > _LITTLE * plan.budget:
-        items.append(
-            ("Unspent", f"{money(plan.money_left)} of {amount(plan.scenario, plan.budget)}")
-        )
+        unspent = f"{money(plan.money_left)} of {amount(plan.scenario, plan.budget)}."
+        is_short = len(checks.money_left) <= _SHORT_REASON
+        reason = checks.money_left if is_short else "The details say why."
+        items.append(("Unspent", f"{unspent} {reason}".rstrip()))
     if checks.schedule:
         items.append(("Takes", f"{plain(checks.schedule.months)} months"))
     if checks.independent or checks.best_if_independent:
@@ -50,20 +53,32 @@ def facts(plan: PlanData, checks: Checks) -> Facts:
 def _of_one_question(plan: PlanData, prospect: Prospect) -> Iterator[tuple[str, str]]:
     scenario, question = plan.scenario, prospect.question
     if plan.selected and math.isfinite(prospect.width_before):
-        yield "Today", f"You know it to within {within(scenario, prospect.width_before, question)}."
+        source = "With your belief, you" if prospect.belief else "You"
+        today = within(scenario, prospect.width_before, question)
+        yield "Today", f"{source} know it to within {today}."
     if plan.is_wide:
-        excess = percent(plan.width / nominal_width(plan.precision) - 1)
+        factor = plan.width / nominal_width(plan.precision)
+        excess = f"{percent(factor - 1)} wider than"
+        if factor >= 2:
+            excess = f"{number(factor, 2)} times as wide as"
         cause = "the analysis must also learn how noisy the studies are"
-        yield "Interval", f"{excess} wider than its standard error implies, as {cause}."
+        yield "Interval", f"{excess} its standard error implies, because {cause}."
     if not plan.selected or plan.by_value:
         return
     effect = plan.target.effect if plan.target else None
     if prospect.threshold:
         yield "Power", _power_at_margin(plan, prospect, effect or 0.0)
     elif effect is not None:
-        yield "Power", f"{percent(plan.power(effect), 1)} at the target"
+        yield "Power", f"{percent(plan.power(effect), 1)} at the target{_given_results(prospect)}"
     elif _shows_power_at_once(plan) and (words := _detectable(plan)):
         yield "Power", f"80% to detect {words}"
+
+
+def _given_results(prospect: Prospect) -> str:
+    """Return a caveat if completed studies of the effect make the power a conditional one."""
+    programme = prospect.programme
+    of_effect = programme.completed & (programme.design.question == 0)
+    return ", given the results so far" if of_effect.any() else ""
 
 
 def detectable(plan: PlanData) -> Iterator[Block]:
@@ -83,16 +98,17 @@ def _shows_power_at_once(plan: PlanData) -> bool:
 def _detectable(plan: PlanData) -> str:
     if not 0 < plan.detectable_effect < math.inf:
         return ""
-    what = "a ratio" if plan.scenario.scale == "ratio" else "an effect"
-    return f"{what} of {level(plan.scenario, plan.detectable_effect, plan.prospect.question)}"
+    effect = an_effect(plan.scenario, plan.detectable_effect, plan.prospect.question)
+    return effect + _given_results(plan.prospect)
 
 
 def _power_at_margin(plan: PlanData, prospect: Prospect, effect: float) -> str:
     truth = "there is no effect"
     if effect:
         truth = f"it is {level(plan.scenario, effect, prospect.question)}"
-    words = f"{percent(prospect.power(effect))} to show that {beyond(plan, prospect, effect)}"
-    words += f", if {truth}"
+    claim = beyond(plan.scenario, prospect, effect)
+    words = f"{percent(prospect.power(effect))} to show that {claim}, if {truth}"
+    words += _given_results(prospect)
     if (average := prospect.average_power(effect)) is not None:
         words += f"; {percent(average)} averaged over your belief"
     return words
@@ -132,10 +148,10 @@ def _correlation(plan: PlanData, checks: Checks) -> str:
         gives = within(scenario, other.width, plan.prospect.question, cell=True)
     if other.selected != plan.selected:
         changed = f"With independent biases, {mix(other) or 'no study'} would give {gives}."
-    elif not math.isclose(other.typical_width, plan.typical_width, rel_tol=0.005):
+    elif not math.isclose(other.answered_width, plan.answered_width, rel_tol=0.005):
         changed = f"With independent biases, these would give {gives}."
     elif checks.best_if_independent:
-        changed = "With independent biases, these would give about the same."
+        changed = "Independent biases would give about the same."
     else:
         changed = "Whether independent biases would change the plan was not checked."
     return f"Studies of one question share their bias ({used}). {changed}"
@@ -145,11 +161,11 @@ def proof(plan: PlanData) -> str:
     """Say how much better any plan could be."""
     if plan.target:
         # A design may have more power than the usual formula says, so the proof is of the SE.
-        formula = "has the SE that the usual formula asks for"
+        enough = "has that power by the textbook formula"
+        if plan.target.power is None:
+            enough = "reaches that SE"
         if plan.status == "optimal":
-            enough = formula if plan.target.power else "reaches the target"
             return f"No cheaper plan {enough}{_tolerance(plan.cost, plan.cost_bound)}."
-        enough = formula if plan.target.power else "reaches that SE"
         return f"No plan below {amount(plan.scenario, plan.cost_bound or 0.0)} {enough}."
     if math.isinf(plan.bound):
         return "None: the search stopped before it had a bound."
@@ -166,6 +182,8 @@ def proof(plan: PlanData) -> str:
         return "No plan that fits the budget and the rules has a narrower interval."
     if len(plan.prospects) > 1:
         counted = [prospect for prospect in plan.prospects.values() if prospect.weight]
+        if math.isinf(plan.typical_width):
+            return "None: some questions get no interval, so plans are hard to compare."
         variance = sum(p.weight * (p.width_after / NOMINAL_SES) ** 2 for p in counted)
         narrower = percent(1 - math.sqrt(min(plan.bound / variance, 1.0)))
         return f"No plan that fits has intervals more than {narrower} narrower on average."

@@ -50,8 +50,8 @@ def payload(plan: PlanData) -> Fields:
         fields |= _checks(plan, plan.checks)
     else:
         fields["experiments_only"] = _rival(plan.rival if plan.buys_observational else plan)
-    if plan.reasons:
-        fields["reasons"] = _reasons(plan.reasons)
+    if plan.checks and plan.reasons:
+        fields["reasons"] = _reasons(plan.checks, plan.reasons)
     return fields
 
 
@@ -108,12 +108,12 @@ def _rival(rival: Portfolio | None) -> Fields:
     return figures(rival) if rival else {"se": None, "cost": None}
 
 
-def _reasons(reasons: Reasons) -> Fields:
+def _reasons(checks: Checks, reasons: Reasons) -> Fields:
     published, match = reasons.published, reasons.by_experiments
     return {
         "finished": reasons.finished,
         "contributions": [item._asdict() for item in reasons.breakdown.items],
-        "money_left": reasons.money_left or None,
+        "money_left": checks.money_left or None,
         "more_budget": _more_budget(reasons.more_budget),
         "published": published and figures(published) | {"claimed_se": published.claimed_se},
         "by_experiments": match

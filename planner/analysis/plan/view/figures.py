@@ -9,7 +9,8 @@ import numpy as np
 
 from planner.analysis.plan.result import Checks, PlanData
 from planner.analysis.plan.view.alternatives import labelled
-from planner.analysis.planning.portfolio import Portfolio, Prospect
+from planner.analysis.planning.portfolio import Portfolio
+from planner.analysis.planning.prospect import Prospect
 from planner.analysis.planning.words import level, subject, within
 from planner.report.document import Figure
 from planner.report.drawing import COLOURS, GREY, label, tick

@@ -1,5 +1,6 @@
 """What a plan funds, as tables: for the first screen, by question, and in full."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -65,7 +66,10 @@ def by_question(plan: PlanData, checks: Checks, *, whole: bool) -> Table:
     shared: list[Funded] = []
     for line in plan.funded:
         (own[line.questions[0]] if len(line.questions) == 1 else shared).append(line)
-    prospects = sorted(plan.prospects.values(), key=lambda prospect: -(prospect.value or 0.0))
+    prospects = list(plan.prospects.values())
+    if len(prospects) >= FIRST_ROWS:
+        prospects.sort(key=lambda prospect: -sum(line.cost for line in own[prospect.question]))
+    prospects.sort(key=lambda prospect: -(prospect.value or 0.0))
     margins = plan.has_margins
     effect = (plan.target.effect if plan.target else None) or 0.0
     most = len(prospects) if whole or len(prospects) < FIRST_ROWS else FIRST_ROWS - 2
@@ -101,7 +105,10 @@ def by_question(plan: PlanData, checks: Checks, *, whole: bool) -> Table:
         cost = sum(line.cost for line in shared) + sum(plan.setup_costs.values())
         rows.append(["Shared", _named(plan, shared, whole, plan.setups), money(cost)])
     rows = [row + [""] * (len(columns) - len(row)) for row in rows]
-    return Table("By question" if whole else "", columns, rows, note=_legend(plan, margins, effect))
+    knows_now = any(math.isfinite(prospect.width_before) for prospect in prospects)
+    note = ("Now, Then" if knows_now else "Then") + _legend(plan, margins, effect)
+    table = Table("By question" if whole else "", columns, rows, note=note)
+    return table if knows_now else _without(table, "Now")
 
 
 def _named(
@@ -125,7 +132,7 @@ def _cost(lines: list[Funded]) -> str:
 
 
 def _legend(plan: PlanData, margins: bool, effect: float) -> str:
-    words = "Now, Then: the 95% range"
+    words = ": the 95% range"
     words += ", with your belief." if any(p.belief for p in plan.prospects.values()) else "."
     if margins:
         truth = "at the stated effect" if effect else "if there is no effect"
@@ -142,8 +149,8 @@ def subtotals(plan: PlanData, parts: Breakdown) -> Iterator[Block]:
         yield _spending(plan, "Family", parts.families[:_MOST_GROUPS], note)
 
 
-def every_study(plan: PlanData, parts: Breakdown, *, events: bool) -> Table:
-    """Return every funded study and set-up, with what each gives."""
+def every_study(plan: PlanData, parts: Breakdown, *, wide: bool) -> Table:
+    """Return every funded study and set-up. A `wide` table adds their kinds and events."""
     items = parts.items
     lines = {
         line.name: (study, line) for study, line in zip(plan.studies, plan.funded, strict=True)
@@ -151,7 +158,9 @@ def every_study(plan: PlanData, parts: Breakdown, *, events: bool) -> Table:
     rows = []
     for item in items[:MOST_ROWS]:
         if item.name not in lines:
-            rows.append([item.name, money(item.cost), "", "set-up", "", "", ""])
+            rows.append(
+                [item.name, money(item.cost), "1" if wide else "set-up", "set-up", "", "", ""]
+            )
             continue
         study, line = lines[item.name]
         figures = (_se(line), percent(item.share), f"-{percent(item.loss)}")
@@ -159,7 +168,7 @@ def every_study(plan: PlanData, parts: Breakdown, *, events: bool) -> Table:
             [
                 item.name,
                 money(item.cost),
-                size(study, line, events=events),
+                size(study, line, events=wide),
                 _KINDS[line.kind],
                 *figures,
             ]
@@ -182,8 +191,10 @@ def every_study(plan: PlanData, parts: Breakdown, *, events: bool) -> Table:
     columns += map(Column, ("SE", "Share", "If dropped"))
     total = ["Total", money(plan.cost), "", "", "", "100%", ""]
     if parts.has_shares:
-        return Table("What to fund", columns, rows, total, f"Share: of the precision. {note}")
-    return _without(Table("What to fund", columns, rows, total, note), "Share")
+        note = f"Share: of the precision. {note}"
+    table = Table("What to fund", columns, rows, total, note)
+    table = table if parts.has_shares else _without(table, "Share")
+    return table if wide else _without(table, "Kind")
 
 
 def _spending(plan: PlanData, title: str, groups: list[Contribution], note: str = "") -> Table:

@@ -52,7 +52,7 @@ def _details(plan: PlanData, checks: Checks, found: Reasons) -> Iterator[Block]:
     if len(plan.prospects) >= funding.FIRST_ROWS:
         yield funding.by_question(plan, checks, whole=True)
     if plan.selected:
-        yield funding.every_study(plan, found.breakdown, events=False)
+        yield funding.every_study(plan, found.breakdown, wide=False)
     yield from funding.subtotals(plan, found.breakdown)
     yield from alternatives.beside(plan, checks, found)
     yield from reasons.what_would_change(plan, checks, found)
@@ -70,7 +70,7 @@ def _page(plan: PlanData, checks: Checks, found: Reasons) -> Iterator[Block]:
     if len(plan.prospects) > 1:
         yield funding.by_question(plan, checks, whole=True)
     if plan.selected:
-        yield funding.every_study(plan, found.breakdown, events=True)
+        yield funding.every_study(plan, found.breakdown, wide=True)
     if len(found.breakdown.items) > funding.FIRST_ROWS:
         yield from funding.subtotals(plan, found.breakdown)
     yield from figures.frontier(plan)

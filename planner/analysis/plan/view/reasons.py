@@ -5,10 +5,12 @@ from collections.abc import Iterator
 
 from planner.analysis.plan.result import Checks, LimitUse, PlanData, Reasons, Why
 from planner.analysis.planning.portfolio import Portfolio
+from planner.analysis.planning.refusals import family_name
 from planner.analysis.planning.words import amount, change, differences, outcome, within, worth
 from planner.report.document import Block, Column, Facts, Table, Text
 from planner.report.numbers import money, number
 from planner.solvers.model.scenario_rules import plain
+from scenarios.evidence.copies import DEFAULT_FAMILY
 
 _MOST_BROKEN = 20
 _OUT_OF_TIME = "Not checked: the search was cut short."
@@ -45,8 +47,8 @@ def answers(plan: PlanData) -> Iterator[Block]:
         yield Text(f"{_clashes(answer)}That plan {differences(plan, other)}.")
         if family := answer.idle_family:
             yield Text(
-                f"There it adds nothing: family '{family.name}' counts only with both a study and "
-                f"a control. {_unused(plan, family)}"
+                f"There it adds nothing: {family_name(family.name)} counts only with both a study "
+                f"and a control. {_unused(plan, family)}"
             )
 
 
@@ -64,12 +66,12 @@ def what_would_change(plan: PlanData, checks: Checks, reasons: Reasons) -> Itera
 
 def _changes(plan: PlanData, checks: Checks, reasons: Reasons) -> Iterator[tuple[str, str]]:
     scenario = plan.scenario
-    if reasons.money_left:
-        yield "Money left", reasons.money_left
+    if checks.money_left:
+        yield "Money left", checks.money_left
     if more := reasons.more_budget:
         richer = more.portfolio
         gain = "nothing better" if more.finished else "nothing better that was found in the time"
-        if richer.merit(plan.settings.objective) > plan.merit(plan.settings.objective):
+        if richer.beats(plan, plan.settings.objective):
             gain = f"{_outcome(plan, richer)}. It {differences(plan, richer)}"
         yield "More budget", f"Another {amount(scenario, more.extra)} buys {gain}."
     if cheaper := checks.cheaper:
@@ -79,7 +81,8 @@ def _changes(plan: PlanData, checks: Checks, reasons: Reasons) -> Iterator[tuple
         gives = f"The same budget would buy {_outcome(plan, other)}"
         yield "Independent biases", f"{gives}. That plan {differences(plan, other)}."
     for why in reasons.unused_families:
-        yield f"Not '{why.name}'", _unused(plan, why)
+        is_named = why.name != DEFAULT_FAMILY
+        yield f"Not '{why.name}'" if is_named else "No observational study", _unused(plan, why)
 
 
 def _outcome(plan: PlanData, other: Portfolio) -> str:
@@ -93,8 +96,9 @@ def _best(why: Why) -> str:
 def _unused(plan: PlanData, why: Why) -> str:
     if why.other is None:
         return why.obstacle[0].upper() + why.obstacle[1:] if why.finished else _OUT_OF_TIME
+    used = "one" if why.name == DEFAULT_FAMILY else "it"
     lead = "For the same money, the" if plan.target else "The"
-    return f"{_clashes(why)}{lead} {_best(why)} that uses it has {_outcome(plan, why.other)}."
+    return f"{_clashes(why)}{lead} {_best(why)} that uses {used} has {_outcome(plan, why.other)}."
 
 
 def _clashes(why: Why) -> str:
@@ -121,7 +125,9 @@ def _binding(plan: PlanData, use: LimitUse) -> str:
     elif plan.by_value:
         gain = f"net value {worth(lifted.net_value or 0.0)}"
     elif len(plan.prospects) > 1:
-        gain = change(plan.typical_width, lifted.typical_width, "wider", "narrower")
+        gain = change(plan.answered_width, lifted.answered_width, "wider", "narrower")
+        if lifted.answered != plan.answered:
+            gain = f"{len(lifted.answered):,} answered"
     elif plan.settings.objective == "interval" and lifted.width < plan.width:
         gain = within(plan.scenario, lifted.width, plan.prospect.question, cell=True)
     else:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from estimators.design import Kind
 from planner.analysis.plan.result import Checks, PlanData, Reliance
-from planner.analysis.planning.portfolio import Prospect
 from planner.analysis.planning.words import (
     amount,
-    level,
+    an_effect,
+    beyond,
     mix,
     outcome,
     shift,
@@ -50,18 +50,10 @@ def _aim(plan: PlanData) -> str:
     power = f"{percent(target.power)} power"
     first = next(iter(plan.prospects.values()))
     if not any(prospect.threshold for prospect in plan.prospects.values()):
-        what = "a ratio" if scenario.scale == "ratio" else "an effect"
-        return f"reach {power} at {what} of {level(scenario, target.effect, first.question)}{each}"
+        return f"reach {power} at {an_effect(scenario, target.effect, first.question)}{each}"
     if each:
         return f"clear each question's threshold with {power}"
-    return f"show with {power} that {beyond(plan, first, target.effect)}"
-
-
-def beyond(plan: PlanData, prospect: Prospect, effect: float) -> str:
-    """Such as "the hazard ratio is below 1.3"."""
-    scenario, question = plan.scenario, prospect.question
-    threshold = level(scenario, prospect.threshold, question)
-    return f"{subject(scenario, question)} is {prospect.side(effect)} {threshold}"
+    return f"show with {power} that {beyond(scenario, first, target.effect)}"
 
 
 def _knowledge(plan: PlanData) -> str:
@@ -86,6 +78,9 @@ def _earnings(plan: PlanData) -> str:
     assert plan.value is not None and plan.net_value is not None
     if not plan.selected:
         found = "that fits" if plan.status == "optimal" else "that was found"
+        more = plan.checks.more_budget if plan.checks else None
+        if more and more.portfolio.beats(plan, "value"):
+            return f"No study {found} is worth its cost, but a larger budget would pay."
         return f"No study {found} is worth its cost, so decide on what you know."
     beside = f"{worth(abs(plan.net_value))} {'more' if plan.net_value >= 0 else 'less'}"
     value = f"{worth(plan.value)} {plan.scenario.currency}".strip()
@@ -125,6 +120,8 @@ def _missed_bias(plan: PlanData, checks: Checks) -> Iterator[str]:
         return
     missed = "the controls miss" if _has_controls(plan) else "past comparisons miss"
     best = "Experiments alone" if checks.experiments_proven else "The best experiments found"
+    if plan.target:
+        best = f"For the same money, {best.lower()}"
     tipping = checks.tipping_missed_bias
     question = next(name for name, point in points.items() if point == tipping)
     where = f" for '{question}'" if len(plan.prospects) > 1 else ""
@@ -132,17 +129,19 @@ def _missed_bias(plan: PlanData, checks: Checks) -> Iterator[str]:
         tipping, where = checks.value_tipping_point, ""
         yield f"{best} would give a net value of {worth(rival.net_value or 0.0)}."
     elif rival and math.isfinite(width := rival.prospects[question].width):
-        yield f"{best} would give {within(scenario, width, question)}{where}."
+        own = within(scenario, plan.prospects[question].width, question)
+        beside = f", against {own} here" if where else ""
+        yield f"{best} would give {within(scenario, width, question)}{where}{beside}."
     else:
         if rival:
             yield f"{best} would give no answer{where}."
         elif checks.experiments_proven:
             yield "No plan of experiments alone meets the budget and the rules."
-        yield f"A bias that {missed} passes into the answer."
+        yield f"A bias that {missed} would shift the answer unnoticed."
         return
     if tipping == 0:
-        better = "better" if plan.by_value else "more accurate"
-        yield f"Even with no hidden bias, this plan is no {better}{where}."
+        claim = "is no better" if plan.by_value else "comes no closer to the truth on average"
+        yield f"Even with no hidden bias, this plan {claim}{where}."
     elif tipping < math.inf:
         bias = shift(scenario, tipping, question)
         lead = "lead there" if where else "lead"
@@ -153,7 +152,7 @@ def _reliance(plan: PlanData, reliance: Reliance) -> Iterator[str]:
     scenario, question = plan.scenario, plan.prospect.question
     yield "This rests on completed observational studies."
     if math.isinf(reliance.experiments_width):
-        yield "A bias that was missed there passes into the answer."
+        yield "A bias that was missed there would shift the answer unnoticed."
         return
     yield f"The experiments alone give {within(scenario, reliance.experiments_width, question)}."
     if 0 < reliance.tipping_point < math.inf:
