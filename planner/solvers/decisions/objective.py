@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from estimators import kernel
-from estimators.arrays import Floats
+from estimators.arrays import Floats, Ints, totals
 from estimators.errors import InputError, option
 from estimators.kernel.questions import reduced_by_question
 from estimators.value import Payoff, SampleValue, ShareOfFloor, WeightedVariance
@@ -50,6 +50,17 @@ class Decisions(DecisionScore):
         cuts = ScoreCuts(model, subproblem, self)
         cuts.hold(np.arange(self.kernel.questions))
         return cuts
+
+    def information_of(self, columns: Ints, cost: Floats) -> Floats | None:
+        price = self.price[columns]
+        if not np.allclose(price * cost.sum(), cost * price.sum(), rtol=1e-12, atol=0.0):
+            return None
+        return totals(self.column, self.gains.sum(axis=0), len(self.saturation))[columns]
+
+    def with_waste(self, waste: Ints, like: Ints) -> "Decisions":
+        price = self.price.copy()
+        price[waste] = price[like]
+        return replace(self, price=price)
 
     def search(self, search: Incumbent, subproblem: Subproblem) -> bool:
         """Search by decomposition. False leaves the problem to the general solvers."""

@@ -123,7 +123,7 @@ class Tree:
         if self._latest is not None:
             self.salvage(self._latest)
         if self._root is not None and self._root.bound >= self.program.goal(search.floor):
-            self._set_bounds(*self._fixed(self._root))
+            self._set_bounds(*self.fixed(self._root))
 
     def salvage(self, counts: Floats) -> None:
         """Offer a plan near the last relaxation, in case no dive has ended yet."""
@@ -253,7 +253,7 @@ class Tree:
     def _branch(
         self, node: _Node, outcome: Outcome, values: Floats, columns: Ints, bound: float
     ) -> _Node | None:
-        lower, upper = self._fixed(outcome)
+        lower, upper = self.fixed(outcome)
         if columns.size:
             column = self._pseudo_costs.best(columns, values)
             most = math.floor(values[column])
@@ -279,7 +279,7 @@ class Tree:
             heapq.heappush(self._open, child)
         return dive
 
-    def _fixed(self, outcome: Outcome) -> tuple[Floats, Floats]:
+    def fixed(self, outcome: Outcome) -> tuple[Floats, Floats]:
         """Return the model's bounds, less the counts whose reduced cost exceeds a solve's lead."""
         lower, upper = self.model.lower.copy(), self.model.upper.copy()
         reduced, known = outcome.reduced, len(outcome.reduced)

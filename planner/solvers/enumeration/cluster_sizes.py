@@ -93,8 +93,8 @@ class _AnySizeTree(Tree):
         self._round_sizes(outcome)
         if self.program.score(outcome.bound) <= search.ceiling:
             return outcome.bound
-        counted = len(counts)
-        part = sizes.within(self.model.lower[:counted], self.model.upper[:counted])
+        lower, upper = self.fixed(outcome)
+        part = sizes.within(lower[: len(counts)], upper[: len(counts)])
         multipliers = self.linear.multipliers(outcome)
         if part is not None and multipliers is not None:
             part = could_win(search, self._proof(part, multipliers))

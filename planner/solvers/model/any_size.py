@@ -2,14 +2,29 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from estimators.arrays import Floats, Ints
 from planner.solvers.model.layout import Layout
-from planner.solvers.model.precision import Precision
+from planner.solvers.model.objective import Objective
 from planner.solvers.model.rules import Rows
 from planner.solvers.model.subproblem import Subproblem
+
+
+@runtime_checkable
+class ByInformation(Protocol):
+    """An objective to which a study's cluster size matters only through information and cost."""
+
+    def information_of(self, columns: Ints, cost: Floats) -> Floats | None:
+        """Return what one step of each of these columns adds, before it saturates.
+
+        None if the objective charges for them at prices that are not in proportion to `cost`.
+        """
+
+    def with_waste(self, waste: Ints, like: Ints) -> Objective:
+        """Return the objective in which the columns `waste` cost what those `like` do."""
 
 
 class AnySize:
@@ -23,6 +38,8 @@ class AnySize:
         For each size, how many of the best size's clusters one of its own amounts to.
     least, most, excess
         For each size, its range in those clusters, and by what share it costs more than they do.
+    is_relaxable
+        Whether the objective is known to depend on each size by its information and cost alone.
     clusters, waste, funded
         For each study, its columns in `relaxed`; `funded` is -1 if it must be.
     """
@@ -35,10 +52,14 @@ class AnySize:
             sized.study[entries], return_index=True, return_inverse=True
         )
         self._owners = place[owners]
-        information = sized.sizings.step_sd[entries] ** -2.0
-        if isinstance(subproblem.objective, Precision):
-            information = subproblem.precision.gains[:, self.steps].sum(axis=0) + 1e-300
         self._cost = cost = subproblem.cost[self.steps]
+        objective, information = subproblem.objective, None
+        if isinstance(objective, ByInformation):
+            information = objective.information_of(self.steps, cost)
+        self.is_relaxable = information is not None
+        if information is None:
+            information = sized.sizings.step_sd[entries] ** -2.0
+        information = information + 1e-300
         self._best = best = self._leaders(information / (cost + 1e-100))
         self.worth = information / information[best][self._study]
         self._fewest = sized.sizings.min_steps[entries]
@@ -64,11 +85,6 @@ class AnySize:
             return None
         return cls(subproblem, layout, entries, place)
 
-    @property
-    def is_relaxable(self) -> bool:
-        """Whether the objective is known to depend on the information of each size alone."""
-        return isinstance(self.subproblem.objective, Precision)
-
     def likely(self) -> Subproblem | None:
         """Return the part with only each study's best size for the money, and its cheapest."""
         return self._only(np.append(self._best, self._leaders(-self._fewest * self._cost)))
@@ -85,6 +101,8 @@ class AnySize:
         switch[self.clusters], switch[self.waste] = self.funded, -1
         weighed = kept.copy()
         weighed[self.waste] = -1
+        objective = subproblem.objective.beyond(np.zeros(len(subproblem)), weighed)
+        assert isinstance(objective, ByInformation)
 
         rows = subproblem.rows
         is_size = np.isin(rows.column, np.append(self.switches, self.steps), kind="table")
@@ -104,7 +122,7 @@ class AnySize:
             cost=cost,
             rows=Rows.stacked([rows, *ranges]),
             row_ids=np.append(subproblem.row_ids[others], new_ids),
-            objective=subproblem.objective.beyond(np.zeros(len(subproblem)), weighed),
+            objective=objective.with_waste(self.waste, self.clusters),
         )
 
     @cached_property

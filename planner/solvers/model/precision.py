@@ -161,6 +161,12 @@ class Precision:
         changes[moved] = self.at_factors(after, group, s, t) - held[group]
         return changes
 
+    def information_of(self, columns: Ints, cost: Floats) -> Floats:
+        return self.gains.take(columns, 1).sum(axis=0)
+
+    def with_waste(self, waste: Ints, like: Ints) -> "Precision":
+        return self
+
     def beyond(self, lower: Floats, kept: Ints) -> "Precision":
         gains, saturation = self.gains.take(kept, 1), self.saturation[kept]
         if self.saturates:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from estimators import Design
+from planner.solvers.decisions.objective import for_decisions
 from planner.solvers.goal import Goal
 from planner.solvers.model.build import build_problem
 from planner.solvers.model.problem import Purchase
@@ -107,3 +108,31 @@ def test_a_purchase_names_its_clusters_and_their_degrees_of_freedom():
     assert (
         rows_of_plans @ np.where(np.isfinite(design.dof), design.dof, 0)
     ).tolist() == pytest.approx([98, welch])
+
+
+@pytest.mark.parametrize("objective", ["value", "variance"])
+@pytest.mark.parametrize("seed", range(4))
+def test_wide_ranges_of_cluster_size_for_two_questions_equal_enumeration(seed, objective):
+    scenario = clustered(seed)
+    changes = {"kind": "experiment", "cluster_size": (1, 30), "unit_cost": 1}
+    studies = [
+        s.replace(question=q, **changes) for s, q in zip(scenario.studies, "ab", strict=False)
+    ]
+    questions = {name: {"belief": (-1.0, 1.2), "stake": 900} for name in "ab"}
+    scenario = scenario.replace(budget=200, studies=studies, questions=questions)
+    problem = for_decisions(build_problem(scenario), objective)
+    sized, choices = problem.layout.sized, []
+    for column, name in enumerate(problem.layout.names):
+        sizings = [sized.sizings[entry] for entry in sized.of(column)]
+        purchases = [
+            Purchase(name, 1, None, clusters, sizing.cluster_size)
+            for sizing in sizings
+            for clusters in range(sizing.min_steps, int(min(sizing.max_steps, 40)) + 1)
+            if sizing.cost(clusters) <= scenario.budget
+        ]
+        choices.append(np.array([problem.counts(p) for p in [[], *([p] for p in purchases)]]))
+    costs = [plans @ problem.prices.written for plans in choices]
+    first, second = np.nonzero(costs[0][:, None] + costs[1] <= scenario.budget)
+    best = problem.objective.values(choices[0][first] + choices[1][second]).max()
+    found = optimise(problem, Goal(gap=1e-6, scale=problem.objective.scale))
+    assert (found.value, found.status) == (pytest.approx(best, rel=2e-6), "optimal")
