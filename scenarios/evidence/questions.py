@@ -54,6 +54,11 @@ class Questions:
     asks: Ints
     account: Account
 
+    def scale(self, question: int) -> str:
+        """Return "ratio" if a question's estimates are logs of ratios, and else "difference"."""
+        is_ratio = self.account.ratio or self.names[question] in self.account.ratio_questions
+        return "ratio" if is_ratio else "difference"
+
     def members(self, chosen: Bools | Ints | slice) -> Questions:
         """Return the same questions, with only these members."""
         return replace(

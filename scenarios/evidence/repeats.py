@@ -116,7 +116,8 @@ def merge(studies: Studies, repeats: RepeatedRows) -> tuple[Studies, list[str]]:
     merged = without(replace(studies, estimate=estimate, se=se), repeats.later)
     others = f", and so do {len(firsts) - 1:,} more" if len(firsts) > 1 else ""
     warning = (
-        f"'{studies.name[firsts[0]]}' has several rows on one question{others}. Such rows count as "
-        "one study, no more precise than its rows. If they are independent, name each differently."
+        f"The study '{studies.name[firsts[0]]}' has several rows on one question{others}. They "
+        "count as one study, no more precise than its rows. If they are independent, name each "
+        "differently."
     )
     return merged, [warning]

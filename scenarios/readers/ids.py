@@ -1,4 +1,4 @@
-"""Columns that identify people, and show that one person has several rows."""
+"""Columns that identify people, and words that identify the arms of a study."""
 
 import re
 
@@ -8,10 +8,16 @@ from estimators.arrays import Ints
 from scenarios.tables.column import PackedColumn
 from scenarios.tables.missing import is_missing
 
-# Their headers, by `word_key`.
-UNIT_ID = re.compile(
-    "(?:case|person|patient|subject|participant|respondent|individual|user|customer|unit|member)"
-    "(?:id|no|number)|id|pid|patid|u?subjid|respid"
+# Headers, by `word_key`. Without "id", such a column may hold categories instead.
+UNIT_NOUN = re.compile(
+    "case|person|patient|subject|participant|respondent|individual|user|customer|unit|member"
+    "|client|visitor|student|employee|account"
+)
+UNIT_ID = re.compile(f"(?:{UNIT_NOUN.pattern})(?:id|no|number|key)|id|pid|patid|u?subjid|respid")
+# Arms, by `label_key`.
+UNTREATED = re.compile(
+    "0|no?|none|control( group)?|ctrl|placebo|sham|untreated|unexposed|holdout|compar(ator|ison)"
+    "|usual care|placebo ?/ ?control"
 )
 
 

@@ -22,15 +22,19 @@ _SUMMARY = (
     r"|(?:[rfec]e|(?:random|fixed|equal|common)[- ]effects?) model(?: for .*)?"
     r"|(?:i-v|d\+l|m-h|peto) (?:overall|subtotal|pooled \w+)"
     r"|(?:overall|subgroup), (?:iv|dl|mh|reml)"
+    r"|(?:\d\d ?% )?predict(?:ion|ive) interval"
 )
 # Each spelling above holds one of these, which are far quicker to look for.
 _STEMS = (
     *("tota", "gesamt", r"sum(?<!\wsum)(?:m?[ae]|mary)?\b", "overall", "average", "pooled"),
-    *("combined", "all (?:studies|trials)", "meta", " model", "subgroup,"),
+    *("combined", "all (?:studies|trials)", "meta", " model", "subgroup,", "predict"),
 )
 _LABEL = re.compile(rf"[*_]*(?:(?P<total>{_TOTAL})|{_SUMMARY})(?: \(.*\))?[*_:. ]*")
 _PHRASE = re.compile(rf"[*_]*(?:{_TOTAL}|{_SUMMARY})\b.*|.*\btotal\W*")
 _MENTION = re.compile(rf"\b(?:{_TOTAL}|{_SUMMARY}|(?:random|fixed|common)[- ]effects?)\b")
+
+# A last row with this many sums is a total under any label, as under a list of 2×2 tables.
+_SUMS_BEYOND_CHANCE, _MOST_CELLS_ADDED = 4, 10_000
 
 BARE_SUMS = "a totals row without a label"
 
@@ -118,11 +122,13 @@ def _bare_sums(table: RawTable, entries: Bools) -> bool:
 
 
 def _sums_of_all(table: RawTable, entries: Bools) -> bool:
-    """Return whether the last row is such as "All clinics", with sums in several columns."""
-    if not any(re.match(r"all\b", column.last(), re.IGNORECASE) for column in table.columns):
-        return False
+    """Return whether the last row holds many sums, or only sums under a label like "All sites"."""
     filled = [column for column in table.columns if is_number(column.last())]
-    return len(filled) > 1 and all(_adds_up(table, c, entries, len(entries) - 1) for c in filled)
+    sums = (_adds_up(table, column, entries, len(entries) - 1) for column in filled)
+    if any(re.match(r"all\b", column.last(), re.IGNORECASE) for column in table.columns):
+        return len(filled) > 1 and all(sums)
+    is_small = len(entries) * len(filled) <= _MOST_CELLS_ADDED
+    return is_small and len(filled) >= _SUMS_BEYOND_CHANCE and sum(sums) >= _SUMS_BEYOND_CHANCE
 
 
 def _adds_up(table: RawTable, column: PackedColumn, entries: Bools, row: int) -> bool:

@@ -27,11 +27,10 @@ _CAVEATS = {
     Status.NO_STUDY: "it has no observational study with a result, so its controls are left out",
     Status.NO_CONTROL: "it has no control with a result, so its studies are left out",
     Status.TOO_FEW: "it has too few studies for this method, so they are left out",
-    getattr(
-        Status, "ONE_QUESTION", 5
-    ): "its controls all ask one question, so they cannot show how the bias "
-    "differs between questions, and the interval is wide. Controls on other outcomes would "
-    "narrow it",
+    Status.ONE_QUESTION: (
+        "its controls all ask one question, so they cannot show how the bias differs between "
+        "questions, and the interval is wide. Controls on other outcomes would narrow it"
+    ),
 }
 _SOURCES = {source: source.name.lower() for source in CorrelationSource}
 # The figures that an answer takes from the fit as they are.
@@ -75,6 +74,8 @@ class Answer:
 
     Attributes
     ----------
+    scale
+        "difference", or "ratio" if the figures are logs of ratios.
     p_above
         The probability that the effect exceeds `threshold`.
     conflict_p
@@ -93,6 +94,7 @@ class Answer:
 
     group: dict[str, str]
     method: str
+    scale: str
     estimate: float = math.nan
     se: float = math.nan
     lower: float = math.nan
@@ -166,7 +168,7 @@ def answer_all(questions: Questions, told: Assumptions, thresholds: Floats) -> l
         experiments, studies, controls = held[question]
         census = f"{experiments:,} experimental, {studies:,} observational, {controls:,} control"
         error = f"{why} Rows with a result: {census}."
-        return Answer(questions.groups[question], method, error=error)
+        return Answer(questions.groups[question], method, questions.scale(question), error=error)
 
     return [
         found.get((question, method)) or failure(question, method)
@@ -196,6 +198,7 @@ def _answers(
         answer = Answer(
             group=questions.groups[question],
             method=method,
+            scale=questions.scale(question),
             experiments=experiments[at],
             threshold=float(thresholds[at]),
             correlation_source=_SOURCES[sources[at]],

@@ -262,6 +262,11 @@ def _thresholds(questions: Questions, told: Assumptions, given: float | None) ->
         declared = scenario.questions if scenario else ()
         own = {name: scenario.decision(name).threshold for name in declared if scenario}
         return np.array([own.get(name, 0.0) for name in questions.names])
+    if questions.account.ratio_questions:
+        raise InputError(
+            f"One {option('threshold')} cannot serve both ratios and differences. Choose the "
+            f"questions with {option('measure', 'ratio')} or {option('measure', 'difference')}."
+        )
     if not abs(given) <= LARGEST:
         raise InputError(f"{option('threshold')} is {given:g}. Give a finite number.")
     if ratio and given <= 0:

@@ -96,6 +96,15 @@ def group_label(record: GroupRecord) -> str:
     return ", ".join(names) or "(all)"
 
 
+def group_phrase(record: GroupRecord) -> str:
+    """Return a record's label for a sentence, in which a bare id needs its column's name."""
+    labels = labels_of(record)
+    if not any(value.isdecimal() for value in labels.values()):
+        return group_label(record)
+    words = (f"{name} {value}" if value.isdecimal() else value for name, value in labels.items())
+    return ", ".join(filter(None, words))
+
+
 def group_column(records: Sequence[GroupRecord]) -> Column:
     names = dict.fromkeys(name for record in records[:GROUPS_SHOWN] for name in labels_of(record))
     return Column(", ".join(names) or "Group", numeric=False)
@@ -145,9 +154,10 @@ def left_out(result: Grouped[Any]) -> Iterator[Block]:
 
 def common_payload(result: Grouped[Any]) -> dict[str, Any]:
     account = result.questions.account
+    scale = "ratio" if result.ratio else "difference"
     return {
         "dropped": [row._asdict() for row in result.dropped],
-        "scale": "ratio" if result.ratio else "difference",
+        "scale": "mixed" if account.ratio_questions else scale,
         "measure": account.measure or None,
         "level": result.level,
         "pooled_by": account.pooled_by or None,

@@ -43,6 +43,8 @@ class Account:
         The estimates are logs of ratios.
     measure
         What they measure, such as "odds ratio", if the tables say so and agree.
+    ratio_questions
+        If ratios and differences are mixed, the questions that are ratios. `ratio` is then false.
     pooled_by
         The header whose values became families, if any.
     unread
@@ -51,6 +53,7 @@ class Account:
 
     ratio: bool = False
     measure: str = ""
+    ratio_questions: frozenset[str] = frozenset()
     pooled_by: str = ""
     files: list[str] = field(default_factory=list)
     dropped: list[Dropped] = field(default_factory=list)
@@ -174,6 +177,7 @@ def _account(sheets: Sequence[Sheet], scenario: Draft | None) -> Account:
     if len(named := sorted(measures - {""})) > 1:
         account.warnings.append(f"The tables measure unlike things: {', '.join(named)}.")
     for sheet in sheets:
+        account.ratio_questions |= sheet.ratio_questions
         account.files += sheet.table.files
         account.dropped += sheet.dropped
         account.notes += sheet.notes

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from estimators.errors import InputError, option
-from scenarios.readers.results.counts import count_fields
 from scenarios.readers.results.row_kinds import Role
 from scenarios.readers.results.sheet import Sheet, read_sheet
+from scenarios.readers.results.values.counts import count_fields
 from scenarios.tables import TableSource, check_choices
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ def read_sheets(sources: Sources, reading: Reading, scenario: Draft | None) -> l
     ]
     kinds = {study.name: study.kind for study in scenario.studies} if scenario else {}
     ratios = scenario is not None and scenario.scale == "ratio"
+    may_mix = len(sources) == 1 and scenario is None
     sheets = []
     for source, role in sources:
         own, shared = reading, len(sources) > 1
@@ -46,7 +47,9 @@ def read_sheets(sources: Sources, reading: Reading, scenario: Draft | None) -> l
             own = replace(reading, columns={**scenario.columns, **(reading.columns or {})})
             shared = True
         try:
-            sheets.append(read_one(source, role, own, kinds, shared=shared, ratios=ratios))
+            sheets.append(
+                read_one(source, role, own, kinds, shared=shared, ratios=ratios, may_mix=may_mix)
+            )
         except InputError as error:
             faults += error.faults
     if faults:
@@ -64,6 +67,7 @@ def read_one(
     *,
     shared: bool,
     ratios: bool,
+    may_mix: bool = False,
 ) -> Sheet:
     """Read a table. For a scenario of `ratios`, counts give ratios unless a measure is asked for.
 
@@ -80,6 +84,7 @@ def read_one(
             shared=shared,
             measure=measure,
             unblind=reading.unblind,
+            may_mix=may_mix,
         )
 
     sheet = read(reading.measure)

@@ -4,6 +4,7 @@ Each row has a label in every grouping column. None, for a row whose table lacks
 matches any label: that is how a set of controls serves many settings.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
@@ -19,10 +20,12 @@ from scenarios.readers.results.columns import EXPOSURES, OUTCOMES
 from scenarios.readers.results.sheet import Sheet
 from scenarios.readers.results.studies import Studies, Texts, combine, encode, repeated, texts
 from scenarios.tables.labels import word_key
+from scenarios.tables.numbers import holds_numbers
 
 MAX_GROUPS = 200_000
 # Rows, counted once for each group that they are in.
 MAX_MEMBERS = 20_000_000
+_REMARKS = re.compile("(?:foot)?notes?|comments?|remarks?")
 
 Labels = dict[str, Texts]
 
@@ -119,15 +122,14 @@ def _hidden_column(sheet: Sheet, studies: Studies, setting: Ints) -> str | None:
     if len(first) == len(rows) or (sheet.ohdsi and len(first) > len(rows) * 2 / 3):
         return None
     most_values = max(len(rows) / 2, np.bincount(code).max())
-    for header in sheet.unread:
-        # Numbers beside a study's several rows count or describe them, and name no question.
-        if (
-            not sheet.ohdsi
-            and sheet.named_by.lower() != "name"
-            and sheet.table.holds_numbers(header)
-        ):
+    # Numbers beside a study's several rows count or describe them, and name no question.
+    only_words = not sheet.ohdsi and sheet.named_by.lower() != "name"
+    for header, column in sheet.table.unread_columns():
+        if header not in sheet.unread or _REMARKS.fullmatch(word_key(header)):
             continue
-        value, values = encode(sheet.column(header)[rows])
+        if only_words and holds_numbers(column):
+            continue
+        value, values = encode(column.distinct()[0][sheet.rows[rows]])
         if len(values) <= most_values and len(combine(len(rows), [code, value])[1]) == len(rows):
             return header
     return None

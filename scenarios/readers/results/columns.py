@@ -7,7 +7,7 @@ import re
 
 from scenarios.tables.headers import Fields
 
-_CONFIDENCE = r"ci|cl|cri|hdi|hpd|conf(?:idence)?(?:int(?:erval)?)?"
+_CONFIDENCE = r"ci|ic|ki|cl|cri|hdi|hpd|conf(?:idence)?(?:int(?:erval)?)?"
 _WITH_INTERVAL = rf"(?:(?:\d{{2,3}})?(?:{_CONFIDENCE})(?:\d{{2,3}})?|se)?"
 _RATIOS = r"hr|rr|or|irr|(?:hazard|risk|rate|odds)?ratio|relativerisk"
 _DIFFERENCES = r"s?md|rd|(?:std)?(?:mean|risk)difference"
@@ -27,6 +27,13 @@ def _of_arm(arm: str, quantity: str, *others: str) -> list[str | re.Pattern[str]
 
 _EVENTS, _SIZE = "events?|conversions|cases|successes|deaths", "n|total|size|users|patients"
 _NONEVENTS = "none?events|failures"
+# The same in a table with a row for each arm.
+ARM_COUNTS = {
+    "events": f"{_EVENTS}|responders|r|xi",
+    "n": f"{_SIZE}|visitors|participants|samplesize|ni",
+    "mean": "mean|mi",
+    "sd": "sd|stddev|standarddeviation|sdi",
+}
 
 # The spellings after ours are those of the R packages meta and metafor, and of RevMan 5.
 COUNT_FIELDS: Fields = {
@@ -42,11 +49,15 @@ COUNT_FIELDS: Fields = {
     "control_sd": _of_arm(_CONTROL, "sd", "sd.c", "sd2i", "SD 2"),
 }
 
-STUDY_IDS = ("study id", "id study", "study", "study name", "studlab", "slab", "paper")
+STUDY_IDS = (
+    *("study id", "id study", "study", "study name", "studlab", "slab", "paper"),
+    *("paper id", "trial id", "experiment id", "test id", "study no", "study number"),
+)
 COLUMNS: Fields = {
     "name": [
         *("study", "study name", "study id", "label", "slab", "studlab", "trial"),
         *("_meta_studylabel", "study label", "id study", "paper", "reference", "citation"),
+        *("trial name", "experiment name", "test name"),
     ],
     "kind": ["study kind", "study type", "type"],
     "family": [],
@@ -57,7 +68,7 @@ COLUMNS: Fields = {
         *("yi", "est", "effect estimate", "point estimate", "_meta_es"),
         re.compile(
             rf"(?:te|es|effectsize|coef|coefficient|(?:effect)?estimate|{_DIFFERENCES})"
-            + _WITH_INTERVAL
+            + rf"{_WITH_INTERVAL}|effect\d{{2,3}}(?:{_CONFIDENCE})"
         ),
     ],
     "log_ratio": [
@@ -66,21 +77,21 @@ COLUMNS: Fields = {
     ],
     "ratio": [
         *("hr", "rr", "or", "irr", "hazard ratio", "risk ratio", "rate ratio", "odds ratio"),
-        re.compile(f"(?:a|adj|adjusted)?(?:{_RATIOS}){_WITH_INTERVAL}"),
+        re.compile(f"(?:a|adj|adjusted)?(?:{_RATIOS}){_WITH_INTERVAL}|exp(?:coef|b)"),
     ],
     "se": [
         *("sei", "standard error", "std error", "std err", "seLogRr", "se log hr", "se log or"),
         "_meta_se",
-        re.compile(f"se(?:te|es|loges|(?:log|ln)(?:{_RATIOS}))|tese"),
+        re.compile(f"se(?:te|es|coef|loges|(?:log|ln)(?:{_RATIOS}))|tese"),
     ],
     "variance": ["vi", "var"],
     "lower": [
         *("ci.lb", "ci95Lb", "lower 95", "lower 95 ci", "_meta_cil"),
-        *_limit("lower|low|lb|lcl|lci|ll|lwr", "cistart", r"l\d\d(?:ci)?", "[qx]?25"),
+        *_limit("lower|low|lo|lb|lcl|lci|ll|lwr", "cistart", r"l\d\d(?:ci)?", "[qx]?25"),
     ],
     "upper": [
         *("ci.ub", "ci95Ub", "upper 95", "upper 95 ci", "_meta_ciu"),
-        *_limit("upper|high|ub|ucl|uci|ul|upr", "ciend", r"u\d\d(?:ci)?", "[qx]?975"),
+        *_limit("upper|high|hi|ub|ucl|uci|ul|upr", "ciend", r"u\d\d(?:ci)?", "[qx]?975"),
     ],
     "interval": [re.compile(rf"(?:\d{{2,3}})?(?:{_CONFIDENCE})(?:\d{{2,3}})?")],
     "level": [
@@ -93,11 +104,15 @@ COLUMNS: Fields = {
     "groundTruth": [],
     "unblind": [],
     **COUNT_FIELDS,
+    "arm": [],
+    **{f"arm_{part}": [] for part in ARM_COUNTS},
 }
 
 ESTIMATES = ("estimate", "log_ratio", "ratio")
 LIMITS = ("lower", "upper")
 TRUTHS = ("trueLogRr", "trueEffectSize", "groundTruth")
+# What a saved plan holds beside its results. Nobody needs telling that these were not read.
+SAVED_PLAN = ("planned_se", "count", "units", "clusters", "cluster_size", "cost")
 
 # The rest are OHDSI's headers. Rows that differ in a database, an analysis or an exposure were
 # produced by different processes.

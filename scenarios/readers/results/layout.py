@@ -19,7 +19,7 @@ from scenarios.readers.results.columns import (
 from scenarios.readers.results.studies import Texts, encode, repeated, texts
 from scenarios.tables import InputTable
 from scenarios.tables.labels import usual_spellings, word_key
-from scenarios.tables.missing import is_left_empty
+from scenarios.tables.missing import is_left_empty, na_is_label
 
 # In a table with both kinds of control, the label of what each set holds fixed.
 _SET = "set of controls"
@@ -50,9 +50,11 @@ class RowLabels:
     labels: dict[str, Texts] = field(default_factory=dict)
 
 
-def plain_layout(table: InputTable, by: Sequence[str]) -> RowLabels:
+def plain_layout(table: InputTable, kind: Ints, by: Sequence[str]) -> RowLabels:
     """Return the layout of a table that is not OHDSI's: its outcome and comparison are asked."""
     question, asked_by, _ = _outcomes(table)
+    if "question" in table and "NA" in table.distinct("question")[1]:
+        _restore_na(table, question, kind)
     may_compare = "question" not in table.chosen and "comparison" not in map(word_key, by)
     if may_compare and "comparison" in table and _varies(table, "comparison"):
         parts = zip(question, _labels(table, "comparison"), strict=True)
@@ -66,6 +68,16 @@ def plain_layout(table: InputTable, by: Sequence[str]) -> RowLabels:
             layout.settings.append(header)
             layout.labels[word_key(header)] = np.where(labels == "", repeated(None, 1), labels)
     return layout
+
+
+def _restore_na(table: InputTable, question: Texts, kind: Ints) -> None:
+    """Make NA a question, in place, where other studies ask codes such as EU and APAC."""
+    cells, is_study = texts(table.text("question")), kind != Kind.CALIBRATION
+    is_label = table.na_is_label
+    if is_label is None:
+        is_label = na_is_label({*cells[is_study]}, "NA" in cells[~is_study])
+    if is_label:
+        question[is_study & (cells == "NA")] = "NA"
 
 
 def ohdsi_layout(table: InputTable, kind: Ints, by: Sequence[str]) -> RowLabels:

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from estimators.arrays import Bools, Floats, Ints
-from scenarios.readers.results.values import RowValues
+from scenarios.readers.results.values.reader import RowValues
 from scenarios.tables.column import PackedColumn
 from scenarios.tables.totals import speaks_of_summary, summary_rows
 
@@ -60,9 +60,12 @@ class _PoolSearch:
     @cached_property
     def roundings(self) -> tuple[Floats, Floats]:
         """Those of the estimates and SEs. A cell such as 0.7 among 0.62 has lost a last zero."""
-        found = [np.nan_to_num(part, posinf=0.0) for part in self.values.roundings()]
-        of_estimate, of_se = (np.minimum(part, 3 * np.median(part)) for part in found)
+        of_estimate, of_se = (np.minimum(part, 3 * np.median(part)) for part in self.as_written)
         return of_estimate, of_se
+
+    @cached_property
+    def as_written(self) -> Floats:
+        return np.nan_to_num(self.values.roundings(), posinf=0.0)
 
     def scan(self, rows: list[int]) -> list[int]:
         patterns = _usual_patterns([self.names[row] for row in rows])
@@ -75,7 +78,7 @@ class _PoolSearch:
             window = _WINDOW_ELSEWHERE
             if speaks_of_summary(name) or not all(fits(name) for fits in patterns):
                 window = _WINDOW_IF_UNLIKE
-            elif at_an_end and set(patterns) <= {bool}:
+            elif row == rows[-1] or (at_an_end and set(patterns) <= {bool}):
                 window = _WINDOW_AT_AN_END
             sets = [block, studies] if len(studies) > len(block) else [block]
             if not block or block_is_closed:
@@ -136,8 +139,11 @@ class _PoolSearch:
         relative = of_se[others] * se * weights
         moved_mean = shares * (of_estimate[others] + 2 * relative * np.abs(y - mean))
         moved_se = shares * (relative * pooled_se + (of_estimate[others] if sd else 0.0))
-        own = np.array([of_estimate[row], of_se[row]])
-        allowed = (own + np.linalg.norm([moved_mean, moved_se], axis=1)) / pooled_se + 1e-3
+        moved = np.linalg.norm([moved_mean, moved_se], axis=1)
+        allowed = (np.array([of_estimate[row], of_se[row]]) + moved) / pooled_se + 1e-3
+        if window == _WINDOW_IF_UNLIKE and (gaps > allowed).any():
+            # A pool is often typed in with fewer digits than its studies have.
+            allowed = (self.as_written[:, row] + moved) / pooled_se + 1e-3
         # A real study is seldom as precise as many others together, but may well be as precise
         # as their random-effects pool.
         if not sd or window == _WINDOW_IF_UNLIKE:

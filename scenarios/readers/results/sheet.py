@@ -10,13 +10,14 @@ from estimators.arrays import Bools, Ints
 from estimators.design import Kind
 from estimators.errors import InputError, option
 from scenarios.readers.results import row_kinds
-from scenarios.readers.results.columns import COLUMNS, EXPOSURES, STUDY_IDS
+from scenarios.readers.results.columns import COLUMNS, EXPOSURES, SAVED_PLAN, STUDY_IDS
 from scenarios.readers.results.layout import RowLabels, ohdsi_layout, plain_layout
-from scenarios.readers.results.measures import ANY_DIFFERENCE, ANY_RATIO, ODDS_RATIO
 from scenarios.readers.results.pooled import MAX_ROWS_SEARCHED, pooled_by_label, pooled_by_numbers
+from scenarios.readers.results.programs.arms import pair_arms
 from scenarios.readers.results.programs.blinding import blinded_rows
 from scenarios.readers.results.programs.folders import join_export
 from scenarios.readers.results.programs.revman import flatten_revman
+from scenarios.readers.results.recognition import recognise_columns
 from scenarios.readers.results.row_kinds import POOLED, SETUP, UNSTATED, Role
 from scenarios.readers.results.studies import (
     Dropped,
@@ -27,7 +28,8 @@ from scenarios.readers.results.studies import (
     repeated,
     texts,
 )
-from scenarios.readers.results.values import RowValues, read_values
+from scenarios.readers.results.unlike import keep_measures_apart, rows_of_ratios, shared_noun
+from scenarios.readers.results.values.reader import RowValues, read_values
 from scenarios.tables import ColumnChoices, InputTable, TableSource, read_table
 from scenarios.tables.column import END, PackedColumn
 from scenarios.tables.labels import word_key
@@ -52,6 +54,9 @@ class Sheet:
     ratio, measure
         Whether the estimates are logs of ratios; and their name, such as "odds ratio", if the
         table gives one for all.
+    ratio_questions
+        In a table that mixes ratios and differences, the questions whose estimates are logs of
+        ratios. `ratio` is then false.
     named_by, asked_by
         The headers of the columns that name the rows and their questions, if any.
     study_ids
@@ -77,6 +82,7 @@ class Sheet:
     studies: Studies
     ratio: bool
     measure: str
+    ratio_questions: frozenset[str]
     dropped: list[Dropped]
     named_by: str
     asked_by: str
@@ -112,6 +118,7 @@ def read_sheet(
     shared: bool = False,
     measure: str | None = None,
     unblind: bool = False,
+    may_mix: bool = False,
 ) -> Sheet:
     """Read a table of results.
 
@@ -127,16 +134,20 @@ def read_sheet(
         As in `read_values`.
     unblind
         Use the results that failed OHDSI's diagnostics too.
+    may_mix
+        Accept experiments of which some questions are ratios and others differences.
     """
     table = read_table(
         source, COLUMNS, columns=columns, shared=shared, optional=by, join=join_export
     )
     flatten_revman(table)
+    recognise_columns(table)
+    pair_arms(table, by)
     stated, known = row_kinds.stated_kinds(table), row_kinds.kinds_from_truth(table)
     assumed = stated is None and known is None
     ohdsi = stated is None and role != "experiments" and (not assumed or "log_ratio" in table)
     kind = row_kinds.row_kinds(len(table), role, stated, known)
-    layout = ohdsi_layout(table, kind, by) if ohdsi else plain_layout(table, by)
+    layout = ohdsi_layout(table, kind, by) if ohdsi else plain_layout(table, kind, by)
     names, named_by = _names(table, layout, ohdsi)
     row_kinds.fill_from_candidates(kind, names, kinds or {})
     _mark_syntheses(table, layout, kind)
@@ -150,7 +161,9 @@ def read_sheet(
     faults += row_kinds.kind_faults(table, role, kind, usable, pairs_with)
     if faults:
         raise InputError(*faults)
-    warnings = _keep_measures_apart(table, layout, values, usable & (kind >= 0), kind)
+    used = usable & (kind >= 0)
+    of_ratios = rows_of_ratios(table, layout, values, used, kind, may_mix=may_mix)
+    warnings = keep_measures_apart(table, layout, values, used, kind)
     if not ohdsi:
         apart = [name for name in (*by, *layout.settings) if name in table]
         groups = chain[Iterable[str]]([family, layout.question], map(table.text, apart))
@@ -178,14 +191,16 @@ def read_sheet(
         dropped.append(everything.drop(row, _reason(row, kind, values, blinded)))
     rows = np.flatnonzero(relevant)
     study_ids = _study_ids(table, names, named_by)
-    used = set(map(word_key, (*by, *layout.settings)))
+    planned = SAVED_PLAN if "planned_se" in table else ()
+    expected = set(map(word_key, (*by, *layout.settings, *planned)))
     return Sheet(
         table=table,
         role=role,
         rows=rows,
         studies=everything if relevant.all() else everything.take(rows),
         ratio=values.ratio,
-        measure=_shared_noun(values, usable & relevant),
+        measure=shared_noun(values, usable & relevant),
+        ratio_questions=frozenset(layout.question[of_ratios]),
         dropped=sorted(dropped),
         named_by=named_by,
         asked_by=layout.asked_by,
@@ -194,7 +209,7 @@ def read_sheet(
         settings=layout.settings if ohdsi or layout.settings else None,
         sites=layout.sites,
         assumed=assumed,
-        unread=[header for header in table.unread if word_key(header) not in used],
+        unread=[header for header in table.unread if word_key(header) not in expected],
         notes=values.notes,
         warnings=warnings + _blinding_warnings(table, blinded & relevant, kind),
         labels=layout.labels,
@@ -215,8 +230,10 @@ def _names(table: InputTable, layout: RowLabels, ohdsi: bool) -> tuple[Texts, st
             return texts(cells), table.header(author)
     if ohdsi and layout.asked_by:
         return layout.question, layout.asked_by
-    if drug := next((name for name in EXPOSURES if name in table), None):
-        return texts(table.text(drug)), table.header(drug)
+    if other := next((name for name in (*STUDY_IDS, *EXPOSURES) if name in table), None):
+        return texts(table.text(other)), table.header(other)
+    if "id" in table and not table.peek("id").all_differ():
+        return texts(table.labels("id")), table.header("id")
     return repeated("", len(table)), ""
 
 
@@ -275,39 +292,6 @@ def _mark_pooled(
         ]
         kind[pooled_by_numbers(labels.text(), group, values, usable & (kind >= 0), pooled)] = POOLED
     kind[pooled] = POOLED
-
-
-def _keep_measures_apart(
-    table: InputTable, layout: RowLabels, values: RowValues, used: Bools, kind: Ints
-) -> list[str]:
-    """Make differences in unlike units different questions. Return a warning for unlike ratios."""
-    vague = (ANY_RATIO, ANY_DIFFERENCE)
-    asking = used & (kind != Kind.CALIBRATION)
-    if len([measure for measure in values.measures.among(asking) if measure not in vague]) < 2:
-        return []
-    nouns = texts(measure.noun for measure in values.measures.kinds)[values.measures.codes]
-    found: dict[str, set[str]] = {}
-    for question, noun in {*zip(layout.question[asking], nouns[asking], strict=True)}:
-        if noun and noun not in (measure.noun for measure in vague):
-            found.setdefault(question, set()).add(noun)
-    mixed = {question for question, own in found.items() if len(own) > 1}
-    if values.ratio:
-        if any(ODDS_RATIO.noun in found[question] for question in mixed):
-            return [
-                f"{table.source} pools odds ratios with other ratios. They agree only if the "
-                "outcome is rare."
-            ]
-        return []
-    for row in np.flatnonzero(asking).tolist() if mixed else ():
-        if layout.question[row] in mixed:
-            layout.question[row] = ": ".join(filter(None, (layout.question[row], nouns[row])))
-            layout.asked_by = layout.asked_by or "measure"
-    return []
-
-
-def _shared_noun(values: RowValues, used: Bools) -> str:
-    found = values.measures.among(used)
-    return found[0].noun if len(found) == 1 and found[0] not in (ANY_RATIO, ANY_DIFFERENCE) else ""
 
 
 def _blinding_warnings(table: InputTable, blinded: Bools, kind: Ints) -> list[str]:

@@ -9,17 +9,15 @@ import numpy as np
 
 from estimators.arrays import Floats, Ints
 from estimators.errors import InputError, option, suggestion
-from scenarios.readers.ids import UNIT_ID, repeating_ids
+from scenarios.readers.ids import UNIT_ID, UNIT_NOUN, UNTREATED, repeating_ids
 from scenarios.tables import InputTable
 from scenarios.tables.labels import label_key, word_key
 
 MAX_TERMS = 500
 MAX_TERM_CELLS = 30_000_000
 
-_UNTREATED = re.compile(
-    "0|no?|none|control( group)?|ctrl|placebo|sham|untreated|unexposed|holdout|compar(ator|ison)"
-    "|usual care"
-)
+# A column such as `customer` with this many different values holds ids, not categories.
+_FEWEST_IDS = 20
 _TREATED = re.compile("yes|treat(ed|ment)?|exposed|intervention")
 
 
@@ -70,7 +68,7 @@ def read_arms(
         raise InputError(f"{column} {found}. It needs treated and untreated units.")
     if one is not None and one == zero:
         raise InputError(f"The treated and the untreated level are both '{levels[one]}'.")
-    baselines = [i for i, key in enumerate(keys) if _UNTREATED.fullmatch(key) and i != one]
+    baselines = [i for i, key in enumerate(keys) if UNTREATED.fullmatch(key) and i != one]
     if zero is None and len(baselines) == 1:
         zero = baselines[0]
     if len(levels) == 2:
@@ -117,7 +115,9 @@ def read_labels(table: InputTable, name: str) -> tuple[Ints, list[str]]:
 def repeated_id(table: InputTable, groups: Sequence[Ints]) -> tuple[str, Ints] | None:
     """Return an unread column that identifies units and repeats within a group, with its codes."""
     for header, column in table.unread_columns():
-        if not UNIT_ID.fullmatch(word_key(header)):
+        key = word_key(header)
+        holds_ids = UNIT_NOUN.fullmatch(key) and len(column.distinct()[1]) >= _FEWEST_IDS
+        if not (holds_ids or UNIT_ID.fullmatch(key)):
             continue
         codes = repeating_ids(column)
         if codes is not None and any(len(np.unique(codes[rows])) < len(rows) for rows in groups):

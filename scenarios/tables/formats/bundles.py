@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
@@ -79,10 +80,11 @@ class Bundle:
         """The tables, each by its file's name without the suffix."""
         return list(self._members)
 
-    def gather(self, name: str) -> None:
-        """Make the tables called NAME_something parts of the table NAME."""
-        for other in [other for other in self._members if other.startswith(f"{name}_")]:
-            self._members.setdefault(name, []).extend(self._members.pop(other))
+    def gather(self, name: str, pattern: str) -> None:
+        """Make the tables whose names match a regular expression parts of the table `name`."""
+        for other in self.names:
+            if other != name and re.fullmatch(pattern, other):
+                self._members.setdefault(name, []).extend(self._members.pop(other))
 
     def table(self, part: str, vocabulary: Vocabulary, join: Joiner | None) -> RawTable:
         """Return the table that `join` makes, or the one that `part` names, or the only one."""

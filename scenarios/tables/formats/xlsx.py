@@ -15,6 +15,7 @@ _FORMULA = re.compile(
     rb"\s*(<(?:\w+:)?v\b[^<>]*>([^<]*))?"
 )
 _RECALCULATE = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
+_MANUAL = re.compile(rb'calcMode="manual"')
 # An ODS cell with a formula, but neither a value nor a place for text.
 _BARE_ODS_FORMULA = re.compile(rb"<table:table-cell(?![^<>]*value)[^<>]* table:formula=[^<>]*/>")
 
@@ -55,8 +56,11 @@ def uncalculated(archive: zipfile.ZipFile, xml: bytes) -> dict[tuple[int, int], 
     formulas = list(_FORMULA.finditer(xml)) if re.search(rb"[<:]f[ >]", xml) else []
     if not formulas:
         return {}
-    asks_to_recalculate = _RECALCULATE.search(archive.read("xl/workbook.xml"))
-    has_values = "xl/calcChain.xml" in archive.namelist() or any(match[5] for match in formulas)
+    book = archive.read("xl/workbook.xml")
+    has_chain = "xl/calcChain.xml" in archive.namelist()
+    # When told to calculate manually, XlsxWriter asks for no recalculation. Excel saves a chain.
+    asks_to_recalculate = _RECALCULATE.search(book) or (_MANUAL.search(book) and not has_chain)
+    has_values = has_chain or any(match[5] for match in formulas)
     found = {}
     for match in formulas:
         letters, row, formula, element, value = match.groups(b"")

@@ -183,3 +183,27 @@ def test_revman_web_with_and_without_its_settings(table):
     for source, z in ((path, 1.959964), (path.parent, 1.644854)):
         sheet = read_sheet(source, "experiments")
         assert values(sheet) == pytest.approx([np.log(0.5), 0.37417, 0.01, 0.0098 / z], rel=1e-3)
+
+
+def test_a_prefix_before_every_table_changes_nothing(table):
+    folder = network(table)
+    expected = read_sheet(folder).studies
+    for path in list(folder.glob("*/*.csv")):
+        path.rename(path.with_name(f"study1_{path.name}"))
+    for source in (folder, f"{folder}#study1_cm_result"):
+        found = read_sheet(source).studies
+        assert (found.kind == expected.kind).all() and (found.estimate == expected.estimate).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "listed", "controls"),
+    [
+        ("negativeControls", "cohortId,cohortName / 2,gout / 3,warts", [0, 1, 1, 0, 1, 1]),
+        ("negative_controls", "targetId,outcomeId / 7,2 / 7,3 / 8,3", [0, 1, 1, 0, 0, 1]),
+    ],
+)
+def test_any_estimates_find_their_controls_in_a_list_beside_them(table, name, listed, controls):
+    rows = " / ".join(f"{t},{o},0.1,0.2" for t in (7, 8) for o in (1, 2, 3))
+    table(f"targetId,outcomeId,logRr,seLogRr / {rows}", "study/Estimates.csv")
+    folder = table(listed, f"study/{name}.csv").parent
+    assert (read_sheet(folder).studies.kind == Kind.CALIBRATION).tolist() == controls

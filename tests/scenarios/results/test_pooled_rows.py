@@ -68,3 +68,21 @@ def test_real_studies_are_hardly_ever_taken_for_a_pool():
         names = [f"Trial {i}" for i in range(size)]
         lost += size - len(kept(zip(names, rng.normal(0.2, np.hypot(se, 0.1)), se, strict=True), 2))
     assert lost <= 1
+
+
+def test_a_last_row_is_a_pool_even_if_named_like_a_study():
+    assert kept([*ROWS, ("Review 2021", *pool(Y, SE))]) == NAMES
+
+
+def test_a_pool_with_fewer_digits_and_its_prediction_interval_are_no_studies():
+    rounded = np.round(pool(Y + 0.001, SE + 0.001), 2)
+    rows = [{"study": n, "yi": f"{y + 0.001:.3f}", "se": f"{s + 0.001:.3f}"} for n, y, s in ROWS]
+    rows.append({"study": "Ensemble", "yi": f"{rounded[0]}", "se": f"{rounded[1]}"})
+    rows.append({"study": "Prediction interval", "yi": f"{rounded[0]}", "se": "0.3"})
+    assert read_sheet(rows, "experiments").studies.name.tolist() == NAMES
+
+
+def test_a_row_of_summed_counts_is_no_study_whatever_its_name(table):
+    header = "study,treated_events,treated_n,control_events,control_n"
+    path = table(f"{header} / A,4,123,11,139 / B,6,306,29,303 / Both,10,429,40,442")
+    assert read_sheet(path, "experiments").studies.name.tolist() == ["A", "B"]

@@ -52,6 +52,27 @@ from tests.support.results import values
         ("Estimate (90% CI)", "0.4055 (0.2127-0.5983)", False),
         ("Estimate (SE)", "0.4055*** (0.1172)", False),
         ("hr,95% CI", "1.5,1.2-1.9", True),
+        ("OR", '"1.5 (95% CI: 1.2–1.9); p=0.02"', True),
+        ("OR", '"1.5, 1.2 to 1.9"', True),
+        ("HR (IC 95%)", '"1,5 (1,2-1,9)"', True),
+        ("coef,exp(coef),se(coef)", "0.4055,1.5,0.1172", True),
+        ("estimate,lower .90,upper .90", "0.4055,0.2127,0.5983", False),
+        ("estimate,ci90_lo,ci90_hi", "0.4055,0.2127,0.5983", False),
+        ("estimate,5%,95%", "0.4055,0.2127,0.5983", False),
+        ("estimate,q05,q95", "0.4055,0.2127,0.5983", False),
+        ("coef,[0.05,0.95]", "0.4055,0.2127,0.5983", False),
+        ("Odds ratio,[95% conf.,interval]", "1.5,1.2,1.9", True),
+        ("estimate,lower,upper,alpha", "0.4055,0.2127,0.5983,0.1", False),
+        ("estimate,lower,upper,alpha", "0.4055,0.1758,0.6352,0.8", False),
+        ("estimate,lower,upper,confidence", "0.4055,0.2127,0.5983,0.90", False),
+        ("estimate,lower,upper,confidence", "0.4055,0.1758,0.6352,0.97", False),
+        ("estimate,lower,upper,.width", "0.4055,0.2553,0.5557,0.8", False),
+        ("estimate,lower,upper,Conf. Level (%)", "0.4055,0.2127,0.5983,90", False),
+        ("estimate,lower,upper,interval type", "0.4055,0.2127,0.5983,90% CI", False),
+        ("estimate,lower,upper,estimand", "1.5,1.2,1.9,hazard ratio", True),
+        ("estimate,lower,upper,type", "1.5,1.2,1.9,OR", True),
+        ("estimate,se,scale", "0.4055,0.1172,log odds ratio", True),
+        ("estimate,se,state", "0.4055,0.1172,OR", False),
         ("estimate,90% CI", '0.4055,"(0.2127, 0.5983)"', False),
     ],
 )
@@ -229,3 +250,13 @@ def test_a_comparison_id_sets_rows_apart_in_any_table(table):
         ["analysis_id"],
         [None, "1", "2"],
     )
+
+
+def test_the_se_of_a_ratio_itself_is_refused_with_a_remedy_that_works():
+    rows = {"Odds ratio": [3.0], "Std. err.": [0.3], "[95% conf.": [2.466], "interval]": [3.65]}
+    with pytest.raises(InputError, match=r"SE of the ratio, not of its log.*'upper': 'interval]'"):
+        read_sheet(rows, "experiments")
+    read = read_sheet(rows, "experiments", columns={"lower": "[95% conf.", "upper": "interval]"})
+    assert values(read) == pytest.approx([np.log(3), 0.1], abs=1e-4)
+    unchecked = read_sheet({"Odds ratio": [3.0], "Std. err.": [0.3]}, "experiments")
+    assert "Stata prints" in unchecked.notes[0]

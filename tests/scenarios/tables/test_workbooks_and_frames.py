@@ -157,13 +157,14 @@ def test_no_frame_library_is_imported():
         ('<c r="C2" t="str"><f>IF(B2,1,"")</f><v></v></c>', False, np.nan),
     ],
 )
-def test_a_stand_in_for_a_formulas_value_is_no_value(save, cell, recalculate, value):
+@pytest.mark.parametrize("request_", ['fullCalcOnLoad="1"', 'calcMode="manual" calcOnSave="0"'])
+def test_a_stand_in_for_a_formulas_value_is_no_value(save, cell, recalculate, value, request_):
     path = save(S=ROWS)
     with zipfile.ZipFile(path) as archive:
         parts = {name: archive.read(name).decode() for name in archive.namelist()}
     sheet, book = "xl/worksheets/sheet1.xml", "xl/workbook.xml"
     parts[sheet] = re.sub(r'<c r="C2".*?</c>', cell, parts[sheet])
-    flag = f'<calcPr fullCalcOnLoad="{int(recalculate)}"/>'
+    flag = f"<calcPr {request_}/>" if recalculate else '<calcPr fullCalcOnLoad="0"/>'
     parts[book] = re.sub("<calcPr[^>]*>", flag, parts[book])
     with zipfile.ZipFile(path, "w") as archive:
         for name, text in parts.items():

@@ -10,7 +10,7 @@ from planner.analysis.estimate.view.words import weightiest
 from planner.analysis.groups.view import common_payload, flat_row
 
 STUDIES_LISTED = 100_000
-_NESTED = ("group", "families", "decision")
+_NOT_SAVED = ("group", "scale", "families", "decision")
 _OF_A_FAMILY = ("bias_mean", "bias_sd", "mismatch_sd")
 
 
@@ -70,6 +70,8 @@ def _diagnostics(evidence: Evidence) -> dict[str, Any]:
 
 def rows(data: EstimatesData) -> list[dict[str, Any]]:
     """Return a row for each answer. Under `pool`, a row for each database follows it."""
+    if data.questions.account.ratio_questions:
+        return [flat_row(a, {"scale": a.scale} | _figures(a)) for a in data.results]
     if not data.pool:
         return [flat_row(answer, _figures(answer)) for answer in data.results]
     table = []
@@ -86,7 +88,7 @@ def rows(data: EstimatesData) -> list[dict[str, Any]]:
 
 
 def _figures(answer: Answer) -> dict[str, Any]:
-    figures = {name: value for name, value in vars(answer).items() if name not in _NESTED}
+    figures = {name: value for name, value in vars(answer).items() if name not in _NOT_SAVED}
     if len(answer.families) == 1:
         [family] = answer.families.values()
         figures |= {name: getattr(family, name) for name in _OF_A_FAMILY}

@@ -14,6 +14,7 @@ from planner.analysis.groups.view import (
     failures,
     group_column,
     group_label,
+    group_phrase,
     input_warnings,
     labels_of,
     more_rows,
@@ -24,8 +25,8 @@ from planner.report.document import Block, Chart, Column, Facts, Span, Table, Te
 
 # The terminal draws a forest of up to this many lines.
 LINES_DRAWN = 30
-# The opening sentence names up to this many questions.
-QUESTIONS_NAMED = 6
+# The opening sentence names up to this many questions, in up to this many characters.
+QUESTIONS_NAMED, LONGEST_LIST = 6, 80
 
 
 def first_screen(data: EstimatesData, explanation: Explanation) -> Iterator[Block]:
@@ -43,17 +44,40 @@ def first_screen(data: EstimatesData, explanation: Explanation) -> Iterator[Bloc
     if len(methods) == 1:
         yield from words.overconfident_warning(methods[0])
     yield from decisions(data, explanation)
-    yield answers_table(data, chosen, explanation.missed_bias, "Answers")
-    yield from _forest(answered, display)
+    for title, questions in _by_scale(data, chosen).items():
+        yield answers_table(data, questions, explanation.missed_bias, title)
+        shown = [leading[index] for index in questions if not leading[index].error]
+        yield from _forest(shown, _display_of(data, shown[0]))
     if checks := list(words.controls_line(explanation.held_out, data.level)):
         yield Facts("Checks", checks)
-    if partial := sum(any(f.caveat for f in a.families.values()) for a in answered):
+    yield from _caveats(answered)
+    yield from failures(data.leading)
+
+
+def _by_scale(data: EstimatesData, questions: Sequence[int]) -> dict[str, Sequence[int]]:
+    """Return the questions of each table of answers, by its title."""
+    if not data.questions.account.ratio_questions:
+        return {"Answers": questions}
+    leading = data.leading
+    answered = [index for index in questions if not leading[index].error]
+    scales = dict.fromkeys(leading[index].scale for index in answered)
+    return {f"Answers: {s}s": [i for i in answered if leading[i].scale == s] for s in scales}
+
+
+def _display_of(data: EstimatesData, answer: Answer) -> Display:
+    return replace(Display.of(data), ratio=answer.scale == "ratio")
+
+
+def _caveats(answered: Sequence[Answer]) -> Iterator[Block]:
+    """Count the answers in which a family was not used in full, and say why in the first."""
+    partial = [answer for answer in answered if any(f.caveat for f in answer.families.values())]
+    if partial:
+        name, why = next((n, f.caveat) for n, f in partial[0].families.items() if f.caveat)
         yield Text(
-            f"In {numbers.count(partial, 'answer')}, a family could not be used in full. "
-            "Its caveat in the JSON says why.",
+            f"In {numbers.count(len(partial), 'answer')}, a family is not used in full. "
+            f"For {group_phrase(partial[0])}, that is '{name}': {why}.",
             "warning",
         )
-    yield from failures(data.leading)
 
 
 def details(data: EstimatesData) -> Iterator[Block]:
@@ -104,12 +128,15 @@ def _sentence(data: EstimatesData, asked: int, answered: Sequence[Answer], displ
         opening += f" by method {method}"
     marks = {answer.threshold for answer in answered}
     mark = "its threshold" if len(marks) > 1 else display.mark(next(iter(marks), 0.0))
+    if data.questions.account.ratio_questions:
+        mark = "no effect"
     found = []
     for side, word in ((1, "above"), (-1, "below")):
         if clear := [answer for answer in answered if answer.side == side]:
-            which = f"{len(clear):,} of them"
-            if len(clear) <= QUESTIONS_NAMED and len(labels_of(clear[0])) == 1:
-                which = _listed([group_label(answer) for answer in clear])
+            which = _listed([group_phrase(answer) for answer in clear[:QUESTIONS_NAMED]])
+            is_long = len(clear) > QUESTIONS_NAMED or len(which) > LONGEST_LIST
+            if is_long or len(labels_of(clear[0])) > 1:
+                which = f"{len(clear):,} of them"
             found.append(f"wholly {word} {mark} for {which}")
     if not found:
         return f"{opening}. Every {display.interval_name} holds {mark}."
@@ -126,9 +153,10 @@ def _listed(phrases: Sequence[str]) -> str:
 def answers_table(
     data: EstimatesData, questions: Sequence[int], missed_bias: Mapping[int, float], title: str
 ) -> Table:
-    display, methods = Display.of(data), data.assumptions.methods
+    methods = data.assumptions.methods
     answered = [(q, answer) for q in questions for answer in data.answers_to(q) if not answer.error]
     indices, shown = zip(*answered[:GROUPS_SHOWN], strict=True)
+    display = _display_of(data, shown[0])
     columns = [group_column(shown), *words.answer_columns(display)]
     rows = [[group_label(answer), *words.answer_cells(answer, display)] for answer in shown]
     notes = [more_rows(len(answered) - len(shown))]

@@ -12,7 +12,7 @@ from planner.analysis.estimate.diagnostics import StudySet
 from planner.analysis.estimate.result import EstimatesData, Explanation
 from planner.analysis.estimate.view import many, words
 from planner.analysis.groups.figures import forest
-from planner.analysis.groups.view import Display, group_label, input_warnings, p_clause
+from planner.analysis.groups.view import Display, group_phrase, input_warnings, p_clause
 from planner.report import numbers
 from planner.report.document import Block, Chart, Column, Facts, Span, Table, Text
 
@@ -52,7 +52,7 @@ def _sentence(answer: Answer, display: Display) -> str:
     subject = "The" if answer.method == "calibrated" else f"By method {answer.method}, the"
     subject += f" {display.noun}"
     if any(answer.group.values()):
-        subject += f" for {group_label(answer)}"
+        subject += f" for {group_phrase(answer)}"
     value = f"{display.value(answer.estimate)} {display.unit}".rstrip()
     limits = f"{display.interval_name} {display.interval(answer.lower, answer.upper)}"
     if not answer.threshold:

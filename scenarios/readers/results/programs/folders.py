@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from estimators.arrays import Bools
 from estimators.errors import InputError
 from scenarios.readers.results.programs.revman import REVMAN_WEB
 from scenarios.tables.column import PackedColumn
@@ -40,7 +41,10 @@ _OUTCOME_NAMES = {
     "negative_control_outcome": ("outcomeid", "outcomename"),
     "outcome_of_interest": ("outcomeid", "outcomename"),
 }
-_OLDER_LISTS = ("negative_control_outcome", "positive_control_outcome", "outcome_of_interest")
+_CONTROLS, _CONTROLS_FILE = "negative_control_outcome", "negative.?control(?:.?outcome)?s?"
+# The headers under which such a list may give its outcomes, by `word_key`.
+_CONTROL_IDS = ("outcomeid", "cohortid", "outcomeconceptid", "conceptid")
+_OLDER_LISTS = (_CONTROLS, "positive_control_outcome", "outcome_of_interest")
 _REVMAN_ROWS, _REVMAN_SETTINGS = "data-rows", "overall-estimates-and-settings"
 _REVMAN_WANTED = re.compile("effectmeasure|studyci|overallestimates")
 _ANY = Vocabulary({})
@@ -51,13 +55,13 @@ def join_export(bundle: Bundle, part: str, vocabulary: Vocabulary) -> RawTable |
 
     Each database's own estimates are preferred to OHDSI's synthesis of them.
     """
-    if not part:
-        # For their viewer, the older packages save a table for each database.
-        for name in ("cohort_method_result", *_OLDER_LISTS):
-            bundle.gather(name)
+    part = _usual_names(bundle, part)
     names = [part] if part else bundle.names
     found = [name for name in names if name in _BY_DATABASE or name.endswith(_REVMAN_ROWS)]
     found = found or [name for name in names if name in _SYNTHESES]
+    if _CONTROLS in bundle.names:
+        # Beside a list of controls, the estimates may have any name.
+        found = found or [name for name in names if name not in {*_OUTCOME_NAMES, *_OLDER_LISTS}]
     if len(found) > 1:
         raise InputError(
             f"{bundle.source} holds several tables of results: {', '.join(found[:10])}. "
@@ -71,7 +75,7 @@ def join_export(bundle: Bundle, part: str, vocabulary: Vocabulary) -> RawTable |
         settings = _read(bundle, name.removesuffix(_REVMAN_ROWS) + _REVMAN_SETTINGS)
         keys = [word_key(header) for header in REVMAN_WEB]
         return _joined(table, settings, keys, _REVMAN_WANTED) if settings else table
-    for other in (_BY_DATABASE | _SYNTHESES)[name]:
+    for other in (_BY_DATABASE | _SYNTHESES).get(name, ()):
         if lookup := _read(bundle, other):
             keys = [key for key in by_key(lookup) if key.endswith("id") and key in by_key(table)]
             table = _joined(table, lookup, keys, _WANTED)
@@ -79,6 +83,27 @@ def join_export(bundle: Bundle, part: str, vocabulary: Vocabulary) -> RawTable |
     if "targetid" in by_key(table):
         table = with_columns(table, {"target_comparator_id": None})
     return _with_database_names(_with_outcomes(table, bundle), bundle)
+
+
+def _usual_names(bundle: Bundle, part: str) -> str:
+    """Give the bundle's tables their usual names, and return that of the one that was asked for."""
+    known = _BY_DATABASE | _SYNTHESES
+    # A results database may put one prefix before every table's name.
+    results = re.compile(f"(.*?)(?:{'|'.join(known)})")
+    matches = map(results.fullmatch, [part] if part else bundle.names)
+    prefixes = {match[1] for match in matches if match}
+    if len(prefixes) == 1 and (prefix := prefixes.pop()):
+        for name in bundle.names:
+            if name.startswith(prefix):
+                bundle.gather(name.removeprefix(prefix), re.escape(name))
+        part = part.removeprefix(prefix)
+    if part not in bundle.names or not re.fullmatch(_CONTROLS_FILE, part):
+        bundle.gather(_CONTROLS, _CONTROLS_FILE)
+    if not part:
+        # For their viewer, the older packages save a table for each database.
+        for name in ("cohort_method_result", *_OLDER_LISTS):
+            bundle.gather(name, f"{name}_.*")
+    return part
 
 
 def _read(bundle: Bundle, name: str) -> RawTable | None:
@@ -125,14 +150,24 @@ def _with_outcomes(table: RawTable, bundle: Bundle) -> RawTable:
         names = np.where(names == "", _look_up(ids, lookups[name], *columns), names)
     if "outcomename" not in own and (names != "").any():
         added["outcome_name"] = PackedColumn.of_text(names)
-    if "trueeffectsize" not in own and lookups["negative_control_outcome"]:
-        null = _look_up(ids, lookups["negative_control_outcome"], "outcomeid", None)
+    if "trueeffectsize" not in own and (controls := lookups[_CONTROLS]):
+        null = np.where(_are_listed(own, by_key(controls)), "1", "")
         planted = _look_up(ids, lookups["positive_control_outcome"], "outcomeid", "effectsize")
         added["true_effect_size"] = PackedColumn.of_text(np.where(null == "", planted, null))
         if lookups["outcome_of_interest"]:
             listed = _look_up(ids, lookups["outcome_of_interest"], "outcomeid", None)
             added["outcome_of_interest"] = PackedColumn.of_text(listed)
     return with_columns(table, added)
+
+
+def _are_listed(own: dict[str, PackedColumn], listed: dict[str, PackedColumn]) -> Bools:
+    """Return the rows whose outcome is in a list of controls, for their exposures if it has any."""
+    outcome = next((key for key in _CONTROL_IDS if key in listed), None)
+    if outcome is None:
+        return np.zeros(len(own["outcomeid"]), bool)
+    exposures = [key for key in ("targetid", "comparatorid") if key in own and key in listed]
+    wanted = [own[key] for key in ("outcomeid", *exposures)]
+    return matching_rows(wanted, [listed[key] for key in (outcome, *exposures)]) >= 0
 
 
 def _with_database_names(table: RawTable, bundle: Bundle) -> RawTable:

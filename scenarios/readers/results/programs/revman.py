@@ -9,10 +9,10 @@ import numpy as np
 
 from estimators.arrays import Bools, Floats, Ints
 from scenarios.readers.results.columns import LIMITS
-from scenarios.readers.results.counts import ARMS, Counts
-from scenarios.readers.results.measures import are_ratios, parse_measure
-from scenarios.readers.results.numbers import RowNumbers
 from scenarios.readers.results.studies import Texts, combine, encode, repeated, texts
+from scenarios.readers.results.values.counts import ARMS, Counts
+from scenarios.readers.results.values.measures import are_ratios, parse_measure
+from scenarios.readers.results.values.numbers import RowNumbers
 from scenarios.tables import InputTable
 from scenarios.tables.column import PackedColumn, as_text
 

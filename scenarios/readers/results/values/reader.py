@@ -1,4 +1,4 @@
-"""Each row's estimate, SE and degrees of freedom, on one scale for the whole table."""
+"""Each row's estimate, SE and degrees of freedom."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,16 +8,16 @@ import numpy as np
 from estimators.arrays import LARGEST, SMALLEST, Bools, Floats
 from estimators.counts import ZERO_CELL_CORRECTION
 from estimators.errors import InputError, option
-from scenarios.readers.results import stated
 from scenarios.readers.results.columns import ESTIMATES, LIMITS
-from scenarios.readers.results.counts import Counts, count_fields, lacking_count_fields
-from scenarios.readers.results.intervals import (
+from scenarios.readers.results.values import stated
+from scenarios.readers.results.values.counts import Counts, count_fields, lacking_count_fields
+from scenarios.readers.results.values.intervals import (
     DEFAULT_LEVEL,
     confidence_levels,
     half_widths,
     split_intervals,
 )
-from scenarios.readers.results.measures import (
+from scenarios.readers.results.values.measures import (
     ANY_RATIO,
     MEASURES,
     ODDS_RATIO,
@@ -25,7 +25,7 @@ from scenarios.readers.results.measures import (
     are_ratios,
     stated_measures,
 )
-from scenarios.readers.results.numbers import RowNumbers
+from scenarios.readers.results.values.numbers import RowNumbers
 from scenarios.tables import InputTable
 from scenarios.tables.labels import word_key
 
@@ -39,7 +39,7 @@ class RowValues:
     Attributes
     ----------
     ratio
-        The estimates are logs of ratios.
+        All the estimates are logs of ratios.
     other_measure
         The rows that are not of the measure that the user asked for.
     roundings
@@ -115,10 +115,13 @@ def _require_columns(table: InputTable) -> None:
             f"{table.source} has no column of standard errors: 'se', 'variance', or the limits "
             f"'lower' and 'upper'. {table.remedy(lacking[0] if len(lacking) == 1 else 'se')}"
         )
+        if has_estimates and len(lacking) == len(LIMITS) and len(table.other_numbers) > 1:
+            faults[-1] += " For limits, name lower and upper in that way."
     if not (has_estimates or has_errors):
         faults.append(
             "For counts, name treated_events, treated_n, control_events and control_n in that way; "
-            "or treated_mean, treated_sd, control_mean, control_sd and the two n."
+            "or treated_mean, treated_sd, control_mean, control_sd and the two n. If each row is "
+            "an arm, name arm, arm_events and arm_n."
         )
     raise InputError(*faults)
 
@@ -138,6 +141,7 @@ class _ValueReader:
         cells.clear(other_measure, *ESTIMATES, "se", "variance", *LIMITS)
         self._prefer_ohdsi_columns()
         self._place_ratios()
+        self._note_unchecked_se()
         dof = self._dof()
         multiple = self._half_widths(dof)
         estimate = stated.stated_estimates(cells)
@@ -225,6 +229,17 @@ class _ValueReader:
         if logged.any() and not are_ratios(*(cells[f][logged] for f in ("estimate", *LIMITS))):
             cells.move(logged, "estimate", "log_ratio")
 
+    def _note_unchecked_se(self) -> None:
+        """Under Stata's header, the SE beside a ratio is often not that of its log."""
+        table = self.table
+        if "ratio" not in table or "se" not in table or "lower" in table or "se" in table.chosen:
+            return
+        if word_key(header := table.header("se")) == "stderr":
+            self.notes.append(
+                f"'{header}' is read as the SE of the log of the ratio. Stata prints the SE of the "
+                "ratio itself: if it is that, give the limits instead."
+            )
+
     def _dof(self) -> Floats:
         dof = self.cells["dof"]
         self.cells.refuse(dof <= 0, "{} must be above 0. Correct it, or clear the cell.", "dof")
@@ -275,7 +290,7 @@ class _ValueReader:
         return filled
 
     def _one_scale(self, used: Bools, other_measure: Bools) -> bool:
-        """Return whether the rows in use are ratios. Refuse a mix of ratios and differences."""
+        """Return whether all the rows in use are ratios."""
         table, found = self.table, self.measures.among(used)
         if other_measure.any() and not used.any() and not self.cells.faults:
             nouns = " and ".join(kind.noun for kind in self.measures.among(other_measure))
@@ -283,18 +298,11 @@ class _ValueReader:
                 f"{table.source} measures the {nouns}, and has no counts to give "
                 f"{option('measure', self.asked)}. Leave that out."
             )
-        ratios = [kind.noun for kind in found if kind.is_ratio]
         differences = [kind.noun for kind in found if not kind.is_ratio]
-        if ratios and differences:
-            raise InputError(
-                f"{table.source} mixes ratios ({ratios[0]}) with differences ({differences[0]}). "
-                f"Analyse each in turn, with {option('measure', 'ratio')} and "
-                f"{option('measure', 'difference')}."
-            )
         for field in ("ratio", "log_ratio"):
             if differences and field in table:
-                wrong = used & ~np.isnan(self.cells[field])
+                wrong = used & ~self.measures.where("is_ratio") & ~np.isnan(self.cells[field])
                 self.cells.refuse(wrong, f"{{}} is a ratio, not a {differences[0]}.", field)
         if found:
-            return bool(ratios)
+            return not differences
         return any(kind.is_ratio for kind in self.measures.kinds) or self.asked in MEASURES[1:]

@@ -20,10 +20,12 @@ _LEVEL = r"(?:(?P<level>\d\d(?:\.\d+)?) ?% ?)?(?:(?:ci|cri|confidence interval) 
 _RANGE = rf"{_LEVEL}(?P<lower>{_NUMBER}) ?(?:[,;:]|to|[-–—−]) ?(?P<upper>{_NUMBER})"
 _POINT = rf"(?:(?P<measure>[a-z]{{2,4}}) ?[=:,]? )?(?P<point>{_NUMBER})[ *†]*"
 _ONLY_RANGE = rf"(?i)[(\[]? ?{_RANGE} ?[)\]]?"
-_WITH_RANGE = rf"(?i){_POINT}(?:[(\[]|[,;] (?=\d\d ?%)) ?{_RANGE} ?[)\]]?[ *†]*"
+_P_VALUE = r"(?:[,;]? ?\(?p ?[<=>] ?[\d.,·]+\)?)?"
+_WITH_RANGE = rf"(?i){_POINT}(?:[(\[]|[,;] ) ?{_RANGE}{_P_VALUE} ?[)\]]?{_P_VALUE}[ *†]*"
 _WITH_SE = rf"(?i){_POINT}\((?P<named>se ?[=:]? ?)?(?P<se>{_NUMBER})\)[ *†]*"
-_HOLDS_INTERVAL = re.compile(r"[\d*†] ?[(\[]|% ?CI", re.IGNORECASE)
+_HOLDS_INTERVAL = re.compile(r"[\d*†] ?[(\[]|% ?CI|\d to ", re.IGNORECASE)
 _ONE_NUMBER = re.compile(r"[-+±]? ?\d*[.,]?\d+ ?%?")
+_LEVEL_IN_HEADER = re.compile(r"(?<!\d)(?<!\d\.)(\d\d?(?:\.\d+)?)(?!\d)(?P<percent> ?%)?")
 _LONGEST_CELL = 120
 _USUAL_LEVELS = (80, 90, 95, 99)
 
@@ -48,7 +50,8 @@ def split_intervals(table: InputTable) -> None:
 
 
 def _has_intervals(text: str) -> bool:
-    return any(mark in text for mark in "([%") and _HOLDS_INTERVAL.search(text) is not None
+    marks = ("(", "[", "%", " to ")
+    return any(mark in text for mark in marks) and _HOLDS_INTERVAL.search(text) is not None
 
 
 def _split_estimates(table: InputTable, field: str) -> None:
@@ -109,14 +112,20 @@ def confidence_levels(table: InputTable) -> Floats | float:
 
 
 def _level_in_headers(table: InputTable) -> float:
-    """Return the level that headers such as "Lower 90%" state, or "2.5 %" beside "97.5 %"."""
-    stated = []
+    """Return the level that headers state, as "Lower 90%" and "lower .90" do, or two quantiles."""
+    numbers, stated = [], []
     for field in LIMITS:
-        found = re.search(r"(?<![\d.])(\d\d?(?:\.\d+)?)(?!\d)( ?%)?", table.header(field))
-        if found and (found[2] or field not in table.chosen or float(found[1]) in _USUAL_LEVELS):
-            stated.append(float(found[1]))
-    if len(stated) == 2 and sum(stated) == 100:
-        stated = [stated[1] - stated[0]]
+        header = table.header(field)
+        if found := _LEVEL_IN_HEADER.search(header):
+            number = float(found[1])
+            if number < 1 and not found["percent"]:
+                number = round(100 * number, 6)
+            numbers.append(number)
+            # In a header that the user chose, a number may mean anything.
+            if found["percent"] or field not in table.chosen or number in _USUAL_LEVELS:
+                stated.append(number)
+    if len(numbers) == 2 and sum(numbers) == 100 and numbers[0] < 50:
+        stated = [numbers[1] - numbers[0]]
     if len(set(stated)) > 1 or not all(50 <= level < 100 for level in stated):
         if "level" in table.chosen:
             return DEFAULT_LEVEL

@@ -7,7 +7,7 @@ import numpy as np
 from estimators.arrays import Bools, Floats
 from estimators.errors import option
 from scenarios.readers.results.columns import LIMITS
-from scenarios.readers.results.numbers import RowNumbers
+from scenarios.readers.results.values.numbers import RowNumbers
 
 # Limits from a t distribution or a profile likelihood differ a little from ± 1.96 SE.
 LIMITS_SLACK = 0.05
@@ -98,6 +98,16 @@ def _se_from_limits(
         "variance": _apart(cells, "variance", finite**2, lambda: 2 * implied * slack()),
     }
     apart["variance"] &= np.isnan(cells["se"])
+    if apart["se"].any():
+        # Beside a ratio, Stata prints the delta-method SE of the ratio itself.
+        scaled = implied * cells["ratio"]
+        of_the_ratio = np.abs(cells["se"] - scaled) <= LIMITS_SLACK * scaled + cells.rounding("se")
+        cells.refuse(
+            apart["se"] & of_the_ratio,
+            "{} disagrees with the limits: it is the SE of the ratio, not of its log. Read the "
+            f"limits alone, with {_choice(cells, *LIMITS)}.",
+            "se",
+        )
     for field, rows in apart.items():
         if rows.any():
             remedy = (
@@ -149,5 +159,5 @@ def _refuse_disagreement(cells: RowNumbers, rows: Bools, field: str, other: str)
         cells.refuse(rows, f"{{}} disagrees with {{}}. {remedy}", field, other)
 
 
-def _choice(cells: RowNumbers, field: str) -> str:
-    return option("columns", {field: cells.table.header(field)})
+def _choice(cells: RowNumbers, *fields: str) -> str:
+    return option("columns", {field: cells.table.header(field) for field in fields})

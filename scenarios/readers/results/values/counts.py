@@ -11,10 +11,10 @@ from estimators.counts import (
     from_means,
     has_zero_cell,
 )
-from scenarios.readers.results import measures
 from scenarios.readers.results.columns import COUNT_FIELDS
-from scenarios.readers.results.measures import EffectMeasure
-from scenarios.readers.results.numbers import RowNumbers
+from scenarios.readers.results.values import measures
+from scenarios.readers.results.values.measures import EffectMeasure
+from scenarios.readers.results.values.numbers import RowNumbers
 from scenarios.tables import InputTable
 
 ARMS = ("treated", "control")

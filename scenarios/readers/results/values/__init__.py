@@ -1,0 +1,1 @@
+"""The estimate, SE and measure of each row, from whichever columns give them."""
