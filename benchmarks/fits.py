@@ -1,22 +1,18 @@
-"""Bias fits and estimates beside PyMARE, and how their time and memory grow.
+"""Bias fits and estimates beside PyMARE, and how their time grows.
 
-Run as `python -m benchmarks.fits`. Every pair is first checked to give the same answer.
+Run as `python -m benchmarks.fits`. Each pair of fits is first checked to give the same answer.
 """
 
-import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 import planner
-from benchmarks.harness import machine, print_table, timed, timed_command
+from benchmarks.harness import machine, print_table, timed
 from estimators import BiasModel, Design, Kind, estimate_effect, fit_bias
 from estimators.arrays import Floats
 from estimators.forecast.sampling import draw_errors
-
-ROWS_IN_GROUP = 50
 
 
 def draw(*shape: int) -> tuple[Floats, Floats]:
@@ -92,43 +88,8 @@ def growth_in_studies() -> Iterator[tuple[object, ...]]:
 
 
 def growth_in_families() -> Iterator[tuple[object, ...]]:
-    """The posterior alone, and the whole command with its diagnostics, at 50 repeated controls."""
-    with tempfile.TemporaryDirectory() as folder:
-        for databases in (2, 20, 200):
-            design, y = network_of(databases, 50)
-            lines = ["database,question,kind,estimate,se"]
-            for family, question, estimate, se in zip(
-                design.family, design.question, y, design.se, strict=True
-            ):
-                kind = "calibration" if question else "observational"
-                lines.append(f"db {family},outcome {question},{kind},{estimate:.5f},{se:.5f}")
-            (path := Path(folder, "network.csv")).write_text("\n".join(lines))
-            run = timed_command("estimate", path, "--pool", "database", repeats=1)
-            posterior = timed(partial(estimate_effect, design, y)).cpu
-            yield databases, 1000 * posterior, run.cpu, run.peak_mb
-
-
-def write_groups(path: Path, rows: int) -> None:
-    """Groups of unlike size and make-up, in shuffled rows."""
-    rng = np.random.default_rng(rows)
-    y, se = draw(rows)
-    group = rng.integers(rows // ROWS_IN_GROUP, size=rows)
-    kind = rng.choice(["experiment", "observational", "calibration"], rows, p=[0.02, 0.18, 0.8])
-    with path.open("w") as file:
-        file.write("name,site,kind,estimate,se\n")
-        lines = zip(
-            range(rows), group.tolist(), kind.tolist(), y.tolist(), se.tolist(), strict=True
-        )
-        file.writelines(f"study {i},site {g},{k},{e:.5f},{s:.5f}\n" for i, g, k, e, s in lines)
-
-
-def growth_in_groups() -> Iterator[tuple[object, ...]]:
-    with tempfile.TemporaryDirectory() as folder:
-        for rows in (100_000, 1_000_000):
-            write_groups(path := Path(folder, "results.csv"), rows)
-            for command in ("estimate", "bias"):
-                run = timed_command(command, path, "--by", "site", "--json", repeats=1)
-                yield command, rows, rows // ROWS_IN_GROUP, run.cpu, run.peak_mb
+    for databases in (2, 20, 200):
+        yield databases, milliseconds(partial(estimate_effect, *network_of(databases, 50)))
 
 
 def main() -> None:
@@ -137,10 +98,8 @@ def main() -> None:
     print_table("Beside PyMARE, in CPU time", header, beside_pymare())
     header = ("Studies", "REML fit, ms", "Default posterior, ms")
     print_table("One data set", header, growth_in_studies())
-    header = ("Families", "Default posterior, ms", "estimate --pool, s", "Peak, MB")
-    print_table("One network", header, growth_in_families())
-    header = ("Command", "Rows", "Groups", "CPU, s", "Peak, MB")
-    print_table("Whole commands, with --by and --json", header, growth_in_groups())
+    header = ("Families", "Default posterior, ms")
+    print_table("One network of 50 repeated controls", header, growth_in_families())
 
 
 if __name__ == "__main__":

@@ -111,14 +111,14 @@ def pooled_sources(
     families: Sequence[FamilyLikelihood],
     mismatch_variances: Floats,
     correlation: Floats,
-    strength: float = 1.0,
+    *,
     checked: Bools | bool = False,
 ) -> list[Source]:
     """Return sources whose product is the families' joint likelihood of the effect.
 
-    `mismatch_variances` has shape (rows, families), and `correlation` (rows,). `strength` scales
-    the widening for estimated weights. Rows that are `checked` by held-out controls, which measure
-    what the choice of weights costs, are corrected only for tiny families.
+    `mismatch_variances` has shape (rows, families), and `correlation` (rows,). Rows that are
+    `checked` by held-out controls, which measure what the choice of weights costs, are corrected
+    only for tiny families.
     """
     if len(families) > 1 and any(np.any(family.insight) for family in families):
         insight, pull = np.zeros((2, len(correlation)))
@@ -151,7 +151,7 @@ def pooled_sources(
     powers = weights * total / variance[:, None]
 
     at_shrunk = (rest + np.vecdot(weights, shrunk) ** 2) / variance
-    rise = strength * unchecked * _for_estimated_weights(total, summary.doubt)
+    rise = unchecked * _for_estimated_weights(total, summary.doubt)
     factors = np.maximum(at_shrunk, 1.0 + rise)[:, None] * np.exp(lift)
     return [
         source._replace(variance=source.variance * factors[:, index, None], power=powers[:, index])
