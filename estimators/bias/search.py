@@ -37,7 +37,8 @@ def _search(criterion: SpreadCriterion) -> Floats:
         [criterion.descent(t[at : at + step]) for at in range(0, len(t), step)]
     )
 
-    falling = descent > 0
+    # A slope that is level but for rounding must not move a spread off 0.
+    falling = descent > TOLERANCE
     row, cell = np.nonzero((falling[:-1] > falling[1:]).T)
     spread = np.zeros(len(least))
     if not row.size:

@@ -11,7 +11,7 @@ from estimators.calibrated.census import Status
 from estimators.calibrated.effect import EffectPosterior
 from estimators.calibrated.product import Product
 from estimators.calibrated.questions.correlation import CorrelationSource
-from estimators.distributions import normal_below, normal_quantile
+from estimators.distributions import normal_below, normal_quantile, student_quantile
 from estimators.errors import InputError
 
 # The normal scores at which a widened interval is traced, to find the probability of a tail.
@@ -180,7 +180,8 @@ class Inference:
         if threshold.any():
             beyond = self._tail(threshold)
         held = np.isfinite(experiments.variance)
-        own = np.where(held, Product([experiments.source()]).quantiles(self._tails).T, np.nan)
+        estimate = np.where(held, experiments.estimate, np.nan)
+        reach = student_quantile(self._tails[1], experiments.dof) * np.sqrt(experiments.variance)
         return Calibrated(
             estimate=interval.estimate,
             se=interval.se,
@@ -191,10 +192,10 @@ class Inference:
             conflict_p=np.fmin.reduce(self._evidence.conflict.p_values, axis=1, initial=np.nan),
             taken_in=self._evidence.taken_in,
             experiment_sd=experiments.sd,
-            experiments_estimate=np.where(held, experiments.estimate, np.nan),
+            experiments_estimate=estimate,
             experiments_se=np.sqrt(experiments.variance),
-            experiments_lower=own[0],
-            experiments_upper=own[1],
+            experiments_lower=estimate - reach,
+            experiments_upper=estimate + reach,
             bias_correlation=zeros + bias_correlation,
             correlation_source=zeros.astype(np.int64) + correlation_source,
             widening=zeros + widening,

@@ -166,3 +166,8 @@ def test_fitting_does_not_load_scipy():
         "import sys, estimators; estimators.fit_bias([1, 5], 1); sys.exit('scipy' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_spread_that_is_level_at_zero_is_zero():
+    se = np.hypot([0.1, 0.15, 0.1], 0.05)
+    assert fit_bias([0.9, 1.1, 0.8], se).sd == 0
