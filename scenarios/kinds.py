@@ -44,4 +44,6 @@ def kind_hint(word: str) -> str:
     It offers no kind by spelling: "attribution" is nearest to "calibration", and means otherwise.
     """
     choice = option("columns", {"kind.KIND": " ".join(word[:100].split())})
-    return f"Write experiment, observational or calibration, or give that KIND in {choice}."
+    return (
+        f"Say what it means with {choice}, where KIND is experiment, observational or calibration."
+    )

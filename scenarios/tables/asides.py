@@ -11,7 +11,9 @@ from scenarios.tables.labels import word_key
 from scenarios.tables.numbers import CURRENCY, is_number
 from scenarios.tables.totals import find_totals
 
-_NOTE = re.compile(rf"{END}\s*(?:#(?!\d)|//|```|\*|(?:notes?|sources?)\s*:)", re.IGNORECASE)
+NOTE = "a note"
+
+_NOTE_START = re.compile(rf"{END}\s*(?:#(?!\d)|//|```|\*|(?:notes?|sources?)\s*:)", re.IGNORECASE)
 _RULE = re.compile(r":?[-=]+:?")
 # Only units that change no number: a row that says "thousands" or "%" must not pass unread.
 _UNIT = re.compile(rf"[(\[]?(?:{CURRENCY}|[-–—]|months)[)\]]?")
@@ -25,6 +27,15 @@ def find_asides(table: RawTable) -> dict[int, str]:
     entries = np.ones(len(table.lines), bool)
     entries[list(asides)] = False
     return asides | dict(find_totals(table, entries))
+
+
+def notes_text(table: RawTable, asides: dict[int, str]) -> str:
+    """Return what the notes among these rows say."""
+    rows = [row for row, reason in asides.items() if reason == NOTE]
+    if not rows:
+        return ""
+    cells = next(column for column in table.columns if not column.is_empty).text()
+    return " ".join(cells[row] for row in rows)
 
 
 def _repeated_headers(table: RawTable) -> Iterator[tuple[int, str]]:
@@ -54,13 +65,14 @@ def _notes(table: RawTable) -> Iterator[tuple[int, str]]:
         return
     first, *others = columns
     gaps = np.flatnonzero(np.diff(table.lines) > 1)
-    if not len(gaps) and not _NOTE.search(first.packed):
+    if not len(gaps) and not _NOTE_START.search(first.packed):
         return
     alone = np.all([column.blank for column in others], axis=0)
     last_entry = np.flatnonzero(~alone).max(initial=-1)
     footer = gaps[gaps >= last_entry].min(initial=len(alone)) + 1
     for row, cell in enumerate(first.text()):
         if (cell.startswith("# ") and not cell[2].isdigit()) or (
-            alone[row] and (_NOTE.match(END + cell) or (row >= footer and not is_number(cell)))
+            alone[row]
+            and (_NOTE_START.match(END + cell) or (row >= footer and not is_number(cell)))
         ):
-            yield row, "a note"
+            yield row, NOTE

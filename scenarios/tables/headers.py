@@ -28,6 +28,8 @@ class RawTable:
         The decimal mark to assume when no cell proves one, if the kind of source implies it.
     descriptions
         What the file says of a column, by header: the variable labels of Stata and SPSS.
+    caption
+        The text above the header.
     """
 
     source: str
@@ -36,6 +38,7 @@ class RawTable:
     lines: Ints
     decimal: str | None
     descriptions: Mapping[str, str] = field(default_factory=dict)
+    caption: str = ""
 
 
 class HeaderRow(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping, Sequence
 from typing import Any, Protocol
 
 from estimators.errors import InputError, option, suggestion
-from scenarios.tables.asides import find_asides
+from scenarios.tables.asides import find_asides, notes_text
 from scenarios.tables.choices import Choices, ColumnChoices, parse_choices
 from scenarios.tables.column import PackedColumn
 from scenarios.tables.files import PathLike, read_bytes
@@ -73,6 +73,7 @@ def read_table(
     if asides and entries:
         names = table.text("name")
         asides = {row: reason for row, reason in asides.items() if names[row] not in entries}
+    table.caption = f"{raw.caption} {notes_text(raw, asides)}"
     table.leave_out(asides)
     _give_values(table, choices, named)
     if not shared:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Container, Iterable, Sequence
 from functools import cache
 from itertools import compress
+from pathlib import PurePath
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from scenarios.tables.labels import usual_spellings, word_key
 from scenarios.tables.missing import is_left_empty, is_missing_category, na_is_label
 from scenarios.tables.numbers import decimal_marks, holds_numbers, parse
 
-_LONGEST_QUOTE = 40
+_LONGEST_QUOTE, _LONGEST_NAME = 40, 80
 _MOST_HEADERS_SHOWN = 20
 _UNNAMED = re.compile(r"column \d+")
 _NA = f"{END}NA{END}"
@@ -36,6 +37,8 @@ class InputTable:
         Each row's number, as the user sees it.
     skipped
         The number of each row that is no entry, such as a totals row, and the reason.
+    caption
+        The text above the header, and that of the notes.
     chosen
         The fields whose column or value the user gave.
     unmatched
@@ -53,6 +56,7 @@ class InputTable:
         self.headers = tuple(filter(None, headers))
         self.lines = raw.lines
         self.skipped: list[tuple[int, str]] = []
+        self.caption = raw.caption
         self.descriptions = raw.descriptions
         self.chosen: set[str] = set()
         self.unmatched: dict[str, str] = {}
@@ -115,7 +119,8 @@ class InputTable:
         """Return the sentences that say how to name the column of a field."""
         if name not in self._vocabulary.spellings:
             return suggestion(name, self.headers)
-        free = [header for header in self.headers if header not in self._vocabulary]
+        bound = {self._titles[i] for found in self._bound.values() for i in found}
+        free = [h for h in self.headers if h not in self._vocabulary and h not in bound]
         if not free:
             return "Add it."
         free.sort(key=lambda header: name not in re.split(r"[\W_]", header.lower()))
@@ -128,6 +133,11 @@ class InputTable:
         index = self._find(name)
         self._read.add(index)
         return self._columns[index]
+
+    def next_unnamed(self, name: str) -> str | None:
+        """Return the header of the column to the right of this one, if the file gives it none."""
+        following = self.headers[self._find(name) + 1 :]
+        return following[0] if following and _UNNAMED.fullmatch(following[0]) else None
 
     def mark_read(self, header: str) -> None:
         self._read.update(self._headed(header))
@@ -330,16 +340,16 @@ class InputTable:
         return self._assumed_decimal
 
 
-def listed(headers: Iterable[str], most: int = _MOST_HEADERS_SHOWN) -> str:
-    """Join the first few headers, and count the rest."""
-    names = [header[:_LONGEST_QUOTE] for header in headers]
+def listed(names: Iterable[str], most: int = _MOST_HEADERS_SHOWN, separator: str = ", ") -> str:
+    """Join the first few names, and count the rest."""
+    names = [name[:_LONGEST_NAME] for name in names]
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+    return separator.join(names[:most]) + rest
 
 
 def unread_sentence(source: str, headers: Sequence[str]) -> str:
     """Return the sentence that names the columns which a command did not read."""
-    return f"Not read from {source}: {listed(headers, 12)}."
+    return f"Not read from {PurePath(source).name}: {listed(headers, 12)}."
 
 
 def unread_by_source(source: str, headers: Sequence[str]) -> dict[str, list[str]]:

@@ -23,10 +23,10 @@ from planner.analysis.groups.view import (
     left_out,
     more_rows,
     p_clause,
-    some,
 )
 from planner.report import numbers
 from planner.report.document import Block, Column, Facts, Report, Table, Text
+from scenarios.tables.table import listed
 
 # Up to this many sets each get a block for a scenario.
 SETS_TO_PASTE = 12
@@ -134,7 +134,7 @@ def _many(data: BiasesData, display: Display) -> Iterator[Block]:
     if odd := [f"{group_label(one)} ({one.shape})" for one in fitted if one.shape]:
         yield Text(
             f"In {numbers.count(len(odd), 'set')} the biases do not look normal, where chance "
-            f"alone would flag about 1 in 100: {some(odd, 3)}.",
+            f"alone would flag about 1 in 100: {listed(odd, 3, '; ')}.",
             "warning",
         )
     shown = fitted[:GROUPS_SHOWN]

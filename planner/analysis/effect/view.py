@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from planner.analysis.effect.result import ColumnEffect, EffectData
+from planner.analysis.groups.figures import forest
+from planner.analysis.groups.view import Display
 from planner.report.document import Block, Column, Facts, Figure, Report, Table, Text
-from planner.report.drawing import COLOURS, GREY, label
 from planner.report.numbers import count, interval, number, p_value, percent
 from scenarios.tables import unread_by_source, unread_sentence
 from scenarios.tables.table import listed
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MAX_ROWS_SHOWN = 60
 MAX_BALANCE_SHOWN = 12
@@ -75,8 +73,7 @@ def report(result: EffectData) -> Report:
         blocks.append(_estimates(result))
     if notes := " ".join(_notes(result)):
         blocks.append(Text(notes, "note"))
-    height = 1.5 + 0.25 * len(result.estimates[:MAX_ROWS_SHOWN])
-    blocks.append(Figure("Estimates", lambda ax: _draw(result, ax), height))
+    blocks.append(_forest(result))
 
     details: list[Block] = [Facts("Study", list(_facts(result)))]
     if len(result.estimates) > 1 or result.grouped:
@@ -209,13 +206,10 @@ def _notes(result: EffectData) -> Iterator[str]:
         yield unread_sentence(result.source, result.unread)
 
 
-def _draw(result: EffectData, ax: "Axes") -> None:
-    shown = result.estimates[:MAX_ROWS_SHOWN]
-    for row, e in enumerate(shown):
-        ax.errorbar(
-            e.estimate, row, xerr=e.upper - e.estimate, fmt="o", color=COLOURS[e.is_control]
-        )
-    ax.axvline(0, color=GREY, linewidth=0.8)
-    ax.set_yticks(range(len(shown)), [label(e.label or e.column) for e in shown])
-    ax.set_ylim(len(shown) - 0.5, -0.5)
-    ax.set_xlabel(f"Effect on {label(result.outcome)}, with its {percent(result.level)} interval")
+def _forest(result: EffectData) -> Figure:
+    display = Display(ratio=False, level=result.level)
+    spans = [
+        display.span(e.label or e.column, e.estimate, e.lower, e.upper, strong=not e.is_control)
+        for e in result.estimates[:MAX_ROWS_SHOWN]
+    ]
+    return forest(f"Each estimate, with its {display.interval_name}", spans, display)

@@ -52,6 +52,7 @@ def forest(
         place = _axis(ax, display, noun or display.noun, min(ends), max(ends))
         if threshold:
             ax.axvline(float(place(threshold)), color=COLOURS[1], linestyle="--", linewidth=1.0)
+            ax.set_xlabel(f"{ax.get_xlabel()}; dashed: the threshold")
         for row, span in enumerate(spans):
             colour, width, marker, size = (DARK, 1.2, "s", 4)
             if span.strong:

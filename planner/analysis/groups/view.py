@@ -110,11 +110,6 @@ def group_column(records: Sequence[GroupRecord]) -> Column:
     return Column(", ".join(names) or "Group", numeric=False)
 
 
-def some(names: Sequence[str], most: int) -> str:
-    """List the first few names."""
-    return "; ".join([*names[:most], "and others"] if len(names) > most else names)
-
-
 def more_rows(hidden: int) -> str:
     return f"And {hidden:,} more: --output FILE.csv and --json hold them all." if hidden > 0 else ""
 
@@ -145,7 +140,7 @@ def left_out(result: Grouped[Any]) -> Iterator[Block]:
         listed = ", ".join(map(str, rows[:ROWS_NAMED]))
         if len(rows) > ROWS_NAMED:
             listed += ", ..."
-        which = f"row {listed}" if len(rows) == 1 else f"{len(rows):,} rows ({listed})"
+        which = f"row {listed}" if len(rows) == 1 else f"each of {len(rows):,} rows ({listed})"
         sentences.append(f"Left out of {PurePath(table).name}, {which}: {reason}.")
     account = result.questions.account
     if sentences := [*sentences, *account.notes, *account.unread_sentences]:

@@ -55,7 +55,7 @@ def report(result: SurveyData) -> Report:
     blocks.append(Text(_basis(result)))
     if notes := " ".join(_notes(result)):
         blocks.append(Text(notes, "note"))
-    details: list[Block] = [_trade_off(result), Facts("Assumed", list(_facts(result)))]
+    details: list[Block] = [_trade_off(result), Facts("Costs and population", list(_facts(result)))]
     blocks.append(Figure("Width of the interval", partial(_draw, result)))
     assumption = (
         "Each width is that of the interval of 'studyfolio nonresponse' on the data that the "
@@ -104,7 +104,7 @@ def _trade_off(result: SurveyData) -> Table:
             str(option.tries),
             f"{option.units:,}",
             _cost(option),
-            percent(option.responded),
+            percent(option.responded, 1),
             points(option.width, width),
             points(option.lasting_width, width),
         ]
@@ -154,7 +154,7 @@ def _draw(result: SurveyData, ax: "Axes") -> None:
     widths = [100 * option.width for option in result.options]
     lasting = [100 * option.lasting_width for option in result.options]
     ax.plot(tries, widths, "o-", color=COLOURS[0], label="At this budget")
-    ax.plot(tries, lasting, "--", color=GREY, label="At any budget")
+    ax.plot(tries, lasting, "--", color=GREY, label="With no limit on the budget")
     best = result.best
     ax.plot(best.tries, 100 * best.width, "o", color=COLOURS[1], markersize=11, label="Narrowest")
     ax.set_xticks(tries[:: 1 + len(tries) // 21])

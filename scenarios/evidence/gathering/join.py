@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -183,7 +184,7 @@ def _account(sheets: Sequence[Sheet], scenario: Draft | None) -> Account:
         account.notes += sheet.notes
         account.warnings += sheet.warnings
         if sheet.assumed and sheet.role == "controls":
-            source = sheet.table.source
+            source = PurePath(sheet.table.source).name
             account.notes.append(
                 f"All rows are taken as controls: {source} gives no kind or truth."
             )

@@ -7,6 +7,7 @@ import re
 from itertools import pairwise
 
 from scenarios.readers.results.columns import LIMITS, OUTCOMES
+from scenarios.readers.results.values.intervals import NAMED_LEVEL
 from scenarios.readers.results.values.measures import parse_measure
 from scenarios.tables import InputTable
 from scenarios.tables.column import PackedColumn
@@ -18,7 +19,7 @@ from scenarios.tables.numbers import holds_numbers
 _OF_LEVEL = re.compile("^ci|ci$|conf|cred|interval|level|width|coverage")
 _OF_ALPHA = re.compile("alpha|α|sig(?:nificance)?level")
 _OF_QUESTION = re.compile(
-    "end?point(?:name)?|outcome(?:measure|var|variable|label)|kpi|metric(?:name)?"
+    "end?point(?:name)?|outcome(?:measure|var|variable|label)|kpi|channel|metric(?:name)?"
     "|dep(?:endent)?var(?:iable)?"
 )
 # Spellings of other fields that may also head a measure, a question or a level.
@@ -26,6 +27,7 @@ _LOOSE_FIELDS = ("type", "metric", "ci", "conf", "confidence", "confint", "inter
 # Under these, OR, MD and HR are no measures.
 _OF_CODES = re.compile("state|country|region|site|department|dept|team|degree|name|author")
 _LEVEL = re.compile(r"(?:0?[.,])?(80?|85|89|90?|95|99|97[.,]?5)(?:[.,]?0+)? ?%?(?: ?[A-Za-z]+)*")
+_SAMPLE_CHARACTERS = 100_000
 _QUANTILE = re.compile(r"[qQ]?(\d+(?:\.\d+)?) ?%?")
 _ALPHA = re.compile(r"0?[.,](?:01|025|05|1|2)0*")
 
@@ -33,6 +35,7 @@ _ALPHA = re.compile(r"0?[.,](?:01|025|05|1|2)0*")
 def recognise_columns(table: InputTable) -> None:
     """Give the measure, the question, the limits and their level the columns that hold them."""
     _recognise_limits(table)
+    _split_merged_header(table)
     for header, column in table.unread_columns():
         key = word_key(header)
         if header not in table.other_headers and key not in _LOOSE_FIELDS:
@@ -64,16 +67,32 @@ def _recognise_limits(table: InputTable) -> None:
             table.bind("upper", upper)
 
 
+def _split_merged_header(table: InputTable) -> None:
+    """Take a header such as "95% CI" that spans two columns for that of both limits."""
+    if "interval" not in table or "ai" in table or any(limit in table for limit in LIMITS):
+        return
+    if not (len(table) and (second := table.next_unnamed("interval"))):
+        return
+    if word_key(table.peek(second).text()[0]).startswith(("upper", "high")):
+        table.leave_out({0: ""})
+    if table.holds_numbers("interval") and table.holds_numbers(second):
+        header = table.header("interval")
+        table.put("lower", table.column("interval"), f"lower in {header}")
+        table.put("upper", table.column(second), f"upper in {header}")
+
+
 def _recognise_level(table: InputTable, header: str, column: PackedColumn) -> None:
     """Take a column that holds only customary levels, or only customary values of alpha."""
     is_alpha = _OF_ALPHA.fullmatch(word_key(header))
-    if not (is_alpha or _OF_LEVEL.search(word_key(header))):
+    # Under any other header, as among notes, each cell must say what it is: "90% CI".
+    is_named = is_alpha or _OF_LEVEL.search(word_key(header))
+    if not (is_named or NAMED_LEVEL.search(column.packed[:_SAMPLE_CHARACTERS])):
         return
     levels = {}
     for word in _words(column):
         if is_alpha and _ALPHA.fullmatch(word):
             levels[word] = 1 - float(word.replace(",", "."))
-        elif not is_alpha and (level := _level_in(word)):
+        elif not is_alpha and (is_named or NAMED_LEVEL.match(word)) and (level := _level_in(word)):
             levels[word] = level
         else:
             return

@@ -12,7 +12,7 @@ from scenarios.kinds import kind_hint, parse_kind
 from scenarios.readers.results.columns import TRUTHS
 from scenarios.readers.results.studies import Texts, candidate_name
 from scenarios.tables import InputTable
-from scenarios.tables.labels import word_key
+from scenarios.tables.labels import label_key, word_key
 from scenarios.tables.missing import is_left_empty
 
 # Rows that are no study of any kind.
@@ -91,7 +91,7 @@ def kind_faults(
     ]
     if (misspelt := np.flatnonzero(kind == MISSPELT)).size:
         words = table.text("kind")
-        first_rows = {words[row]: row for row in misspelt[::-1].tolist()}
+        first_rows = {label_key(words[row]): row for row in misspelt[::-1].tolist()}
         faults += [
             f"{table.where(row)}: {words[row][:40]!r} is not a kind. {kind_hint(words[row])}"
             for row in sorted(first_rows.values())

@@ -34,7 +34,8 @@ def read_delimited(text: str, source: str, vocabulary: Vocabulary) -> RawTable:
     # StringIO would hold four bytes a character.
     lines = io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8")
     rows = _rows(lines, separator, strict=False)
-    headers = next(islice(rows, header.row, None), [])
+    caption = " ".join(" ".join(row) for row in islice(rows, header.row))
+    headers = next(rows, [])
     limits.check_size(source, columns=len(headers))
     if _has_row_names(text[:_HEAD_CHARACTERS], separator, header.row):
         headers.insert(0, "")
@@ -52,7 +53,7 @@ def read_delimited(text: str, source: str, vocabulary: Vocabulary) -> RawTable:
     columns = [PackedColumn.of_text(body.parts.pop(0)) for _ in headers]
     # Where the comma is the decimal mark, spreadsheets separate cells by something else.
     decimal = "." if separator == "," else None
-    return RawTable(source, headers, columns, np.concatenate(body.lines), decimal)
+    return RawTable(source, headers, columns, np.concatenate(body.lines), decimal, caption=caption)
 
 
 class _Body:

@@ -139,9 +139,9 @@ def _raw_table(sheet: _Sheet, source: str) -> RawTable:
     for j in {column for _, column in sheet.formulas if column < width}:
         formulas = np.array([(row, j) in sheet.formulas for row in body], bool)
         columns[j] = replace(columns[j], formulas=formulas)
-    return RawTable(
-        source, list(map(as_text, rows[top])), columns, np.array(body, np.int64) + 1, None
-    )
+    headers, lines = list(map(as_text, rows[top])), np.array(body, np.int64) + 1
+    caption = " ".join(as_text(cell) for row in rows[:top] for cell in row if cell)
+    return RawTable(source, headers, columns, lines, None, caption=caption)
 
 
 def _is_blank(cell: object) -> bool:

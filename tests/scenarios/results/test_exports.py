@@ -207,3 +207,12 @@ def test_any_estimates_find_their_controls_in_a_list_beside_them(table, name, li
     table(f"targetId,outcomeId,logRr,seLogRr / {rows}", "study/Estimates.csv")
     folder = table(listed, f"study/{name}.csv").parent
     assert (read_sheet(folder).studies.kind == Kind.CALIBRATION).tolist() == controls
+
+
+@pytest.mark.parametrize(
+    ("header", "good", "bad"),
+    [("Diagnostics", "Passed", "Failed"), ("passes_diagnostics", "TRUE", "FALSE")],
+)
+def test_failed_diagnostics_are_known_under_other_words(table, header, good, bad):
+    path = table(f"trueLogRr,logRr,seLogRr,{header} / 0,0.1,0.2,{good} / 0,0.9,0.2,{bad}")
+    assert values(read_sheet(path)) == [0.1, 0.2]

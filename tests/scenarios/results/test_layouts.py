@@ -38,6 +38,8 @@ def test_a_row_for_each_arm_gives_the_same_studies(table, header, treated, contr
 def test_arms_may_have_means(table):
     read = read_sheet(table("group,mean,sd,n / control,5,2,50 / drug,4,3,25"), "experiments")
     assert values(read) == pytest.approx([-1, np.sqrt(4 / 50 + 9 / 25)])
+    read = read_sheet(table("group,mean,se,n / control,5,0.3,50 / drug,4,0.4,25"), "experiments")
+    assert values(read) == pytest.approx([-1, 0.5])
 
 
 def test_each_treatment_is_a_question_and_an_arm_without_a_control_is_listed(table):
@@ -60,7 +62,9 @@ def test_an_unclear_control_arm_is_refused(table, rows, message):
         read_sheet(table(f"study,arm,events,n / {rows}"), "experiments")
 
 
-@pytest.mark.parametrize("header", ["Endpoint", "outcome measure", "metric", "KPI", "depvar"])
+@pytest.mark.parametrize(
+    "header", ["Endpoint", "outcome measure", "metric", "KPI", "channel", "depvar"]
+)
 def test_other_words_for_an_outcome_keep_questions_apart(header):
     rows = {header: ["stroke", "bleeding"], "estimate": [-0.3, 0.4], "se": [0.1, 0.1]}
     answers = [answer.estimate for answer in planner.estimate(experiments=rows)]

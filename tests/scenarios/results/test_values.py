@@ -71,6 +71,10 @@ from tests.support.results import values
         ("estimate,lower,upper,interval type", "0.4055,0.2127,0.5983,90% CI", False),
         ("estimate,lower,upper,estimand", "1.5,1.2,1.9,hazard ratio", True),
         ("estimate,lower,upper,type", "1.5,1.2,1.9,OR", True),
+        ("estimate,lower,upper,Notes", "0.4055,0.2127,0.5983,90% CI", False),
+        ("estimate,lower,upper,Notes", "0.4055,0.1758,0.6352,from a 90% CI", False),
+        ("estimate,90% CI,", "0.4055,0.2127,0.5983", False),
+        ("Estimate (90% CI),lower,upper", "0.4055,0.2127,0.5983", False),
         ("estimate,se,scale", "0.4055,0.1172,log odds ratio", True),
         ("estimate,se,state", "0.4055,0.1172,OR", False),
         ("estimate,90% CI", '0.4055,"(0.2127, 0.5983)"', False),
@@ -260,3 +264,24 @@ def test_the_se_of_a_ratio_itself_is_refused_with_a_remedy_that_works():
     assert values(read) == pytest.approx([np.log(3), 0.1], abs=1e-4)
     unchecked = read_sheet({"Odds ratio": [3.0], "Std. err.": [0.3]}, "experiments")
     assert "Stata prints" in unchecked.notes[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Table 2. Effects with 90% confidence intervals /  / study,estimate,lower,upper / {}",
+        "study,estimate,lower,upper / {} /  / Note: limits are 90% CIs",
+        "study,estimate,90% CI, / ,,Lower,Upper / {}",
+    ],
+)
+def test_a_level_in_a_title_a_note_or_a_merged_header_counts(table, text):
+    read = read_sheet(table(text.format("a,0.4055,0.2127,0.5983")), "experiments")
+    assert values(read) == pytest.approx([0.4055, 0.1172], abs=1e-4)
+
+
+def test_a_title_with_two_levels_asks_which(table):
+    path = table("90% CI for equivalence; else 95% CI /  / estimate,lower,upper / 1,0.02,1.98")
+    with pytest.raises(InputError, match="both 90% and 95%"):
+        read_sheet(path, "experiments")
+    read = read_sheet(path, "experiments", columns={"level.all": 0.95})
+    assert values(read) == pytest.approx([1, 0.5], abs=1e-4)

@@ -33,7 +33,7 @@ def _assumptions(data: EstimatesData) -> Iterator[Block]:
     items = []
     for name in told.methods:
         fit = told.fit_of(name)
-        items.append((f"Method {name}", METHODS[name].summary + (f" (fit: {fit})" if fit else "")))
+        items.append((f"Method: {name}", METHODS[name].summary + (f" (fit: {fit})" if fit else "")))
     items += [(name, f"fixed at {numbers.number(value)}") for name, value in told.fixed.items()]
     if told.scenario:
         items.append(("Priors and floors", f"from the scenario {told.scenario.name}"))

@@ -18,10 +18,10 @@ from planner.analysis.groups.view import (
     input_warnings,
     labels_of,
     more_rows,
-    some,
 )
 from planner.report import numbers
 from planner.report.document import Block, Chart, Column, Facts, Span, Table, Text
+from scenarios.tables.table import listed
 
 # The terminal draws a forest of up to this many lines.
 LINES_DRAWN = 30
@@ -36,7 +36,7 @@ def first_screen(data: EstimatesData, explanation: Explanation) -> Iterator[Bloc
     if conflicts := sorted((a for a in leading if a.in_conflict), key=lambda a: a.conflict_p):
         yield Text(
             f"The studies conflict in {numbers.count(len(conflicts), 'question')}, where chance "
-            f"alone would flag about 1 in 100: {some(list(map(group_label, conflicts[:6])), 5)}.",
+            f"alone would flag about 1 in 100: {listed(map(group_phrase, conflicts), 5, '; ')}.",
             "warning",
         )
     yield Text(_sentence(data, len(chosen), answered, display), "lead")
@@ -94,14 +94,14 @@ def details(data: EstimatesData) -> Iterator[Block]:
         if len(answer.families) > 1 or answer.experiments
     ]
     rows = [
-        (
+        [
             group_label(answer),
             name,
             display.value(family.estimate),
             display.interval(family.lower, family.upper),
             numbers.p_value(family.p_value),
             numbers.percent(family.weight),
-        )
+        ]
         for answer, name, family in parts[: 4 * GROUPS_SHOWN]
     ]
     if rows:
@@ -109,7 +109,12 @@ def details(data: EstimatesData) -> Iterator[Block]:
         columns += [*words.answer_columns(display), Column("Weight")]
         is_whole = len(rows) == len(parts) and len(shown) == len(data.leading)
         note = "" if is_whole else "These are the first: --json holds them all."
-        yield Table("Each family alone, once calibrated", columns, rows, note=note)
+        title = "Each family alone, once calibrated"
+        if len({name for _, name, _ in parts}) == 1:
+            title = "The observational studies alone, once calibrated"
+            for cells in (columns, *rows):
+                del cells[1]
+        yield Table(title, columns, rows, note=note)
 
 
 def _sentence(data: EstimatesData, asked: int, answered: Sequence[Answer], display: Display) -> str:
@@ -120,7 +125,7 @@ def _sentence(data: EstimatesData, asked: int, answered: Sequence[Answer], displ
         if answer.decision
     ]
     if 0 < len(acts) <= QUESTIONS_NAMED:
-        return f"Act as if {_listed(acts)}."
+        return f"Act as if {_with_and(acts)}."
     opening = numbers.count(asked, "question is", "questions are") + " answered"
     if len(answered) < asked:
         opening = f"Of {asked:,} questions, {len(answered):,} could be answered"
@@ -133,7 +138,7 @@ def _sentence(data: EstimatesData, asked: int, answered: Sequence[Answer], displ
     found = []
     for side, word in ((1, "above"), (-1, "below")):
         if clear := [answer for answer in answered if answer.side == side]:
-            which = _listed([group_phrase(answer) for answer in clear[:QUESTIONS_NAMED]])
+            which = _with_and([group_phrase(answer) for answer in clear[:QUESTIONS_NAMED]])
             is_long = len(clear) > QUESTIONS_NAMED or len(which) > LONGEST_LIST
             if is_long or len(labels_of(clear[0])) > 1:
                 which = f"{len(clear):,} of them"
@@ -146,7 +151,7 @@ def _sentence(data: EstimatesData, asked: int, answered: Sequence[Answer], displ
     )
 
 
-def _listed(phrases: Sequence[str]) -> str:
+def _with_and(phrases: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
 
 

@@ -15,6 +15,7 @@ from planner.analysis.estimate.result import EstimatesData, NextRound
 from planner.analysis.groups.view import Display
 from planner.report import numbers
 from planner.report.document import Block, Column, Span, Text
+from scenarios.tables.table import listed
 
 FAMILIES_SHOWN = 20
 
@@ -111,8 +112,5 @@ def more_evidence(data: EstimatesData, next_round: NextRound) -> str:
         return f"could be worth at most {most}. {next_round.note}".rstrip()
     if not next_round.pays:
         return "would not pay: no plan of the scenario's candidates is worth its cost"
-    bought = ", ".join(next_round.selected[:4])
-    if len(next_round.selected) > 4:
-        bought += f" and {len(next_round.selected) - 4:,} more"
     value, cost = money(data, next_round.value), money(data, next_round.cost)
-    return f"would pay: it is worth {value} and costs {cost} ({bought})"
+    return f"would pay: it is worth {value} and costs {cost} ({listed(next_round.selected, 4)})"

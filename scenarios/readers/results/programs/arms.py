@@ -8,7 +8,7 @@ import numpy as np
 from estimators.arrays import Bools, Ints
 from estimators.errors import InputError, option
 from scenarios.readers.ids import UNTREATED
-from scenarios.readers.results.columns import ARM_COUNTS, ESTIMATES, OUTCOMES, SITES
+from scenarios.readers.results.columns import ARM_COUNTS, ESTIMATES, LIMITS, OUTCOMES, SITES
 from scenarios.readers.results.studies import Texts, combine, encode, texts
 from scenarios.readers.results.values.counts import count_fields
 from scenarios.tables import InputTable
@@ -52,7 +52,7 @@ def pair_arms(table: InputTable, by: Sequence[str]) -> None:
         table.put("question", PackedColumn.of_text(questions), "question")
     reasons = dict.fromkeys(np.flatnonzero(~compared).tolist(), "an arm with none to compare it to")
     table.leave_out(reasons | dict.fromkeys(control_row[compared].tolist(), ""))
-    table.ignore(*ESTIMATES)
+    table.ignore(*ESTIMATES, "se", "variance", *LIMITS)
 
 
 def _bind_columns(table: InputTable) -> tuple[str, ...]:
@@ -68,6 +68,9 @@ def _bind_columns(table: InputTable) -> tuple[str, ...]:
     for field, header in found.items():
         table.bind(field, header)
     parts = ("mean", "sd", "n") if {"arm_mean", "arm_sd"} & present else ("events", "n")
+    if {"arm_mean", "arm_n"} <= present and "arm_sd" not in present and "se" in table:
+        sd = table.numbers("se") * np.sqrt(np.abs(table.numbers("arm_n")))
+        table.put("arm_sd", PackedColumn.of_values(sd), "the SD that its SE implies")
     table.require(*(f"arm_{part}" for part in parts), *(["name"] if len(table) > 2 else []))
     return parts
 

@@ -13,6 +13,7 @@ from scenarios.tables.column import PackedColumn
 from scenarios.tables.missing import is_missing
 
 DEFAULT_LEVEL = 0.95
+NAMED_LEVEL = re.compile(r"(?i)(?<![\d.])([5-9]\d(?:\.\d+)?) ?% ?(?:cr?is?\b|confidence|credible)")
 
 # A comma inside a number is one that no space follows: "0,78-0,97", but "0.78, 0.97".
 _NUMBER = r"[-+−–]? ?(?:(?:\d[\d,]*[.·]|[.·]|\d+,)?\d+(?:e[-+]?\d+)?%?|inf|∞)"
@@ -133,7 +134,19 @@ def _level_in_headers(table: InputTable) -> float:
             f"{table.source}: '{table.header('lower')}' and '{table.header('upper')}' state no one "
             f"confidence level. Give it, as in {option('columns', {'level.all': '0.95'})}."
         )
-    return stated[0] / 100 if stated else DEFAULT_LEVEL
+    return stated[0] / 100 if stated else _level_in_caption(table)
+
+
+def _level_in_caption(table: InputTable) -> float:
+    """Return the level that a title, a note or the estimates' header names."""
+    text = " ".join([table.caption, *(table.header(f) for f in ESTIMATES if f in table)])
+    named = sorted({float(level) for level in NAMED_LEVEL.findall(text)})
+    if len(named) > 1 and "level" not in table:
+        raise InputError(
+            f"{table.source} speaks of both {named[0]:g}% and {named[1]:g}% intervals. Give the "
+            f"level of its limits, as in {option('columns', {'level.all': '0.95'})}."
+        )
+    return named[0] / 100 if len(named) == 1 else DEFAULT_LEVEL
 
 
 def half_widths(levels: Floats | float, dof: Floats) -> Floats | float:
