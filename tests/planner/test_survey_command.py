@@ -57,7 +57,7 @@ def test_the_command_matches_python_and_shows_the_trade_off(run, tmp_path):
     shown = run("survey", *MONEY, *population, "--plot", tmp_path / "a.svg", columns=60).stdout
     assert f"Sample {found['best']['units']} people" in shown
     assert max(map(len, shown.splitlines())) <= 60
-    assert "At any budget" in (tmp_path / "a.svg").read_text()
+    assert "With no limit on the budget" in (tmp_path / "a.svg").read_text()
 
 
 @pytest.mark.parametrize(

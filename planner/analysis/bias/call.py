@@ -137,8 +137,7 @@ def _fit_batch(batch: Batch, fit: str, level: float) -> Iterator[tuple[int, dict
     figures = {
         "bias_mean": fitted.mean,
         "bias_mean_se": fitted.mean_se,
-        # At the boundary, a search stops a rounding error short of 0.
-        "bias_sd": np.where(fitted.sd < 1e-6 * fitted.mean_se, 0.0, fitted.sd),
+        "bias_sd": fitted.sd,
         "bias_sd_lower": profile[0],
         "bias_sd_upper": profile[1],
         "posterior_sd": spread[0],

@@ -112,7 +112,8 @@ def details(data: EstimatesData) -> Iterator[Block]:
         title = "Each family alone, once calibrated"
         if len({name for _, name, _ in parts}) == 1:
             title = "The observational studies alone, once calibrated"
-            for cells in (columns, *rows):
+            del columns[1]
+            for cells in rows:
                 del cells[1]
         yield Table(title, columns, rows, note=note)
 
