@@ -174,12 +174,13 @@ def sensitivity_to_constants(reps: int) -> None:
         Setting(0, 1, 2, 30, families=3, correlation=0.0, stated=True),
         Setting(0, 1, 10, 30, families=8, correlation=0.0, stated=True),
         Setting(0, 1, 3, 30, families=8),
-        Setting(0, 1, 10, 10, families=8, spread_ratio=3),
+        Setting(0, 1, 20, 10, families=40, spread_ratio=3),
     ]
     tried = {
         "WEIGHT_CORRECTION": (0.0, 0.7, 2.1),
         "SHRINKAGE_MARGIN": (0.0, 1.0),
         "TINY_DOUBT": ((0.3, 0.6), (0.7, 1.0), (10.0, 20.0)),
+        "MANY_FAMILIES": (4, 1000),
     }
     rows = []
     for name, values in tried.items():

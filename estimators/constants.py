@@ -31,6 +31,8 @@ SHRINKAGE_MARGIN = 0.3
 # A family starts to count as tiny, and counts as wholly so, when its precision has these
 # coefficients of variation. At a large spread they go with 8 and with 3 degrees of freedom.
 TINY_DOUBT = (0.5, 0.8)
+# One family in this many, those of the least spread, count as equal to one another.
+MANY_FAMILIES = 8
 
 # The nonparametric method smooths the biases by this many times γ·n^(−1/5), and gives its fitted
 # shape at most this many degrees of freedom. `python -m benchmarks.nonparametric` checks both.

@@ -15,7 +15,7 @@ from estimators import kernel
 from estimators.arrays import Bools, Floats, Ints
 from estimators.bias.moments import paule_mandel, pool, ratio
 from estimators.calibrated.product import SILENT, Source
-from estimators.constants import SHRINKAGE_MARGIN, TINY_DOUBT, WEIGHT_CORRECTION
+from estimators.constants import MANY_FAMILIES, SHRINKAGE_MARGIN, TINY_DOUBT, WEIGHT_CORRECTION
 
 # Rounding must leave each family some variance of its own.
 MOST_SHARED = 1.0 - 1e-9
@@ -93,8 +93,16 @@ class FamilyLikelihood(NamedTuple):
         mean = np.vecdot(weight, logs)
         return mean, np.vecdot(weight, (logs - mean[:, None]) ** 2)
 
-    def given(self, insight: Floats, pull: Floats) -> "FamilyLikelihood":
-        """The same, once the shared bias is corrected by what all the families' pairs say of it."""
+    def given(self, insight: Floats, pull: Floats, trust: Floats | float) -> "FamilyLikelihood":
+        """The same, once the shared bias is corrected by what all the families' pairs say of it.
+
+        That correction relies on a high correlation. So the other families' pairs are heard as if
+        it were only the fraction `trust` of its expected value.
+        """
+        others = np.maximum(insight - self.insight, 0.0)
+        damping = trust / (1.0 + (1.0 - trust**2) * others)
+        insight = self.insight + damping * trust * others
+        pull = self.pull + damping * (pull - self.pull)
         own_variance, variance = 1.0 / (1.0 + self.insight), 1.0 / (1.0 + insight)
         shift = (pull * variance - self.pull * own_variance) / np.sqrt(own_variance)
         shared_sd = self.shared_sd * np.sqrt(variance / own_variance)[:, None]
@@ -113,19 +121,20 @@ def pooled_sources(
     correlation: Floats,
     *,
     checked: Bools | bool = False,
+    trust: Floats | float = 1.0,
 ) -> list[Source]:
     """Return sources whose product is the families' joint likelihood of the effect.
 
     `mismatch_variances` has shape (rows, families), and `correlation` (rows,). Rows that are
     `checked` by held-out controls, which measure what the choice of weights costs, are corrected
-    only for tiny families.
+    only for tiny families. `trust` is as in `FamilyLikelihood.given`.
     """
     if len(families) > 1 and any(np.any(family.insight) for family in families):
         insight, pull = np.zeros((2, len(correlation)))
         for family in families:
             insight += family.insight
             pull += family.pull
-        families = [family.given(insight, pull) for family in families]
+        families = [family.given(insight, pull, trust) for family in families]
     sources = [f.source.widened(mismatch_variances[:, i]) for i, f in enumerate(families)]
     if len(families) < 2:
         return sources
@@ -215,7 +224,16 @@ def _shrinkage(summary: _Summary) -> Floats:
     target = freedom + SHRINKAGE_MARGIN * np.sqrt(2.0 * freedom)
     total = variance + paule_mandel(log_spread, variance, target)[:, None]
     gap = pool(log_spread, 1.0 / total).mean[:, None] - log_spread
-    return gap * ratio(np.where(learnt, variance, 0.0), total)
+    shift = gap * ratio(np.where(learnt, variance, 0.0), total)
+    if learnt.shape[1] <= MANY_FAMILIES:
+        return shift
+
+    # The least of very many spreads lies further out than a normal prior can be trusted. So the
+    # lowest few count as equal, as far as their own errors allow.
+    ranked = np.sort(np.where(learnt, log_spread + shift, np.inf), axis=1)
+    floor = np.take_along_axis(ranked, (freedom // MANY_FAMILIES).astype(int)[:, None], axis=1)
+    allowed = np.sqrt(2.0 * np.log1p(freedom)[:, None] * np.where(learnt, own, 0.0))
+    return np.maximum(shift, np.minimum(floor - log_spread, allowed)) * learnt
 
 
 def _for_estimated_weights(variance: Floats, doubt: Floats) -> Floats:

@@ -42,12 +42,14 @@ class EffectPosterior:
         has_experiments = np.isfinite(experiments.variance)
         self.informed = used.any(axis=1) | has_experiments
 
+        # The least plausible correlation, as a fraction of the one at which the families are given.
+        self._trust = np.minimum(ratio(least_correlation, correlation), 1.0)
         self.conflict = ConflictTests.of(
             families,
             tested=used & (guard or not screen),
             floors=floors,
             experiments=experiments,
-            shared_at_least=np.minimum(ratio(least_correlation, correlation), 1.0),
+            shared_at_least=self._trust,
             screen=screen,
         )
         self.mismatch_variances = self.conflict.mismatch_variances() if guard else floors
@@ -71,7 +73,11 @@ class EffectPosterior:
     def sources(self) -> list[Source]:
         """The families as they enter the product: with their mismatches, and to their powers."""
         return pooled_sources(
-            self.families, self.mismatch_variances, self.correlation, checked=self._checked
+            self.families,
+            self.mismatch_variances,
+            self.correlation,
+            checked=self._checked,
+            trust=self._trust,
         )
 
     @cached_property

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from estimators import BiasModel, Design, Kind, estimate_effect
+from estimators import BiasModel, Design, Kind, estimate_effect, precision
 from estimators.calibrated import (
     CorrelationSource,
     Status,
@@ -163,6 +163,30 @@ def test_coverage_at_a_large_spread(families, studies, controls, correlation, us
         design, draw_errors(design, 1024, np.random.default_rng(0))
     )
     assert 0.93 < np.mean(lower * upper < 0) < 0.985
+
+
+def test_the_least_of_many_spreads_is_not_taken_at_its_word():
+    design = families_of(40, 1, 10, 10.0, 0.9)
+    design = design.replace(families=tuple(map(BiasModel, np.geomspace(10, 30, 40))))
+    y = draw_errors(design, 40, np.random.default_rng(0))
+    _, _, lower, upper = calibrated_interval(design, y)
+    # A choice among the families cannot do better than one that knows their spreads.
+    assert np.median(upper - lower) > 1.1 * 3.92 / np.sqrt(precision(design))
+
+
+def test_a_pair_corrects_another_family_only_if_the_correlation_is_known_to_be_high():
+    design = Design(
+        kind=[STUDY, CONTROL] + [CONTROL] * 15 + [STUDY] + [CONTROL] * 15,
+        se=[1.0, 0.1] + [0.2] * 15 + [0.1] + [0.2] * 15,
+        family=[0] * 17 + [1] * 16,
+        partner=[-1, 0] + [-1] * 31,
+        families=[BiasModel(1.0)] * 2,
+        bias_correlation=0.5,
+    )
+    y = draw_errors(design, 1024, np.random.default_rng(0))
+    _, se, lower, upper = calibrated_interval(design.replace(bias_correlation=None), y)
+    assert np.mean(lower * upper < 0) > 0.935
+    assert np.median(calibrated_interval(design.replace(bias_correlation=0.95), y).se / se) < 0.7
 
 
 def test_controls_that_are_all_one_question_give_a_wide_interval():
