@@ -47,7 +47,7 @@ def assumptions(portfolio: Portfolio) -> list[Block]:
                 number(model.mismatch_sd),
                 f"{number(model.bias_mean)}, SE {number(model.bias_mean_se)}"
                 if model.bias_mean_se < math.inf
-                else "unknown",
+                else "not stated",
             ]
             for name, model in zip(portfolio.families, design.families, strict=True)
         ]
@@ -55,7 +55,8 @@ def assumptions(portfolio: Portfolio) -> list[Block]:
     text = (
         "Each study has the SE stated or derived for it. A family's observational studies and "
         "controls draw their biases from one normal distribution, and the mismatch is a further "
-        "bias that no control sees. Studies of one question share both, by the correlation."
+        "bias that no control sees. Studies of one question share both, by the correlation. A mean "
+        "bias that is not stated is measured by the controls and the past comparisons."
     )
     return [*blocks, Text(text, "note")]
 
@@ -73,7 +74,7 @@ def _correlation(portfolio: Portfolio) -> str:
 
 def _questions(scenario: Scenario) -> Table:
     """Return the questions as the scenario states them."""
-    titles = ("Threshold", "Belief, 95%", "Stake" if scenario.has_stakes else "Weight")
+    titles = ["Threshold", "Belief, 95%", "Stake" if scenario.has_stakes else "Weight"]
     rows = [
         [
             name,
@@ -84,6 +85,9 @@ def _questions(scenario: Scenario) -> Table:
         ]
         for name, question in scenario.questions.items()
     ]
-    return Table(
-        "Questions", [Column("Question", False), Column("Unit", False), *map(Column, titles)], rows
-    )
+    columns = [Column("Question", False), Column("Unit", False), *map(Column, titles)]
+    kept = [index for index in range(len(columns)) if any(row[index] for row in rows)]
+    if len(rows) == 1 and not scenario.has_stakes:
+        # One question has nothing to be weighed against.
+        kept.pop()
+    return Table("Questions", [columns[i] for i in kept], [[row[i] for i in kept] for row in rows])

@@ -175,7 +175,7 @@ def differences(before: Portfolio, after: Portfolio) -> str:
         elif has != had:
             (resized if had else added).append(f"'{name}' with {size(study, has, events=False)}")
     changes = {"adds": added, "runs": resized, "drops": dropped}
-    clauses = [f"{verb} {listed(names)}" for verb, names in changes.items() if names]
+    clauses = [f"{verb} {listed(names, '; ')}" for verb, names in changes.items() if names]
     return ", and ".join(clauses) or "buys the same"
 
 

@@ -19,7 +19,7 @@ from scenarios.model import Scenario
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_QUESTIONS = 12
+MOST_QUESTIONS = 12
 _TODAY = "Today"
 
 
@@ -34,7 +34,7 @@ def intervals(plan: PlanData, checks: Checks) -> Iterator[Figure]:
     """Yield the interval that each alternative would give, against the threshold."""
     plans = labelled(plan, checks)
     prospects = sorted(plan.prospects.values(), key=lambda prospect: -(prospect.value or 0.0))
-    bars = {p.question: _bars(plans, p) for p in prospects[:_MOST_QUESTIONS]}
+    bars = {p.question: _bars(plans, p) for p in prospects[:MOST_QUESTIONS]}
     if not any(bars.values()):
         return
     if len(prospects) == 1:
@@ -42,7 +42,7 @@ def intervals(plan: PlanData, checks: Checks) -> Iterator[Figure]:
         draw = partial(_draw_one_question, plan, own)
         yield Figure("What you will know: 95% intervals", draw, 1.3 + 0.55 * len(own))
     else:
-        height = 1.4 + 0.19 * sum(len(own) + 1 for own in bars.values())
+        height = 1.7 + 0.19 * sum(len(own) + 1 for own in bars.values())
         yield Figure(
             "What you will know: 95% ranges, each on its own scale",
             partial(_draw_questions, plan, bars),
@@ -131,18 +131,26 @@ def _draw_questions(plan: PlanData, bars: dict[str, list[_Bar]], axes: "Axes") -
             low, high = (centre - threshold + np.array([-0.5, 0.5]) * width) / reach
             axes.hlines(row, low, high, color=_colour(name), linewidth=5, label=name)
             words = within(plan.scenario, width, question, cell=True)
-            axes.text(1.05, row, words, va="center", size="small", color=_colour(name))
+            axes.text(1.05, row, words, va="center", size="small")
             row += 1
         row += 1
-    _mark_threshold(axes, 0.0, "threshold")
+    shown = [plan.prospects[question] for question in bars]
+    _mark_threshold(axes, 0.0, "threshold" if any(p.threshold for p in shown) else "no effect")
     axes.set_xlim(-1.05, 1.35)
     axes.set_ylim(row - 1, -1)
     axes.set_yticks(rows, [label(question) for question in bars])
     axes.set_xticks([-0.6, 0.6], ["below", "above"])
     axes.tick_params(length=0)
+    if plan.target and plan.target.effect:
+        axes.set_xlabel("drawn around the target effect")
+    elif not plan.target and any(prospect.belief for prospect in shown):
+        axes.set_xlabel("drawn around your belief")
+    else:
+        axes.set_xlabel("drawn around no effect")
     handles, names = axes.get_legend_handles_labels()
     legend = dict(zip(names, handles, strict=True))
-    axes.legend(legend.values(), legend, loc="upper center", bbox_to_anchor=(0.4, -0.06), ncols=2)
+    above = {"loc": "lower center", "bbox_to_anchor": (0.4, 1.0), "borderaxespad": 1.8}
+    axes.legend(legend.values(), legend, ncols=2, **above)
 
 
 def _mark_threshold(axes: "Axes", where: float, name: str) -> None:
@@ -154,6 +162,8 @@ def _mark_threshold(axes: "Axes", where: float, name: str) -> None:
 def frontier(plan: PlanData) -> Iterator[Figure]:
     """Yield what each budget buys, unless all buy the same."""
     points = [(other.budget, _height(plan, other)) for other in plan.frontier or ()]
+    if points and plan.checks and (cheaper := plan.checks.cheaper):
+        points.append((cheaper.cost, _height(plan, cheaper)))
     points = [point for point in points if math.isfinite(point[1])]
     if len({height for _, height in points}) > 1:
         yield Figure("What each budget buys", partial(_draw_frontier, plan, points), 3.2)

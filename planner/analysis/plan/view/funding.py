@@ -16,6 +16,7 @@ from planner.solvers.model.scenario_rules import plain
 FIRST_ROWS, MOST_ROWS = 9, 50
 _MOST_GROUPS = 20
 _MOST_NAMED = 3
+_SETUP = "set-up"
 _KINDS = {"experiment": "experiment", "observational": "observational", "calibration": "control"}
 
 
@@ -44,8 +45,8 @@ def shopping_list(plan: PlanData) -> Iterator[Block]:
     yield table if any(study.measure for study in plan.studies) else _without(table, se)
 
 
-def _without(table: Table, title: str) -> Table:
-    kept = [i for i, column in enumerate(table.columns) if column.title != title]
+def _without(table: Table, *titles: str) -> Table:
+    kept = [i for i, column in enumerate(table.columns) if column.title not in titles]
     return replace(
         table,
         columns=[table.columns[i] for i in kept],
@@ -56,11 +57,11 @@ def _without(table: Table, title: str) -> Table:
 
 def _se(line: Funded, factor: float = 1.0) -> str:
     ses = line.se.values() if isinstance(line.se, dict) else [line.se]
-    return ", ".join(number(factor * se) for se in ses)
+    return "; ".join(number(factor * se) for se in ses)
 
 
-def by_question(plan: PlanData, checks: Checks, *, whole: bool) -> Table:
-    """Return a row for each question: what it gets, its interval now and then, and its value."""
+def by_question(plan: PlanData, checks: Checks, *, whole: bool, now: bool = True) -> Table:
+    """Return a row for each question: what it gets, its interval `now` and then, and its value."""
     scenario = plan.scenario
     own: dict[str, list[Funded]] = defaultdict(list)
     shared: list[Funded] = []
@@ -105,7 +106,7 @@ def by_question(plan: PlanData, checks: Checks, *, whole: bool) -> Table:
         cost = sum(line.cost for line in shared) + sum(plan.setup_costs.values())
         rows.append(["Shared", _named(plan, shared, whole, plan.setups), money(cost)])
     rows = [row + [""] * (len(columns) - len(row)) for row in rows]
-    knows_now = any(math.isfinite(prospect.width_before) for prospect in prospects)
+    knows_now = now and any(math.isfinite(prospect.width_before) for prospect in prospects)
     note = ("Now, Then" if knows_now else "Then") + _legend(plan, margins, effect)
     table = Table("By question" if whole else "", columns, rows, note=note)
     return table if knows_now else _without(table, "Now")
@@ -149,8 +150,25 @@ def subtotals(plan: PlanData, parts: Breakdown) -> Iterator[Block]:
         yield _spending(plan, "Family", parts.families[:_MOST_GROUPS], note)
 
 
-def every_study(plan: PlanData, parts: Breakdown, *, wide: bool) -> Table:
-    """Return every funded study and set-up. A `wide` table adds their kinds and events."""
+def every_study(plan: PlanData, parts: Breakdown) -> Table:
+    """Return every funded study and set-up, with what each gives, to fit a terminal."""
+    return _without(_studies(plan, parts, events=False), "Kind")
+
+
+def purchases(plan: PlanData, parts: Breakdown) -> Table:
+    """Return what is bought, in few enough columns for a phone."""
+    table = _without(_studies(plan, parts, events=True), "Kind", "SE", "Share", "If dropped")
+    return replace(table, rows=[row for row in table.rows if row[1]], note="")
+
+
+def contributions(plan: PlanData, parts: Breakdown) -> Table:
+    """Return what each study gives: the columns that `purchases` leaves out."""
+    table = _without(_studies(plan, parts, events=False), "Cost", "How many")
+    rows = [row for row in table.rows if row[1] != _SETUP]
+    return replace(table, title="What each study gives", rows=rows, total=None)
+
+
+def _studies(plan: PlanData, parts: Breakdown, *, events: bool) -> Table:
     items = parts.items
     lines = {
         line.name: (study, line) for study, line in zip(plan.studies, plan.funded, strict=True)
@@ -158,9 +176,7 @@ def every_study(plan: PlanData, parts: Breakdown, *, wide: bool) -> Table:
     rows = []
     for item in items[:MOST_ROWS]:
         if item.name not in lines:
-            rows.append(
-                [item.name, money(item.cost), "1" if wide else "set-up", "set-up", "", "", ""]
-            )
+            rows.append([item.name, money(item.cost), _SETUP, _SETUP, "", "", ""])
             continue
         study, line = lines[item.name]
         figures = (_se(line), percent(item.share), f"-{percent(item.loss)}")
@@ -168,7 +184,7 @@ def every_study(plan: PlanData, parts: Breakdown, *, wide: bool) -> Table:
             [
                 item.name,
                 money(item.cost),
-                size(study, line, events=wide),
+                size(study, line, events=events),
                 _KINDS[line.kind],
                 *figures,
             ]
@@ -193,8 +209,7 @@ def every_study(plan: PlanData, parts: Breakdown, *, wide: bool) -> Table:
     if parts.has_shares:
         note = f"Share: of the precision. {note}"
     table = Table("What to fund", columns, rows, total, note)
-    table = table if parts.has_shares else _without(table, "Share")
-    return table if wide else _without(table, "Kind")
+    return table if parts.has_shares else _without(table, "Share")
 
 
 def _spending(plan: PlanData, title: str, groups: list[Contribution], note: str = "") -> Table:

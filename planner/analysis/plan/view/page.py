@@ -52,7 +52,7 @@ def _details(plan: PlanData, checks: Checks, found: Reasons) -> Iterator[Block]:
     if len(plan.prospects) >= funding.FIRST_ROWS:
         yield funding.by_question(plan, checks, whole=True)
     if plan.selected:
-        yield funding.every_study(plan, found.breakdown, wide=False)
+        yield funding.every_study(plan, found.breakdown)
     yield from funding.subtotals(plan, found.breakdown)
     yield from alternatives.beside(plan, checks, found)
     yield from reasons.what_would_change(plan, checks, found)
@@ -68,15 +68,18 @@ def _page(plan: PlanData, checks: Checks, found: Reasons) -> Iterator[Block]:
     yield from facts.detectable(plan)
     yield from reasons.own_plan(plan)
     if len(plan.prospects) > 1:
-        yield funding.by_question(plan, checks, whole=True)
+        is_pictured = len(plan.prospects) <= figures.MOST_QUESTIONS
+        yield funding.by_question(plan, checks, whole=True, now=not is_pictured)
     if plan.selected:
-        yield funding.every_study(plan, found.breakdown, wide=True)
-    if len(found.breakdown.items) > funding.FIRST_ROWS:
-        yield from funding.subtotals(plan, found.breakdown)
+        yield funding.purchases(plan, found.breakdown)
     yield from figures.frontier(plan)
     yield from reasons.what_would_change(plan, checks, found)
     yield from reasons.answers(plan)
     yield from alternatives.beside(plan, checks, found)
+    if len(plan.selected) > 1:
+        yield funding.contributions(plan, found.breakdown)
+    if len(found.breakdown.items) > funding.FIRST_ROWS:
+        yield from funding.subtotals(plan, found.breakdown)
     yield from funding.schedule(plan, checks.schedule)
     yield from _notes(plan, found)
 
