@@ -41,6 +41,26 @@ class TestTheNextRound:
         assert "given the results so far" in words
         assert "offer any repeat as a new study: 'trial'" in words
 
+    @pytest.mark.parametrize("others", [[], ["stroke"]])
+    def test_nothing_is_bought_for_a_margin_that_is_cleared_already(self, screen, others):
+        names = ["bleeding", *others]
+        done = {"name": "done", "kind": "experiment", "question": "bleeding", "se": 0.14}
+
+        def planned(estimate):
+            scenario = Scenario(
+                scale="ratio",
+                questions={name: Question(threshold=1.4) for name in names},
+                studies=[trial(name, question=name, se=0.09) for name in names],
+                results=[Result(estimate=estimate, **done)],
+            )
+            return planner.plan(scenario, power=0.9)
+
+        # The upper limits are 1.32 and 1.45. An SE of 0.14 is too large for the textbook formula.
+        cleared, still_open = planned(0.0), planned(0.1)
+        assert [purchase.name for purchase in cleared.selected] == others
+        assert [purchase.name for purchase in still_open.selected] == names
+        assert ("already show that the ratio is below 1.4" in screen(cleared)) == (not others)
+
     def test_the_first_screen_says_why_money_is_left(self, screen):
         words = screen(planner.plan(after_a_trial(budget=500)))
         assert "500 of 500. Nothing that is left on offer" in words

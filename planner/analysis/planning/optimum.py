@@ -9,7 +9,8 @@ from estimators.arrays import Floats
 from estimators.design import Kind
 from estimators.errors import InputError, option
 from planner.analysis.planning import refusals
-from planner.analysis.planning.portfolio import score, standard_error
+from planner.analysis.planning.portfolio import score
+from planner.analysis.planning.prospect import standard_error
 from planner.analysis.planning.settings import PlanSettings
 from planner.solvers.clock import Clock
 from planner.solvers.goal import Goal, Solution, relative_gap

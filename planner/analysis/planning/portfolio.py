@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,45 +12,13 @@ from estimators.arrays import Floats
 from estimators.design import Design
 from estimators.errors import InputError
 from estimators.forecast import Programme
-from planner.analysis.planning.prospect import Prospect, standard_error
+from planner.analysis.planning.funded import Funded, funded_line
+from planner.analysis.planning.prospect import Prospect
 from planner.solvers.heuristics.interval import NOMINAL_SES
 from planner.solvers.model.money import decimal
 from planner.solvers.model.problem import Problem, Purchase
 from planner.solvers.model.scenario_rules import plain
 from scenarios.model import Scenario, Study
-
-__all__ = ["Claim", "Funded", "Portfolio", "broken_rules", "fields_of", "score", "standard_error"]
-
-
-class Funded(NamedTuple):
-    """One funded candidate.
-
-    Attributes
-    ----------
-    questions
-        Those that it answers or, for a control, serves.
-    cost
-        Of all its copies. The other figures are of one copy.
-    se
-        As given or as derived from its design; by question, if it answers several.
-    units, clusters, cluster_size, events
-        Its individuals, their clusters and their expected events, where it has them.
-    dof
-        The degrees of freedom of its SE.
-    """
-
-    name: str
-    kind: str
-    family: str | None
-    questions: tuple[str, ...]
-    copies: int
-    cost: float
-    se: float | dict[str, float]
-    units: int | None = None
-    clusters: int | None = None
-    cluster_size: int | None = None
-    events: float | None = None
-    dof: float = math.inf
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,7 +77,7 @@ class Portfolio:
     def funded(self) -> list[Funded]:
         """A line for each funded candidate, in the order of `selected`."""
         pairs = zip(self.studies, self.selected, strict=True)
-        return [_funded(self.scenario, study, purchase) for study, purchase in pairs]
+        return [funded_line(self.scenario, study, purchase) for study, purchase in pairs]
 
     @property
     def setup_costs(self) -> dict[str, float]:
@@ -320,7 +288,7 @@ def _programme(problem: Problem, counts: Floats) -> Programme:
     for study in studies:
         formula = scenario.design_of(study) if study else None
         if study and formula:
-            clusters = _funded(scenario, study, bought[study.name]).clusters
+            clusters = funded_line(scenario, study, bought[study.name]).clusters
             formula = replace(formula, clusters=clusters)
         formulas.append(formula)
     return programme.with_formulas(formulas)
@@ -338,7 +306,8 @@ def _prospects(problem: Problem, counts: Floats, programme: Programme) -> dict[s
                 prospect, threshold=decision.threshold, weight=decision.weight, belief=belief
             )
         if finding := pool.so_far.answers.get(name):
-            prospect = replace(prospect, width_before=finding.upper - finding.lower)
+            limits = finding.lower, finding.upper
+            prospect = replace(prospect, interval_so_far=limits, width_before=limits[1] - limits[0])
         prospects[name] = prospect
     if len(prospects) == 1 and prospect.belief is None:
         return prospects
@@ -360,29 +329,3 @@ def _prospects(problem: Problem, counts: Floats, programme: Programme) -> dict[s
         floats: dict[str, Any] = {key: float(figure) for key, figure in figures.items()}
         prospects[name] = replace(prospect, **floats)
     return prospects
-
-
-def _funded(scenario: Scenario, study: Study, purchase: Purchase) -> Funded:
-    line = Funded(
-        name=study.name,
-        kind=study.kind,
-        family=scenario.family_of(study),
-        questions=scenario.questions_of(study),
-        copies=purchase.copies,
-        cost=study.cost * purchase.copies,
-        se=study.se or math.inf,
-    )
-    if study.se is not None:
-        return line
-    sizings = scenario.sizings(study)
-    sizing = next((s for s in sizings if s.cluster_size == purchase.cluster_size), sizings[0])
-    steps = purchase.clusters or purchase.units or sizing.min_steps
-    return line._replace(
-        cost=sizing.cost(steps) * purchase.copies,
-        se=sizing.se(steps),
-        units=sizing.units(steps),
-        clusters=int(steps) if sizing.cluster_size else None,
-        cluster_size=sizing.cluster_size,
-        events=sizing.events(steps),
-        dof=sizing.dof(steps),
-    )

@@ -28,6 +28,8 @@ class Prospect:
         All that are funded or completed, on every question.
     belief
         The scenario's, updated by the results so far; None if it states none.
+    interval_so_far
+        The 95% limits that `estimate` gives for the completed studies.
     width_before, believed_width
         Of the 95% range today, and with a belief, of that range once the studies are in.
     value, perfect_value
@@ -42,6 +44,7 @@ class Prospect:
     threshold: float = 0.0
     weight: float = 1.0
     belief: Belief | None = None
+    interval_so_far: tuple[float, float] = (-math.inf, math.inf)
     width_before: float = math.inf
     believed_width: float | None = None
     value: float | None = None
@@ -103,6 +106,14 @@ class Prospect:
         if not self.threshold:
             return None
         return "below" if effect < self.threshold else "above"
+
+    def is_shown(self, effect: float) -> bool:
+        """Return whether the results so far clear a margin, on this effect's side of it."""
+        lower, upper = self.interval_so_far
+        side = self.side(effect)
+        if side is None:
+            return False
+        return upper < self.threshold if side == "below" else lower > self.threshold
 
     def power(self, effect: float) -> float:
         """Return the chance that the 95% interval clears the threshold at this true effect."""

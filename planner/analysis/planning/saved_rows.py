@@ -5,7 +5,8 @@ from itertools import count, islice
 from typing import Any
 
 from estimators.errors import InputError
-from planner.analysis.planning.portfolio import Funded, Portfolio
+from planner.analysis.planning.funded import Funded
+from planner.analysis.planning.portfolio import Portfolio
 
 # From this many degrees of freedom on, the t quantile is the normal one to four digits.
 _MANY_DOF = 10_000

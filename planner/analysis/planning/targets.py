@@ -310,6 +310,18 @@ class _TargetSearch:
         return refusals.no_answer(problem.scenario, text, *caps, *best.revisions[:_MOST_REVISIONS])
 
 
+def _first_floors(problem: Problem, target: Target) -> Floats:
+    """Return the nominal precisions. A margin that the results have cleared asks for no more."""
+    floors = target.nominal_ses(problem.scenario) ** -2.0
+    if target.effect is None or not problem.scenario.results:
+        return floors
+    today = score(problem, np.zeros(len(problem.layout)))
+    for index, prospect in enumerate(today.prospects.values()):
+        if prospect.is_shown(target.effect):
+            floors[index] = min(floors[index], prospect.precision / _CLOSE_ENOUGH)
+    return floors
+
+
 def find_cheapest(
     problem: Problem, settings: PlanSettings, target: Target, clock: Clock
 ) -> Optimum:
@@ -321,7 +333,7 @@ def find_cheapest(
             f"A target asks for the least cost. Leave out {option('objective', 'value')}."
         )
     search = _TargetSearch(problem, settings, target, clock)
-    floors = target.nominal_ses(problem.scenario) ** -2.0
+    floors = _first_floors(problem, target)
     # The nominal plan seldom has the power asked for, so its proof waits until it is seen to.
     first = search.attempt(floors, None, prove=target.power is None)
     if not first.solution.reached:

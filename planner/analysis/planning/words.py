@@ -4,7 +4,8 @@ import math
 from collections import Counter
 from typing import Any
 
-from planner.analysis.planning.portfolio import Funded, Portfolio
+from planner.analysis.planning.funded import Funded
+from planner.analysis.planning.portfolio import Portfolio
 from planner.analysis.planning.prospect import Prospect
 from planner.analysis.planning.refusals import listed
 from planner.report.numbers import count, money, number, percent
@@ -84,7 +85,7 @@ def shift(scenario: Scenario, distance: float, question: str = "") -> str:
     if scenario.scale != "ratio":
         return level(scenario, distance, question)
     factor = math.exp(min(distance, _LARGEST_LOG))
-    return percent(factor - 1) if factor <= _NEARLY_SYMMETRIC else f"a factor of {_short(factor)}"
+    return percent(factor - 1) if factor < 2 else f"a factor of {_short(factor)}"
 
 
 def within(scenario: Scenario, width: float, question: str = "", *, cell: bool = False) -> str:
@@ -94,9 +95,10 @@ def within(scenario: Scenario, width: float, question: str = "", *, cell: bool =
     """
     if math.isinf(width):
         return "unknown" if cell else "no limits"
+    if scenario.scale == "ratio" and width / 2 > math.log(_NEARLY_SYMMETRIC):
+        factor = _short(math.exp(min(width / 2, _LARGEST_LOG)))
+        return f"×/÷{factor}" if cell else f"a factor of {factor}"
     words = shift(scenario, width / 2, question)
-    if words.startswith("a factor"):
-        return words.replace("a factor of ", "×/÷") if cell else words
     return "±" + (words.split()[0] if cell else words)
 
 

@@ -37,7 +37,7 @@ def _reason(problem: Problem, plan: PlanData, question: str, columns: list[int])
         return f"even certainty is worth only {worth(perfect)}"
     gains = problem.objective.values(additions) - problem.objective.value(plan.counts)
     if gains.max() <= 0:
-        return "no one study of it would pay" if plan.by_value else "no one study of it would help"
+        return "no single study would pay" if plan.by_value else "no single study would help"
     return _obstacle(problem, plan, additions[gains > 0])
 
 

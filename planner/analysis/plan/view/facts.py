@@ -159,6 +159,8 @@ def _correlation(plan: PlanData, checks: Checks) -> str:
 
 def proof(plan: PlanData) -> str:
     """Say how much better any plan could be."""
+    if plan.target and not plan.cost:
+        return "No plan costs less."
     if plan.target:
         # A design may have more power than the usual formula says, so the proof is of the SE.
         enough = "has that power by the textbook formula"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from planner.analysis.plan.result import Breakdown, Checks, Contribution, PlanData, Schedule
-from planner.analysis.planning.portfolio import Funded
+from planner.analysis.planning.funded import Funded
 from planner.analysis.planning.words import size, within, worth
 from planner.report.document import Block, Chart, Column, Span, Table
 from planner.report.numbers import count, money, number, percent

@@ -98,6 +98,10 @@ def cautions(plan: PlanData, checks: Checks) -> Iterator[Block]:
             f"SE of {number(plan.claimed_se)}. Its true SE is {number(plan.se)}.",
             "warning",
         )
+    effect = (plan.target.effect if plan.target else None) or 0.0
+    if len(plan.prospects) == 1 and not plan.by_value and plan.prospect.is_shown(effect):
+        claim = beyond(plan.scenario, plan.prospect, effect)
+        yield Text(f"The results so far already show that {claim}.")
     if plan.after:
         yield Text(plan.after.text)
     if plan.revisions:
