@@ -149,8 +149,14 @@ def _draw_questions(plan: PlanData, bars: dict[str, list[_Bar]], axes: "Axes") -
         axes.set_xlabel("drawn around no effect")
     handles, names = axes.get_legend_handles_labels()
     legend = dict(zip(names, handles, strict=True))
-    above = {"loc": "lower center", "bbox_to_anchor": (0.4, 1.0), "borderaxespad": 1.8}
-    axes.legend(legend.values(), legend, ncols=2, **above)
+    axes.legend(
+        legend.values(),
+        legend,
+        loc="lower center",
+        bbox_to_anchor=(0.4, 1.0),
+        borderaxespad=1.8,
+        ncols=2,
+    )
 
 
 def _mark_threshold(axes: "Axes", where: float, name: str) -> None:
