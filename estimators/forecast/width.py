@@ -65,7 +65,10 @@ def _widths(design: Design, counts: Floats) -> Floats:
     repeats = controls.counts @ (controls.linked > 0) / max(len(families), 2)
     sources = []
     if families:
-        sources = _pooled(families, np.array(mismatches), experiments, repeats >= MIN_REPEATS)
+        # A correlation that is only assumed may be low, so one family's pairs correct no other.
+        trust = 0.0 if design.learns_correlation else 1.0
+        checked = repeats >= MIN_REPEATS
+        sources = _pooled(families, np.array(mismatches), experiments, checked, trust)
     informed = np.any(
         [experiments.variance < AUDIBLE, *(f.variance < AUDIBLE for f in families)], 0
     )
@@ -110,7 +113,7 @@ def _family(
 
 
 def _pooled(
-    families: list[Expected], mismatch: Floats, experiments: Student, checked: Bools
+    families: list[Expected], mismatch: Floats, experiments: Student, checked: Bools, trust: float
 ) -> list[Source]:
     """Return the families' sources as the estimator pools them."""
     # The family with the most studies of the effect says the most about the correlation.
@@ -120,7 +123,7 @@ def _pooled(
     ]
     mismatch = np.broadcast_to(mismatch, (len(leader), len(families)))
     likelihoods = [family.likelihood for family in families]
-    sources = pooled_sources(likelihoods, mismatch, correlation, checked=checked)
+    sources = pooled_sources(likelihoods, mismatch, correlation, checked=checked, trust=trust)
 
     # One more squared residual lies between a family's own answer and the joint one.
     own = np.minimum([family.variance for family in families] + mismatch.T, SILENT)

@@ -140,6 +140,6 @@ def test_a_known_spread_needs_no_trade():
 
 def test_a_plan_that_could_give_no_interval_is_no_answer():
     scenario = tempting(known=False)
-    with pytest.raises(NoAnswerError, match="learn the spread of bias in 'claims'"):
+    with pytest.raises(NoAnswerError, match="learn the spread of bias in family 'claims'"):
         planner.plan(scenario, budget=51)
     assert planner.plan(scenario, budget=51, objective="variance").width == np.inf
