@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 from scenarios.tables.numbers import CURRENCY
 
@@ -20,6 +21,7 @@ def label_key(label: str) -> str:
     return " ".join(words).removesuffix(".") or label
 
 
+@lru_cache(maxsize=2048)
 def word_key(word: str) -> str:
     """Return a key for a word of our own vocabulary, such as a header or a kind.
 

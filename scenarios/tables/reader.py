@@ -67,7 +67,9 @@ def read_table(
     else:
         raw = read_frame(source)
     table = InputTable(raw, vocabulary, files)
-    named = _fields_named(table, choices, Vocabulary(fields, [*wanted, *optional]))
+    # A header that the user gave to a field is no field itself.
+    own = Vocabulary(fields, [*wanted, *optional]) if choices.headers else vocabulary
+    named = _fields_named(table, choices, own)
     _bind_headers(table, choices, named)
     asides = find_asides(raw)
     if asides and entries:

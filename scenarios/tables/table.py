@@ -1,10 +1,9 @@
 """A table whose columns are found by name and read as text or as numbers."""
 
 import re
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 from functools import cache
 from itertools import compress
-from pathlib import PurePath
 
 import numpy as np
 
@@ -15,9 +14,9 @@ from scenarios.tables.headers import RawTable, Vocabulary, tidy
 from scenarios.tables.labels import usual_spellings, word_key
 from scenarios.tables.missing import is_left_empty, is_missing_category, na_is_label
 from scenarios.tables.numbers import decimal_marks, holds_numbers, parse
+from scenarios.tables.wording import listed
 
-_LONGEST_QUOTE, _LONGEST_NAME = 40, 80
-_MOST_HEADERS_SHOWN = 20
+_LONGEST_QUOTE = 40
 _UNNAMED = re.compile(r"column \d+")
 _NA = f"{END}NA{END}"
 
@@ -69,6 +68,7 @@ class InputTable:
         self._keys = [word_key(header) for header in self.headers]
         self._bound: dict[str, list[int]] = {}
         self._replaced: set[int] = set()
+        self._spelt: dict[str, list[int]] = {}
         self._read: set[int] = set()
         self._distinct: dict[int, tuple[Ints, list[str]]] = {}
         self._marks: dict[int, set[str]] = {}
@@ -241,6 +241,7 @@ class InputTable:
         """Give a field the column under `header`, if there is one. No other field then has it."""
         if found := self._headed(tidy(header)):
             self._bound[name] = found
+            self._spelt.clear()
         return bool(found)
 
     def put(self, name: str, column: PackedColumn, title: str | None = None) -> None:
@@ -251,10 +252,12 @@ class InputTable:
         self._keys.append("")
         self._bound[name] = [len(self._columns)]
         self._columns.append(column)
+        self._spelt.clear()
 
     def ignore(self, *names: str) -> None:
         """Make the table lack these fields, unless the user chose them."""
         self._bound |= {name: [] for name in names if name not in self.chosen}
+        self._spelt.clear()
 
     def peek(self, name: str) -> PackedColumn:
         """Return a column's cells, without counting it as read."""
@@ -276,6 +279,11 @@ class InputTable:
         """Return the columns that answer to a field or header, the best first."""
         if name in self._bound:
             return self._bound[name]
+        if name not in self._spelt:
+            self._spelt[name] = self._spelling(name)
+        return self._spelt[name]
+
+    def _spelling(self, name: str) -> list[int]:
         spellings = self._vocabulary.spellings.get(name)
         if spellings is None:
             return self._headed(name)
@@ -338,23 +346,6 @@ class InputTable:
             if marks := set().union(*(self._marks[i] for i in columns)):
                 return marks.pop() if len(marks) == 1 else None
         return self._assumed_decimal
-
-
-def listed(names: Iterable[str], most: int = _MOST_HEADERS_SHOWN, separator: str = ", ") -> str:
-    """Join the first few names, and count the rest."""
-    names = [name[:_LONGEST_NAME] for name in names]
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return separator.join(names[:most]) + rest
-
-
-def unread_sentence(source: str, headers: Sequence[str]) -> str:
-    """Return the sentence that names the columns which a command did not read."""
-    return f"Not read from {PurePath(source).name}: {listed(headers, 12)}."
-
-
-def unread_by_source(source: str, headers: Sequence[str]) -> dict[str, list[str]]:
-    """Return the same for a command's JSON."""
-    return {source: list(headers)} if headers else {}
 
 
 def _differ(first: PackedColumn, second: PackedColumn) -> bool:

@@ -281,3 +281,16 @@ def test_a_folder_of_ohdsi_s_tables_gives_a_pooled_answer(run, tmp_path):
     assert found["lower"] == pytest.approx(planner.estimate(table, pool="databaseId").lower)
     kept = tmp_path / "cm_result.csv"
     assert run("estimate", tmp_path, "--pool", "databaseId", "--output", kept).exit_code == 2
+
+
+def test_long_names_leave_room_for_the_forest_on_a_phone():
+    from matplotlib.figure import Figure as Canvas
+
+    names = [f"1.{i} Pain on movement at two to three days, by the parents" for i in (1, 2)]
+    rows = {"question": names, "estimate": [0.00123, -0.00234], "se": [0.001, 0.001]}
+    blocks = planner.estimate(experiments=rows).report().blocks
+    [forest] = [block for block in blocks if hasattr(block, "draw")]
+    canvas = Canvas((4.4, forest.height), layout="constrained")
+    forest.draw(ax := canvas.subplots())
+    canvas.draw_without_rendering()
+    assert ax.get_position().width > 0.3 and ax.get_tightbbox().x0 >= 0

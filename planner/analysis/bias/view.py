@@ -26,7 +26,7 @@ from planner.analysis.groups.view import (
 )
 from planner.report import numbers
 from planner.report.document import Block, Column, Facts, Report, Table, Text
-from scenarios.tables.table import listed
+from scenarios.tables import listed
 
 # Up to this many sets each get a block for a scenario.
 SETS_TO_PASTE = 12

@@ -9,8 +9,7 @@ from planner.analysis.groups.figures import forest
 from planner.analysis.groups.view import Display
 from planner.report.document import Block, Column, Facts, Figure, Report, Table, Text
 from planner.report.numbers import count, interval, number, p_value, percent
-from scenarios.tables import unread_by_source, unread_sentence
-from scenarios.tables.table import listed
+from scenarios.tables import listed, unread_by_source, unread_sentence
 
 MAX_ROWS_SHOWN = 60
 MAX_BALANCE_SHOWN = 12

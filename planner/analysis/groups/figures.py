@@ -1,6 +1,7 @@
 """The pictures of `estimate` and `bias`: forests, controls in their band, and densities."""
 
 from collections.abc import Callable, Mapping, Sequence
+from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 MOST_VECTOR_POINTS = 3_000
 # Logs outside this range are drawn as logs, since no axis of ratios can show them.
 NARROWEST_LOG, WIDEST_LOG = 1e-4, 25.0
+# For each inch of a forest plot, its labels may take this many characters: about 70% of it.
+LABEL_CHARACTERS_AN_INCH = 9
 DARK = "#3c4450"
 
 
@@ -60,16 +63,27 @@ def forest(
             ax.plot(place([span.start, span.end]), [row, row], color=colour, linewidth=width)
             ax.plot(place(span.mark), row, marker, color=colour, markersize=size)
         ax.set_ylim(len(spans) - 0.5, -0.5)
-        ax.set_yticks(range(len(spans)), [label(span.label) for span in spans])
-        values = ax.secondary_yaxis("right")
-        values.set_yticks(range(len(spans)), [span.value for span in spans])
-        for side, spine in ((ax, "left"), (values, "right")):
-            side.tick_params(axis="y", length=0)
-            side.spines[spine].set_visible(False)
-            for text, span in zip(side.get_yticklabels(), spans, strict=True):
-                text.set_fontweight("bold" if span.strong else "normal")
+        _label_rows(ax, spans)
 
     return Figure(title, draw, height=1.1 + 0.27 * len(spans))
+
+
+def _label_rows(ax: "Axes", spans: Sequence[Span]) -> None:
+    """Write the names on the left and, if that leaves room to draw, the values on the right."""
+    names, values = [label(span.label) for span in spans], [span.value for span in spans]
+    room = int(ax.figure.bbox.width / ax.figure.dpi * LABEL_CHARACTERS_AN_INCH)
+    sides: dict[str, tuple[Any, list[str]]] = {"left": (ax, names)}
+    if max(map(len, names)) + max(map(len, values)) <= room:
+        sides["right"] = ax.secondary_yaxis("right"), values
+    elif max(map(len, names)) > room * 3 // 4:
+        names[:] = [fill(name, room * 3 // 4, max_lines=2, placeholder="…") for name in names]
+        ax.tick_params(axis="y", labelsize=7.5)
+    for spine, (side, texts) in sides.items():
+        side.set_yticks(range(len(spans)), texts)
+        side.tick_params(axis="y", length=0)
+        side.spines[spine].set_visible(False)
+        for text, span in zip(side.get_yticklabels(), spans, strict=True):
+            text.set_fontweight("bold" if span.strong else "normal")
 
 
 def controls_band(band: Band, display: Display) -> Figure:

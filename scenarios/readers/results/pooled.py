@@ -56,6 +56,7 @@ class _PoolSearch:
     def __init__(self, names: Sequence[str], values: RowValues, labelled: set[int]) -> None:
         self.names, self.values, self.labelled = names, values, labelled
         self.estimate, self.se = values.estimate, values.se
+        self.summaries = set(filter(speaks_of_summary, set(names)))
 
     @cached_property
     def roundings(self) -> tuple[Floats, Floats]:
@@ -68,15 +69,18 @@ class _PoolSearch:
         return np.nan_to_num(self.values.roundings(), posinf=0.0)
 
     def scan(self, rows: list[int]) -> list[int]:
-        patterns = _usual_patterns([self.names[row] for row in rows])
+        names = Counter(self.names[row] for row in rows)
+        patterns = _usual_patterns(names)
+        unlike = self.summaries | {n for n in names if not all(fits(n) for fits in patterns)}
+        weights = (self.se[rows] ** -2.0).tolist()
         studies: list[int] = []
         block: list[int] = []
         block_weight, block_is_closed, found = 0.0, False, []
         for position, row in enumerate(rows):
-            name, weight = self.names[row], self.se[row] ** -2.0
+            name, weight = self.names[row], weights[position]
             at_an_end = position == 0 or position >= len(rows) - 2
             window = _WINDOW_ELSEWHERE
-            if speaks_of_summary(name) or not all(fits(name) for fits in patterns):
+            if name in unlike:
                 window = _WINDOW_IF_UNLIKE
             elif row == rows[-1] or (at_an_end and set(patterns) <= {bool}):
                 window = _WINDOW_AT_AN_END
@@ -101,7 +105,7 @@ class _PoolSearch:
 
     def _below(self, rows: list[int]) -> list[int]:
         """Return these rows up to the first that is named as a summary."""
-        ends = (i for i, row in enumerate(rows) if speaks_of_summary(self.names[row]))
+        ends = (i for i, row in enumerate(rows) if self.names[row] in self.summaries)
         return rows[: next(ends, len(rows))]
 
     def _pools(self, row: int, others: list[int], window: float) -> bool:
@@ -110,10 +114,11 @@ class _PoolSearch:
         y, se = self.estimate[others], self.se[others]
         own, own_se = self.estimate[row], self.se[row]
         fixed_se = np.sum(se**-2.0) ** -0.5
-        largest_se = math.sqrt((2 * y.var(ddof=1) + np.mean(se**2)) / len(y))
-        if not (y.min() < own < y.max() and 0.85 * fixed_se < own_se < 1.15 * largest_se):
+        spread = y - y.sum() / len(y)
+        largest_se = math.sqrt((2 * spread @ spread / (len(y) - 1) + se @ se / len(y)) / len(y))
+        if not (0.85 * fixed_se < own_se < 1.15 * largest_se and y.min() < own < y.max()):
             return False
-        slack = _LABELLED_SLACK if speaks_of_summary(self.names[row]) else 0.0
+        slack = _LABELLED_SLACK if self.names[row] in self.summaries else 0.0
         if self._matches(row, others, 0.0, window, slack):
             return True
         if own_se < fixed_se:
@@ -134,6 +139,15 @@ class _PoolSearch:
             return False
         if gaps.max() <= slack:
             return True
+        is_unlike = window == _WINDOW_IF_UNLIKE
+        # A real study is seldom as precise as many others together, but may well be as precise
+        # as their random-effects pool.
+        if not sd or is_unlike:
+            window *= max(1, len(others) / 3)
+        else:
+            window /= 10
+        if gaps.prod() > window:
+            return False
         # Propagate the rounding of the others' cells to the pool, to first order.
         of_estimate, of_se = self.roundings
         relative = of_se[others] * se * weights
@@ -141,19 +155,13 @@ class _PoolSearch:
         moved_se = shares * (relative * pooled_se + (of_estimate[others] if sd else 0.0))
         moved = np.linalg.norm([moved_mean, moved_se], axis=1)
         allowed = (np.array([of_estimate[row], of_se[row]]) + moved) / pooled_se + 1e-3
-        if window == _WINDOW_IF_UNLIKE and (gaps > allowed).any():
+        if is_unlike and (gaps > allowed).any():
             # A pool is often typed in with fewer digits than its studies have.
             allowed = (self.as_written[:, row] + moved) / pooled_se + 1e-3
-        # A real study is seldom as precise as many others together, but may well be as precise
-        # as their random-effects pool.
-        if not sd or window == _WINDOW_IF_UNLIKE:
-            window *= max(1, len(others) / 3)
-        else:
-            window /= 10
         return bool((gaps <= allowed).all() and np.prod((gaps + allowed) / 2) <= window)
 
 
-def _usual_patterns(names: Sequence[str]) -> list[Callable[[str], bool]]:
+def _usual_patterns(names: Counter[str]) -> list[Callable[[str], bool]]:
     """Return the tests that most names pass: being given, a digit, and one first word."""
 
     def first_word(name: str) -> str:
@@ -162,9 +170,12 @@ def _usual_patterns(names: Sequence[str]) -> list[Callable[[str], bool]]:
     def has_digit(name: str) -> bool:
         return re.search(r"\d", name) is not None
 
-    most = len(names) / 2
-    word, uses = Counter(map(first_word, names)).most_common(1)[0]
+    most = names.total() / 2
+    first_words: Counter[str] = Counter()
+    for name, count in names.items():
+        first_words[first_word(name)] += count
+    word, uses = first_words.most_common(1)[0]
     patterns: list[Callable[[str], bool]] = [bool, has_digit]
     if word and uses > most:
         patterns.append(lambda name: first_word(name) == word)
-    return [fits for fits in patterns if sum(map(fits, names)) > most]
+    return [fits for fits in patterns if sum(names[name] for name in filter(fits, names)) > most]

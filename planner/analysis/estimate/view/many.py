@@ -21,7 +21,7 @@ from planner.analysis.groups.view import (
 )
 from planner.report import numbers
 from planner.report.document import Block, Chart, Column, Facts, Span, Table, Text
-from scenarios.tables.table import listed
+from scenarios.tables import listed
 
 # The terminal draws a forest of up to this many lines.
 LINES_DRAWN = 30

@@ -15,7 +15,7 @@ from planner.analysis.estimate.result import EstimatesData, NextRound
 from planner.analysis.groups.view import Display
 from planner.report import numbers
 from planner.report.document import Block, Column, Span, Text
-from scenarios.tables.table import listed
+from scenarios.tables import listed
 
 FAMILIES_SHOWN = 20
 

@@ -11,10 +11,9 @@ from scenarios.readers.ids import UNTREATED
 from scenarios.readers.results.columns import ARM_COUNTS, ESTIMATES, LIMITS, OUTCOMES, SITES
 from scenarios.readers.results.studies import Texts, combine, encode, texts
 from scenarios.readers.results.values.counts import count_fields
-from scenarios.tables import InputTable
+from scenarios.tables import InputTable, listed
 from scenarios.tables.column import PackedColumn
 from scenarios.tables.labels import label_key, usual_spellings, word_key
-from scenarios.tables.table import listed
 
 # Only in a table that has neither estimates nor both arms' counts do these headers mean this.
 _HEADERS = {

@@ -51,8 +51,10 @@ class RowNumbers:
     def rounding(self, field: str) -> Floats:
         """Return half a unit of the last digit written, in each cell."""
         field = self._origins.get(field, field)
+        if field not in self.table:
+            return np.full(len(self.table), 0.5)
         if field not in self._roundings:
-            cells = self.table.text(field) if field in self.table else [""] * len(self.table)
+            cells = self.table.text(field)
             self._roundings[field] = 0.5 * 10.0 ** np.fromiter(map(_last_place, cells), float)
         return self._roundings[field]
 
