@@ -19,7 +19,8 @@ class Members(NamedTuple):
     """One family's columns. Benchmarks count as controls.
 
     `lone` controls are the family's only study of their question. Each array in `repeated` has
-    shape (questions, rows of each). `first` has one column for each control question.
+    shape (questions, rows of each). `first` has one column for each control question, which is a
+    benchmark's if it has one.
     """
 
     studies: Ints
@@ -52,7 +53,7 @@ class QuestionLayout:
             if raise_mismatch and 0 < is_benchmark.sum() < len(is_benchmark):
                 floors[:, index] = benchmark_mismatch(
                     model,
-                    controls=self.rows.take(members.first[~is_benchmark]),
+                    controls=self._as_controls(members.first[~is_benchmark]),
                     benchmarks=self._as_controls(members.first[is_benchmark]),
                 )
             families.append(self._family(index, floors[:, index]))
@@ -76,13 +77,19 @@ class QuestionLayout:
         """Whether any control or benchmark is asked by several families."""
         return bool(self._linked.size)
 
-    def repeat_grid(self) -> StudyRows:
-        """The controls that several families ask: arrays of shape (rows, families, questions)."""
+    def repeat_grid(self) -> tuple[StudyRows, Floats]:
+        """The controls that several families ask: arrays of shape (rows, families, questions).
+
+        Each cell is the mean of a family's rows on that question. Also returns the fraction of a
+        study's own bias variance that remains in that mean.
+        """
         columns = self.repeat_columns[1]
-        y, variance, count = (part[:, 0, columns] for part in self.rows.one_by_one())
+        means, own_share = self._question_means
+        y, variance, count = (part[:, 0, columns] for part in means.one_by_one())
         present = (count > 0) & (columns >= 0)
         present &= present.sum(axis=1, keepdims=True) > 1
-        return StudyRows(y * present, np.where(present, variance, ABSENT), present.astype(float))
+        grid = StudyRows(y * present, np.where(present, variance, ABSENT), present.astype(float))
+        return grid, np.broadcast_to(own_share, means.y.shape)[..., columns].reshape(y.shape)
 
     def linked_variance(
         self, index: int, bias_variance: Floats, correlation: Floats
@@ -94,12 +101,11 @@ class QuestionLayout:
         """
         first, model = self.members[index].first, self.design.families[index]
         _, variance, count = self._as_controls(first)
-        count = np.where(self.design.question[first] > 0, np.minimum(count, 1.0), count)
         shape = *self.rows.y.shape[:2], 1
         weight = count / (variance + bias_variance.reshape(shape))
         total = weight.sum(axis=-1, keepdims=True) + model.prior_weight
         share = ratio(weight, total) * self._is_linked[first]
-        shared = (correlation * bias_variance).reshape(shape) + self._common[..., first]
+        shared = (correlation * bias_variance).reshape(shape) + self._experiments_noise[..., first]
         return np.vecdot(share**2, shared).ravel(), np.vecdot(share * weight, shared).ravel()
 
     @cached_property
@@ -126,7 +132,7 @@ class QuestionLayout:
         lone = first = columns[question < 0]
         repeated = []
         if (labelled := columns[question > 0]).size:
-            labelled = labelled[np.argsort(design.question[labelled], kind="stable")]
+            labelled = labelled[np.lexsort((design.kind[labelled], design.question[labelled]))]
             _, starts, sizes = np.unique(
                 design.question[labelled], return_index=True, return_counts=True
             )
@@ -137,10 +143,37 @@ class QuestionLayout:
                 repeated.append(labelled[starts[~single & (sizes == size), None] + np.arange(size)])
         return Members(effect[~is_paired], effect[is_paired], lone, repeated, first)
 
-    def _as_controls(self, columns: Ints) -> StudyRows:
-        """These columns, with the noise of any benchmark's experiments in their variance."""
-        rows = self.rows.take(columns)
-        return rows._replace(variance=rows.variance + self._common[..., columns])
+    @cached_property
+    def _question_means(self) -> tuple[StudyRows, Floats]:
+        """The results, with each repeated question's weighted mean in the place of its first row.
+
+        Also returns the sum of each mean's squared weights.
+        """
+        y, variance, count = (part.copy() for part in self.rows)
+        own_share = np.ones(variance.shape)
+        for columns in (group for members in self.members for group in members.repeated):
+            weight = self.rows.count[..., columns] / self.rows.variance[..., columns]
+            total = weight.sum(axis=-1)
+            share = ratio(weight, total[..., None])
+            first = columns[:, 0]
+            y[..., first] = np.vecdot(share, self.rows.y[..., columns])
+            variance[..., first] = np.where(total > 0, ratio(1.0, total), ABSENT)
+            own_share[..., first] = np.vecdot(share, ratio(share, self.rows.count[..., columns]))
+            count[..., first] = total > 0
+        return StudyRows(y, variance, count), own_share
+
+    @cached_property
+    def _experiments_noise(self) -> Floats:
+        """The noise of each benchmark's experiments at its first row, even if that is absent."""
+        common = self._common.copy()
+        for columns in (group for members in self.members for group in members.repeated):
+            common[..., columns[:, 0]] = self._common[..., columns].max(axis=-1)
+        return common
+
+    def _as_controls(self, first: Ints) -> StudyRows:
+        """One row for each of these questions, with any experiments' noise in its variance."""
+        rows = self._question_means[0].take(first)
+        return rows._replace(variance=rows.variance + self._experiments_noise[..., first])
 
     def _family(self, index: int, mismatch: Floats) -> FamilyRegression:
         design, members = self.design, self.members[index]

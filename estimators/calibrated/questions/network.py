@@ -52,7 +52,7 @@ class Network(NamedTuple):
             return network
 
         if layout.is_linked and layout.repeat_columns[0].size:
-            network = network._replace(repeats=RepeatGrid(layout.repeat_grid()))
+            network = network._replace(repeats=RepeatGrid(*layout.repeat_grid()))
         grouped = [
             family.controls_alone()
             for family, members in zip(families, layout.members, strict=True)

@@ -19,15 +19,17 @@ class RepeatGrid:
     """A grid of controls, as arrays of shape (rows, families, questions).
 
     Data sets often hold the same controls, so only the `distinct` ones are worked on.
-    `owner` gives the position among those of every data set.
+    `owner` gives the position among those of every data set. `own_share` is the fraction of a
+    study's own bias variance that each cell has: 1, unless it is the mean of several.
     """
 
-    def __init__(self, grid: StudyRows) -> None:
+    def __init__(self, grid: StudyRows, own_share: Floats) -> None:
         seen: dict[bytes, int] = {}
         keys = np.concatenate([grid.y, grid.variance], axis=1)
         self.owner: Ints = np.array([seen.setdefault(key.tobytes(), len(seen)) for key in keys])
         self.distinct: Ints = np.unique(self.owner, return_index=True)[1]
         self.grid = StudyRows(*(part[self.distinct] for part in grid))
+        self._own_share = own_share[self.distinct]
         self._known: dict[bytes, Floats] = {}
 
         # One fit serves all the families, each as a set of its own.
@@ -106,12 +108,12 @@ class RepeatGrid:
     def _profile(self, rows: slice, correlations: Floats) -> Floats:
         """Maximise the likelihood over the common scale, by Fisher scoring from a scale of 1."""
         residual, noise = self._residual[rows, None], self._noise[rows, None]
-        present = self._present[rows, None]
+        present, own_share = self._present[rows, None], self._own_share[rows, None]
         scale = np.ones((len(noise), len(correlations), 1))
         best = np.full(scale.shape[:2], -np.inf)
         rho = correlations[:, None]
         for _ in range(SCORING_STEPS + 1):
-            weight = 1.0 / (noise + ((1.0 - rho) * scale)[..., None])
+            weight = 1.0 / (noise + ((1.0 - rho) * scale)[..., None] * own_share)
             total, pull = weight.sum(axis=2), _over_families(weight, residual)
             kept = 1.0 / (1.0 + rho * scale * total)
             shared_bias = rho * scale * kept * pull
@@ -121,12 +123,13 @@ class RepeatGrid:
             deviance -= _over_families(np.log(weight), present)
             best = np.maximum(best, -deviance.sum(axis=-1) / 2)
 
-            squared = _over_families(weight, weight)
-            mean_weight = ratio(squared, total)
-            along = ((1.0 - rho) * mean_weight + rho * total) * kept
-            score = (1.0 - rho) * (_over_families(scaled, scaled) - total + mean_weight)
+            own = weight * own_share
+            mean_own = ratio(_over_families(own, weight), total)
+            along = ((1.0 - rho) * mean_own + rho * total) * kept
+            own_score = _over_families(scaled * own_share, scaled) - own.sum(axis=2) + mean_own
+            score = (1.0 - rho) * own_score
             score += rho * (kept * pull) ** 2 - along
-            information = along**2 + (1.0 - rho) ** 2 * (squared - mean_weight**2)
+            information = along**2 + (1.0 - rho) ** 2 * (_over_families(own, own) - mean_own**2)
             step = ratio(score.sum(axis=-1), information.sum(axis=-1))
             scale = np.maximum(scale + step[..., None], scale / 20)
         return best

@@ -15,6 +15,7 @@ from estimators.calibrated import (
     fit_network,
 )
 from estimators.forecast.sampling import draw_errors
+from tests.support.oracle import random_design
 
 TRIAL, STUDY, CONTROL = Kind
 
@@ -188,6 +189,26 @@ def test_what_benchmarks_show_beyond_the_controls_raises_the_mismatch():
     batch = calibrate(design, replications)
     assert batch.families[0].mismatch_sd == pytest.approx([fit.families[0].mismatch_sd, 0])
     assert batch.se[0] == pytest.approx(fit.se, rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_order_of_repeated_rows_does_not_matter(seed):
+    rng = np.random.default_rng(seed)
+    design = random_design(rng, questions=4, repeats=5, size=60).replace(bias_correlation=None)
+    y = rng.normal(0, 0.5, len(design.se))
+    order = rng.permutation(len(y))
+    fit, shuffled = calibrate(design, y), calibrate(design.take(order), y[order])
+    for name in ("lower", "upper", "bias_correlation"):
+        assert getattr(shuffled, name) == pytest.approx(getattr(fit, name), abs=1e-6, nan_ok=True)
+
+
+def test_several_rows_in_a_cell_do_not_raise_the_correlation():
+    design = network(4, 80, 0.4)[0]
+    design = design.take(np.arange(len(design.se)).repeat(4)).replace(bias_correlation=0.4)
+    y = draw_errors(design, 1, np.random.default_rng(0))[0]
+    assert fit_network(design, y).correlation_source == CorrelationSource.GIVEN
+    median = fit_network(design.replace(bias_correlation=None), y).correlation[0]
+    assert median == pytest.approx(0.4, abs=0.1)
 
 
 def test_a_question_without_an_experiment_says_nothing():
