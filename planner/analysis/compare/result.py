@@ -12,7 +12,8 @@ from estimators.arrays import Floats
 from estimators.errors import StudyfolioError
 from planner.analysis.plan.call import Plan
 from planner.analysis.planning.optimum import Optimum, problem_for
-from planner.analysis.planning.portfolio import Portfolio, standard_error
+from planner.analysis.planning.portfolio import Portfolio
+from planner.analysis.planning.prospect import standard_error
 from planner.analysis.planning.settings import PlanSettings
 from planner.analysis.sensitivity.result import SensitivityData
 from planner.analysis.sweeps.gauge import Gauge
