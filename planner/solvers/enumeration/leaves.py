@@ -62,7 +62,8 @@ def _cheapest(search: Incumbent, whole: DualBound, target: float) -> float:
 
     def floor() -> float:
         # Money left unspent is a loss too, so a cheaper plan in hand leaves less to list.
-        return target + proof.price * max(most + search.floor, 0.0)
+        saved = most + search.floor if math.isfinite(most) else 0.0
+        return target + proof.price * max(saved, 0.0)
 
     with suppress(TooManyStatesError):
         for listing in listings(proof, floor, search.clock):
