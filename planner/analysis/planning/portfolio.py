@@ -14,7 +14,6 @@ from estimators.errors import InputError
 from estimators.forecast import Programme
 from planner.analysis.planning.funded import Funded, funded_line
 from planner.analysis.planning.prospect import Prospect
-from planner.analysis.planning.prospect import standard_error as standard_error
 from planner.solvers.heuristics.interval import NOMINAL_SES
 from planner.solvers.model.money import decimal
 from planner.solvers.model.problem import Problem, Purchase
