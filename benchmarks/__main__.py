@@ -4,7 +4,17 @@ import os
 import subprocess
 import sys
 
-TIMED = ("commands", "solvers", "sweeps", "fits", "simulation", "units speed", "mixtures")
+TIMED = (
+    *("commands", "solvers", "decisions scip growth", "sweeps", "stages speed", "fits"),
+    *(
+        "estimates",
+        "simulation speed",
+        "reading speed",
+        "units speed",
+        "units matching",
+        "mixtures",
+    ),
+)
 
 
 def main() -> None:
