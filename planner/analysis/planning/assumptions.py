@@ -2,6 +2,7 @@
 
 import math
 
+from estimators.design import BiasModel
 from planner.analysis.planning.portfolio import Portfolio
 from planner.analysis.planning.refusals import listed
 from planner.analysis.planning.words import amount
@@ -9,6 +10,7 @@ from planner.report.document import Block, Column, Facts, Table, Text
 from planner.report.numbers import count, money, number
 from planner.solvers.model.scenario_rules import plain
 from scenarios.model import Scenario
+from scenarios.parts import Family
 
 _SOURCES = {
     "stated": "as the scenario states",
@@ -20,8 +22,9 @@ _SOURCES = {
 def assumptions(portfolio: Portfolio) -> list[Block]:
     scenario, design = portfolio.scenario, portfolio.design
     scale = "ratios, with SEs of their logs" if scenario.scale == "ratio" else "differences"
+    limited = math.isfinite(portfolio.budget)
     items = [
-        ("Budget", amount(scenario, portfolio.budget)),
+        ("Budget", amount(scenario, portfolio.budget) if limited else "whatever the target needs"),
         ("On offer", count(len(scenario.studies), "candidate")),
         ("Completed", count(len(scenario.results), "study", "studies")),
         ("Effects", scale),
@@ -43,7 +46,7 @@ def assumptions(portfolio: Portfolio) -> list[Block]:
         rows = [
             [
                 name,
-                number(model.bias_sd) + " (known)" * model.bias_sd_known,
+                _spread(model, scenario.all_families[name]),
                 number(model.mismatch_sd),
                 f"{number(model.bias_mean)}, SE {number(model.bias_mean_se)}"
                 if model.bias_mean_se < math.inf
@@ -59,6 +62,12 @@ def assumptions(portfolio: Portfolio) -> list[Block]:
         "bias that is not stated is measured by the controls and the past comparisons."
     )
     return [*blocks, Text(text, "note")]
+
+
+def _spread(model: BiasModel, family: Family) -> str:
+    if family.bias_sd_range:
+        return f"{number(model.bias_sd)} ({' to '.join(map(plain, family.bias_sd_range))})"
+    return number(model.bias_sd) + " (known)" * model.bias_sd_known
 
 
 def _correlation(portfolio: Portfolio) -> str:

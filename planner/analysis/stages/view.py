@@ -170,7 +170,8 @@ def _outcome(plan: StagedData, expected: Expectation) -> str:
 
 
 def _proof(plan: StagedData) -> str:
-    sentences = ["Every branch keeps the budget and the rules."] if plan.is_staged else []
+    kept = "the budget and the rules" if math.isfinite(plan.budget) else "the rules"
+    sentences = [f"Every branch keeps {kept}."] if plan.is_staged else []
     if plan.single_gap is None:
         sentences.append("The plan in one stage is the best found over the spread's range.")
     elif plan.single_gap <= plan.settings.gap:

@@ -186,3 +186,12 @@ def test_the_posterior_of_a_range_equals_direct_integration():
         expected, rel=3e-3
     )
     assert spread_quantiles((0.02, 0.3), y[:1], se[:1], 0.975) == pytest.approx(0.3, rel=3e-3)
+
+
+def test_the_page_gives_the_range_of_the_spread_and_claims_no_budget_under_a_target(pilot, capsys):
+    low, high = pilot.scenario.all_families["claims"].bias_sd_range
+    facts, families, _ = pilot.report().assumptions
+    assert dict(facts.items)["Budget"] == "whatever the target needs"
+    assert families.rows[0][1].endswith(f"({low} to {high})")
+    pilot.show()
+    assert "Every branch keeps the rules." in capsys.readouterr().out
