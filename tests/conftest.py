@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +31,12 @@ class Run:
     def json(self):
         assert self.stdout, f"exit {self.exit_code}: {self.stderr}"
         return json.loads(self.stdout, parse_constant=lambda c: pytest.fail(f"{c} in the JSON"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_is_heard():
+    """A shell starts a background job with Ctrl-C ignored, and some tests press it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

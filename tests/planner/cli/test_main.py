@@ -67,7 +67,6 @@ def test_a_stopped_sweep_prints_what_is_done_and_leaves_no_worker(scenario, sign
         stderr=stderr,
         env=os.environ | {"TERM": "xterm", "NO_COLOR": "1"},
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         os.close(stderr)
         seen = b""
