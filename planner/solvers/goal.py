@@ -29,6 +29,8 @@ class Goal:
     to_beat
         Only decide whether some plan's value exceeds this, or for a target whether some plan
         costs less. The search ends at the first such plan, or once its bound rules one out.
+    nodes
+        Give up on a proof, and even on a plan, once the tree has this many nodes.
     """
 
     solver: str = "exact"
@@ -36,6 +38,7 @@ class Goal:
     target: float | None = None
     scale: float = 0.0
     to_beat: float | None = None
+    nodes: float = math.inf
 
 
 @dataclass(frozen=True)

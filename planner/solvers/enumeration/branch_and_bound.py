@@ -48,9 +48,11 @@ def branch_and_cut(
     program = Program.of(search, subproblem, near)
     tree = Tree(search, program, outside)
     most = min(_MAX_NODES, _MAX_EFFORT // len(program.model.upper))
-    tree.run(_FEW_NODES if program.model.is_linear or subproblem.is_knapsack else most)
+    if program.model.is_linear or subproblem.is_knapsack:
+        most = _FEW_NODES
+    tree.run(min(most, search.goal.nodes))
     search.gap = search.goal.gap
-    if not search.finished:
+    if not search.finished and tree.nodes < search.goal.nodes:
         solve_integer(search, program, max(outside, search.below_floor), heuristics=True)
 
 

@@ -26,7 +26,7 @@ Real = Callable[[Floats], Floats]
 
 # A real value is taken to pass the nominal one by at most this share.
 OPTIMISM = 0.05
-RESTART_GOAL = Goal("exact", 0.03)
+RESTART_GOAL = Goal("exact", 0.03, nodes=200)
 MOST_LISTED = 20_000
 # The most listed plans whose real value is computed, and how many of them at first.
 _MOST_FORECAST, _FIRST_BATCH = 4_000, 64
