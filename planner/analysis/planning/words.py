@@ -45,14 +45,6 @@ def mix(portfolio: Portfolio) -> str:
     return joined([count(copies[kind], *nouns) for kind, nouns in _NOUNS.items() if copies[kind]])
 
 
-def effect_size(scenario: Scenario, effect: float) -> str:
-    """An effect on the analysis scale, with its ratio where it is a log."""
-    if scenario.scale != "ratio" or not abs(effect) < _LARGEST_LOG:
-        return number(effect)
-    digits = 3 if abs(effect) > 0.05 else 4
-    return f"{number(effect)} (a ratio of {number(math.exp(effect), digits)})"
-
-
 def subject(scenario: Scenario, question: str) -> str:
     """Name what is measured: "the hazard ratio", or for a difference "the effect"."""
     if scenario.scale != "ratio":

@@ -51,11 +51,6 @@ class Outlook:
     def net_value(self) -> float:
         return float(self.value.sum()) - self.cost
 
-    @property
-    def weighted_variance(self) -> float:
-        counted = self.weight > 0
-        return float(self.weight[counted] @ self.sd_after[counted] ** 2)
-
 
 def outlook(problem: Problem, counts: Floats) -> Outlook:
     """Return what a plan gives each question, whatever the problem's objective."""
