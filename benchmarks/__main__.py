@@ -5,15 +5,18 @@ import subprocess
 import sys
 
 TIMED = (
-    *("commands", "solvers", "decisions scip growth", "sweeps", "stages speed", "fits"),
-    *(
-        "estimates",
-        "simulation speed",
-        "reading speed",
-        "units speed",
-        "units matching",
-        "mixtures",
-    ),
+    "commands",
+    "solvers",
+    "decisions scip growth",
+    "sweeps",
+    "stages speed",
+    "fits",
+    "estimates",
+    "simulation speed",
+    "reading speed",
+    "units speed",
+    "units matching",
+    "mixtures",
 )
 
 
