@@ -11,6 +11,8 @@ from estimators.arrays import Floats, Ints
 from estimators.crossing import bisect
 
 normal_quantile = NormalDist().inv_cdf
+# The width of a 95% interval in standard errors, were every spread known.
+NOMINAL_SES = 2 * normal_quantile(0.975)
 
 # From these degrees of freedom on, the series for Student's 97.5% quantile is right to 1e-7.
 SERIES_FREEDOM = 30.0

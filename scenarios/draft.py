@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from statistics import NormalDist
 from typing import Any, NamedTuple
 
 from pydantic import Field
 
+from estimators.distributions import NOMINAL_SES
 from estimators.study_designs import StudyDesign
 from scenarios.evidence.copies import DEFAULT_FAMILY, Declared
 from scenarios.evidence.progress import Progress
@@ -111,7 +111,7 @@ class Draft(Part):
         if question.belief:
             low, high = map(on_scale, question.belief)
             mean = (low + high) / 2
-            sd = (high - low) / (2 * NormalDist().inv_cdf(0.975))
+            sd = (high - low) / NOMINAL_SES
         return Decision(
             name=name,
             unit=question.unit,

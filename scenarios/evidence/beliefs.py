@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from statistics import NormalDist
 from typing import TYPE_CHECKING, NamedTuple
+
+from estimators.distributions import normal_quantile
 
 if TYPE_CHECKING:
     from scenarios.draft import Decision
@@ -22,7 +23,7 @@ class Finding(NamedTuple):
     @property
     def sd(self) -> float:
         """The SD of a normal whose interval is as wide, or the SE if that is larger."""
-        z = NormalDist().inv_cdf((1.0 + self.level) / 2)
+        z = normal_quantile((1.0 + self.level) / 2)
         return max(self.se, (self.upper - self.lower) / (2 * z))
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from estimators.arrays import Floats
+from estimators.distributions import NOMINAL_SES
 from estimators.errors import NoAnswerError, option
 from planner.analysis.compare.result import MOST_SIDE_BY_SIDE, Compromise, ScenarioPlan
 from planner.analysis.compare.scoring import real_values, scores
@@ -19,7 +20,7 @@ from planner.analysis.sweeps.summary import Summary
 from planner.solvers.clock import Clock
 from planner.solvers.conflicts import find_conflict
 from planner.solvers.goal import Goal, Solution, relative_gap
-from planner.solvers.heuristics.interval import NOMINAL_SES, TOLERATED
+from planner.solvers.heuristics.interval import TOLERATED
 from planner.solvers.model.precision import Precision
 from planner.solvers.model.problem import Problem, Purchase
 from planner.solvers.model.scenario_rules import plain

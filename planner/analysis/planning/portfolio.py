@@ -10,11 +10,11 @@ import numpy as np
 
 from estimators.arrays import Floats
 from estimators.design import Design
+from estimators.distributions import NOMINAL_SES
 from estimators.errors import InputError
 from estimators.forecast import Programme
 from planner.analysis.planning.funded import Funded, funded_line
 from planner.analysis.planning.prospect import Prospect
-from planner.solvers.heuristics.interval import NOMINAL_SES
 from planner.solvers.model.money import decimal
 from planner.solvers.model.problem import Problem, Purchase
 from planner.solvers.model.scenario_rules import plain

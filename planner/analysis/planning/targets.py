@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from estimators.arrays import LARGEST, SMALLEST, Floats
+from estimators.distributions import NOMINAL_SES
 from estimators.errors import InputError, NoAnswerError, option
 from planner.analysis.planning import obstacles, refusals
 from planner.analysis.planning.optimum import (
@@ -25,7 +26,7 @@ from planner.analysis.planning.settings import PlanSettings
 from planner.analysis.planning.words import an_effect, beyond
 from planner.solvers.clock import Clock
 from planner.solvers.goal import Goal, Solution
-from planner.solvers.heuristics.interval import NOMINAL_SES, TOLERATED
+from planner.solvers.heuristics.interval import TOLERATED
 from planner.solvers.model.problem import Problem
 from planner.solvers.solve import optimise
 from scenarios.model import Scenario

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from estimators.arrays import Floats
+from estimators.distributions import NOMINAL_SES
 from estimators.errors import InputError, option
 from estimators.value import WeightedVariance
 from planner.analysis.parallel import Progress
@@ -28,7 +29,7 @@ from planner.analysis.stages.wording import conditions
 from planner.analysis.stages.worlds import UnknownSpreads, Worlds
 from planner.solvers.clock import Clock
 from planner.solvers.decisions.objective import Decisions, for_decisions
-from planner.solvers.heuristics.interval import NOMINAL_SES, TOLERATED
+from planner.solvers.heuristics.interval import TOLERATED
 from planner.solvers.model.problem import Problem
 
 if TYPE_CHECKING:

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from estimators.arrays import Floats, Ints
+from estimators.distributions import normal_quantile
 from planner.analysis.stages.aims import Aim, CheapestToTarget, Look, NetValue, Scored
 from planner.analysis.stages.decision_list import DecisionList, fit_decision_list
 from planner.analysis.stages.sequel import Sequel
@@ -59,7 +59,7 @@ class Draws:
     @classmethod
     def of(cls, worlds: Worlds, size: int, rng: np.random.Generator) -> "Draws":
         questions = len(worlds.unknown.problem.pool.questions)
-        noise = np.vectorize(NormalDist().inv_cdf)(latin_hypercube(size, 1, rng)[:, 0])
+        noise = np.vectorize(normal_quantile)(latin_hypercube(size, 1, rng)[:, 0])
         by_question = rng.permuted(np.tile(noise[:, None], questions), axis=0)
         return cls(worlds, np.arange(size) % len(worlds), by_question, int(rng.integers(2**53)))
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from estimators.distributions import NOMINAL_SES
 from planner.analysis.planning.assumptions import assumptions
 from planner.analysis.planning.portfolio import Funded, Portfolio
 from planner.analysis.planning.words import amount, entries, figures, mix, size, within, worth
@@ -12,7 +13,6 @@ from planner.analysis.stages.result import Branch, Expectation, StagedData
 from planner.report.document import Block, Column, Facts, Figure, Report, Table, Text
 from planner.report.drawing import COLOURS, GREY, tick
 from planner.report.numbers import count, money, number, percent
-from planner.solvers.heuristics.interval import NOMINAL_SES
 from scenarios.readers.plans import PLAN_FORMAT
 
 if TYPE_CHECKING:

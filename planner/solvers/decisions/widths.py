@@ -1,14 +1,11 @@
 """The interval that the real estimator will give each question of a plan."""
 
-from statistics import NormalDist
-
 import numpy as np
 
 from estimators.arrays import Floats, Ints
+from estimators.distributions import NOMINAL_SES
 from planner.solvers.model.problem import Problem
 
-# The width of a 95% interval in standard errors, were every spread known.
-NOMINAL_SES = 2 * NormalDist().inv_cdf(0.975)
 # A real precision this close to the nominal one differs only by the forecast's numerical error.
 _QUADRATURE_ERROR = 4e-3
 

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from statistics import NormalDist
 
 import numpy as np
 
 from estimators.arrays import Floats
 from estimators.design import Kind
+from estimators.distributions import NOMINAL_SES
 from estimators.forecast import expected_widths
 from estimators.kernel import CONTROL
 from planner.solvers.clock import Clock
@@ -25,7 +25,6 @@ from planner.solvers.solve import optimise
 
 # A plan whose width is within this factor of nominal stands, since none can do much better.
 TOLERATED = 1.10
-NOMINAL_SES = 2 * NormalDist().inv_cdf(0.975)
 # A family that gives an interval does so with at most this many studies of each sort.
 _ENOUGH = 3
 _WEAKER_CONTROLS = (3.4, 12.0)

@@ -8,12 +8,11 @@ from estimators import forecast, kernel
 from estimators.arrays import Floats
 from estimators.crossing import first_crossing
 from estimators.design import Kind
-from estimators.distributions import normal_below
+from estimators.distributions import NOMINAL_SES, normal_below
 from estimators.forecast import Programme
 from planner.analysis.plan.result import Reliance
 from planner.analysis.planning.portfolio import Portfolio
 from planner.analysis.planning.prospect import Prospect
-from planner.solvers.heuristics.interval import NOMINAL_SES
 
 # Missed biases to try, in SDs of the widest belief.
 _GRID = np.append(0.0, np.geomspace(1e-3, 1e3, 60))

@@ -5,12 +5,12 @@ from dataclasses import replace
 from operator import attrgetter
 
 from estimators.crossing import bisect
+from estimators.distributions import NOMINAL_SES
 from planner.analysis.plan.explain.variations import Alternative, Variations
 from planner.analysis.plan.result import MatchByExperiments
 from planner.analysis.planning.optimum import only_experiments, problem_for
 from planner.analysis.planning.portfolio import Claim, Portfolio, fields_of, score
 from planner.analysis.planning.prospect import standard_error
-from planner.solvers.heuristics.interval import NOMINAL_SES
 from planner.solvers.model.problem import Problem
 from planner.solvers.published import published_plan
 from planner.solvers.solve import optimise

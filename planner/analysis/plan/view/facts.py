@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from estimators.distributions import NOMINAL_SES
 from planner.analysis.plan.result import Checks, PlanData
 from planner.analysis.planning.prospect import Prospect
 from planner.analysis.planning.words import (
@@ -17,7 +18,7 @@ from planner.analysis.planning.words import (
 )
 from planner.report.document import Block, Facts, Text
 from planner.report.numbers import money, number, percent
-from planner.solvers.heuristics.interval import NOMINAL_SES, nominal_width
+from planner.solvers.heuristics.interval import nominal_width
 from planner.solvers.model.scenario_rules import plain
 
 # Less than this share of the budget is not worth a line.
